@@ -70,6 +70,7 @@ list(APPEND objects $<TARGET_OBJECTS:glia_core>)
 
 add_library(glia SHARED ${objects})
 target_link_libraries(glia PRIVATE glia_options)
+include(cmake/install.cmake)
 
 if(GLIA_DEVELOP)
   # Tests and benchmarks call private functions, so they link the objects themselves.

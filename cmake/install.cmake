@@ -1,0 +1,21 @@
+# What goes into the Python package: libglia, and the headers that the shim is compiled against,
+# which are those of src/api/ and whatever they include.
+set(native glia/_native)
+install(TARGETS glia LIBRARY DESTINATION ${native})
+install(DIRECTORY include/ DESTINATION ${native}/include)
+
+file(GLOB pending CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/api/*.h)
+set(shipped "")
+while(pending)
+  list(POP_FRONT pending header)
+  if(header IN_LIST shipped OR NOT EXISTS "${PROJECT_SOURCE_DIR}/src/${header}")
+    continue()
+  endif()
+  list(APPEND shipped ${header})
+  get_filename_component(folder ${header} DIRECTORY)
+  install(FILES src/${header} DESTINATION ${native}/include/${folder})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${header})
+  file(STRINGS src/${header} includes REGEX "^#include \"")
+  list(TRANSFORM includes REPLACE "^#include \"([^\"]+)\".*" "\\1")
+  list(APPEND pending ${includes})
+endwhile()

@@ -1,0 +1,53 @@
+"""libglia through ctypes: the handle, its failures as exceptions, and where its files lie.
+
+Nothing here imports torch. The shim links the library by its soname, libglia.so, so once `load`
+has run the dynamic loader gives the shim this same copy.
+"""
+
+import ctypes
+import functools
+import importlib.util
+from pathlib import Path
+
+_NATIVE = Path(__file__).resolve().with_name("_native")
+LIBRARY_PATH = _NATIVE / "libglia.so"
+INCLUDE_DIR = _NATIVE / "include"
+
+# glia_status_t
+OK, INVALID, OUT_OF_MEMORY, BAD_INDEX, BAD_VALUE, UNSUPPORTED, PAUSED, SYSTEM = range(8)
+
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    OUT_OF_MEMORY: MemoryError,
+    BAD_INDEX: IndexError,
+    UNSUPPORTED: NotImplementedError,
+}
+
+
+def _load_torch_openmp() -> None:
+    """Makes PyTorch's libgomp the process's one, even if torch is imported later or never."""
+    spec = importlib.util.find_spec("torch")
+    if spec is not None and spec.origin is not None:
+        bundled = Path(spec.origin).with_name("lib") / "libgomp.so.1"
+        if bundled.exists():
+            ctypes.CDLL(str(bundled))
+
+
+@functools.cache
+def load() -> ctypes.CDLL:
+    """The library. Its calls release the GIL, and return an int unless `restype` is set."""
+    if not LIBRARY_PATH.exists():
+        raise OSError(
+            f"{LIBRARY_PATH} is missing: run `make build` in a checkout, or install Glia again"
+        )
+    _load_torch_openmp()
+    library = ctypes.CDLL(str(LIBRARY_PATH))
+    library.glia_version.restype = ctypes.c_char_p
+    library.glia_last_error.restype = ctypes.c_char_p
+    return library
+
+
+def check(status: int) -> None:
+    """Raises this thread's latest failure, unless `status` is OK."""
+    if status != OK:
+        message = load().glia_last_error().decode(errors="replace")
+        raise _EXCEPTIONS.get(status, RuntimeError)(message)
