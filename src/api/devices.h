@@ -3,7 +3,8 @@
 // The settings (GLIA_TARGET, NEURON_RT_VISIBLE_CORES, NEURON_RT_NUM_CORES and
 // NEURON_LOGICAL_NC_CONFIG) are read anew by every call until the first buffer is created, since
 // scripts set them after `import torch`. Every function fails with GLIA_INVALID, naming the valid
-// values, if one is wrong or there is no such device. All work in a forked child. Strings are static.
+// values, if one is wrong or there is no such device. All work in a forked child. Strings are
+// static.
 #ifndef GLIA_API_DEVICES_H
 #define GLIA_API_DEVICES_H
 

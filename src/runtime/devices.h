@@ -5,10 +5,25 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "runtime/ledger.h"
+#include "target/instances.h"
 
 // Counts a tensor against a core's memory. Fails with GLIA_OUT_OF_MEMORY and the sizes if it does
 // not fit, and with GLIA_INVALID if there is no such device or a setting is wrong.
 glia_status_t glia_devices_charge(int device, int64_t bytes);
 void glia_devices_refund(int device, int64_t bytes);
+
+// Whether anything has been charged. Until then the settings are read anew by every call.
+bool glia_devices_in_use(void);
+
+// The results of these two are valid while the lock is held.
+glia_status_t glia_devices_target(const glia_target_t **out_target);
+glia_status_t glia_devices_ledger(int device, glia_ledger_t **out_ledger);
+
+// The bytes that a device, which must exist, could still reserve.
+int64_t glia_devices_room(int device);
+
+// For tests: empties the ledgers and lets the settings be read again.
+void glia_devices_reset(void);
 
 #endif

@@ -1,0 +1,99 @@
+// The table of instances, from AWS's published hardware pages, and the settings that pick from it.
+#include "target/instances.h"
+
+#include <string.h>
+
+#include "base/settings.h"
+#include "target/core_list.h"
+
+#define GIB(count) ((int64_t)(count) << 30)
+
+enum { MICROCODE_BYTES = 96 << 20, TORUS_SIDE = 4 };
+
+static const char default_instance[] = "trn2.3xlarge";
+
+// In order of memory per core. `trn3` is one four-chip server of an UltraServer. `host` has as many
+// cores as the largest instance, so that any script's choice of cores is valid.
+const glia_instance_t glia_instances[] = {
+    // name, platform, chips, topology, physical cores, stacks, stack, LNC, CPUs, NUMA nodes
+    {"trn1.2xlarge", "trn1", 1, GLIA_TOPOLOGY_SWITCHED, 2, 2, GIB(16), 1, 8, 1},
+    {"trn1.32xlarge", "trn1", 16, GLIA_TOPOLOGY_TORUS, 2, 2, GIB(16), 1, 128, 2},
+    {"trn2.3xlarge", "trn2", 1, GLIA_TOPOLOGY_SWITCHED, 8, 4, GIB(24), 2, 12, 1},
+    {"trn2.48xlarge", "trn2", 16, GLIA_TOPOLOGY_TORUS, 8, 4, GIB(24), 2, 192, 2},
+    {"trn3", "trn3", 4, GLIA_TOPOLOGY_SWITCHED, 8, 4, GIB(36), 2, 64, 1},
+    {"host", "trn2", 1, GLIA_TOPOLOGY_SWITCHED, GLIA_MAX_CORES, GLIA_MAX_CORES, 0, 2, 0, 1},
+};
+const int glia_instance_count = GLIA_COUNT(glia_instances);
+
+int64_t glia_instance_usable_bytes(const glia_instance_t *instance) {
+  if (instance->stack_bytes == 0) return GIB(1 << 20);  // beyond any host, and far from overflow
+  int64_t cores = instance->physical_cores / instance->stacks;
+  return instance->stack_bytes - cores * MICROCODE_BYTES;
+}
+
+int glia_instance_links(const glia_instance_t *instance, int chip, int out_links[GLIA_MAX_LINKS]) {
+  int count = 0;
+  if (instance->topology == GLIA_TOPOLOGY_SWITCHED) {
+    for (int other = 0; other < instance->chips && count < GLIA_MAX_LINKS; other++) {
+      if (other != chip) out_links[count++] = other;
+    }
+    return count;
+  }
+  static const int up_left_down_right[GLIA_MAX_LINKS][2] = {{-1, 0}, {0, -1}, {1, 0}, {0, 1}};
+  for (; count < GLIA_MAX_LINKS; count++) {
+    int row = (chip / TORUS_SIDE + up_left_down_right[count][0] + TORUS_SIDE) % TORUS_SIDE;
+    int column = (chip % TORUS_SIDE + up_left_down_right[count][1] + TORUS_SIDE) % TORUS_SIDE;
+    out_links[count] = row * TORUS_SIDE + column;
+  }
+  return count;
+}
+
+static glia_status_t choose_instance(const glia_instance_t **out_instance) {
+  const char *name = glia_setting("GLIA_TARGET");
+  if (!name) name = default_instance;
+  for (int i = 0; i < glia_instance_count; i++) {
+    *out_instance = &glia_instances[i];
+    if (strcmp(name, glia_instances[i].name) == 0) return GLIA_OK;
+  }
+  glia_set_message("GLIA_TARGET is '%.100s'; the valid values are %s", name,
+                   glia_instances[0].name);
+  for (int i = 1; i < glia_instance_count; i++) {
+    const char *separator = i + 1 < glia_instance_count ? "," : " and";
+    glia_set_message("%s%s %s", glia_message(), separator, glia_instances[i].name);
+  }
+  return GLIA_INVALID;
+}
+
+static glia_status_t choose_cores(glia_target_t *target) {
+  int64_t lnc = target->instance->max_lnc;
+  GLIA_TRY(glia_setting_integer("NEURON_LOGICAL_NC_CONFIG", 1, lnc, &lnc));
+  target->lnc = (int)lnc;
+  int all = target->instance->chips * target->instance->physical_cores / target->lnc;
+
+  const char *visible = glia_setting("NEURON_RT_VISIBLE_CORES");
+  if (visible) {
+    target->device_count = glia_core_list_parse(visible, all, target->cores);
+    if (target->device_count > 0) return GLIA_OK;
+    return glia_fail(GLIA_INVALID,
+                     "NEURON_RT_VISIBLE_CORES is '%.100s'; the valid values are a core, a range "
+                     "such as 0-1, or a list of them with commas and no repeats, from 0 to %d",
+                     visible, all - 1);
+  }
+  int64_t count = 0;
+  GLIA_TRY(glia_setting_integer("NEURON_RT_NUM_CORES", 0, all, &count));
+  target->device_count = count > 0 ? (int)count : all;
+  for (int i = 0; i < target->device_count; i++) target->cores[i] = i;
+  return GLIA_OK;
+}
+
+glia_status_t glia_target_from_settings(glia_target_t *out_target) {
+  GLIA_TRY(choose_instance(&out_target->instance));
+  if (choose_cores(out_target) == GLIA_OK) return GLIA_OK;
+  return glia_fail(GLIA_INVALID, "%s (GLIA_TARGET is %s)", glia_message(),
+                   out_target->instance->name);
+}
+
+int glia_target_stack(const glia_target_t *target, int device) {
+  const glia_instance_t *instance = target->instance;
+  return target->cores[device] * target->lnc / (instance->physical_cores / instance->stacks);
+}
