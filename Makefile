@@ -1,25 +1,80 @@
-# Every target does its own set-up. Paths stay relative, so the checkout's may hold spaces.
+# Every target does its own set-up; docs/development.md describes them. Paths stay relative, so that
+# the checkout's may hold spaces.
 PYTHON ?= python3
+FUZZ_SECONDS ?= 20
+
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-CONFIGURE := $(BIN)/cmake -S . -G Ninja --log-level=WARNING \
-	$(if $(shell command -v ccache),-DCMAKE_C_COMPILER_LAUNCHER=ccache)
 
-.PHONY: build
+# The CMake options of each folder of build/.
+options_release :=
+options_dev := -DGLIA_DEVELOP=ON
+unoptimised := $(options_dev) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-O1
+options_asan := $(unoptimised) -DGLIA_SANITIZE=address,undefined
+options_tsan := $(unoptimised) -DGLIA_SANITIZE=thread -DGLIA_TEAM_PTHREADS=ON
+options_clang := $(options_dev) -DCMAKE_C_COMPILER=clang
+options_fuzz := $(options_asan) -DCMAKE_C_COMPILER=clang -DGLIA_FUZZ=ON
+options_aarch64 := $(options_dev) --toolchain cmake/aarch64.cmake
+
+C_SUITES := test-dev test-asan test-tsan test-clang test-aarch64
+
+.PHONY: install build demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
+.NOTPARALLEL:
+.PRECIOUS: build/%/build.ninja
+
+install: build
+	@$(BIN)/glia doctor
 
 # Leaves .venv importing the working tree, with a fresh optimised libglia.
 build: .venv/installed build/release/build.ninja
 	@$(BIN)/cmake --build build/release
 	@$(BIN)/cmake --install build/release --prefix python >/dev/null
 
-build/release/build.ninja: | .venv/installed
-	$(CONFIGURE) -B build/release
+demo: install
+	@$(BIN)/python examples/demo.py $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+test: test-dev test-asan test-python
+
+test-full: test test-tsan test-clang test-aarch64 fuzz
+	$(BIN)/python -m pytest -m slow
+
+test-python: install
+	$(BIN)/python -m pytest $(ARGS)
+
+$(C_SUITES): test-%: build/%/build.ninja
+	$(BIN)/cmake --build build/$*
+	$(BIN)/ctest --test-dir build/$* --output-on-failure --no-tests=error --parallel 2
+
+fuzz: build/fuzz/build.ninja
+	$(BIN)/cmake --build build/fuzz --target fuzzers
+	@set -e; for source in tests/fuzz/*.c; do \
+	  fuzzer=build/fuzz/tests/fuzz/$$(basename $$source .c); \
+	  mkdir -p $$fuzzer.corpus; \
+	  $$fuzzer -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 \
+	    -artifact_prefix=$$fuzzer. $$fuzzer.corpus; \
+	done
+
+# Configuring finds cmocka, whose header clang-tidy needs.
+lint: build/dev/build.ninja
+	@$(BIN)/python tools/lint.py $(FILES)
+
+format: .venv/installed
+	@$(BIN)/python tools/lint.py --format $(FILES)
+
+bench: install
+	@$(BIN)/cmake --build build/release --target bench_fma_limit
+	@$(BIN)/python bench/run.py --fma-program build/release/bench_fma_limit $(ARGS)
+
+clean:
+	rm -rf build python/glia/_native
+
+build/%/build.ninja: | .venv/installed
+	$(BIN)/cmake -S . -B build/$* -G Ninja --log-level=WARNING $(options_$*) \
+	  $(if $(shell command -v ccache),-DCMAKE_C_COMPILER_LAUNCHER=ccache)
 
 # torch comes first and pinned: left to the package's range, pip would take the newest.
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@mkdir -p python/compat/torch_neuronx
 	$(BIN)/python -m pip install -q torch==2.13.0 scikit-build-core cmake ninja
 	$(BIN)/python -m pip install -q --no-build-isolation -e '.[examples,dev]'

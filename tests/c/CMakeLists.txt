@@ -1,10 +1,10 @@
 # Each test_*.c is a cmocka program; the files of support/ are shared by all of them.
-find_library(CMOCKA cmocka REQUIRED)
+include("${PROJECT_SOURCE_DIR}/cmake/cmocka.cmake")
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(glia_test_support STATIC ${support})
 target_include_directories(glia_test_support PUBLIC .)
-target_link_libraries(glia_test_support PUBLIC glia_static ${CMOCKA})
+target_link_libraries(glia_test_support PUBLIC glia_static cmocka)
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})

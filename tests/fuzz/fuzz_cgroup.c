@@ -1,0 +1,13 @@
+// Whatever /proc/self/cgroup holds, it is read within bounds and yields no quota by itself.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cpus.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  char *membership = strndup((const char *)data, size);
+  // /dev/null is no folder, so no path below it leads to a file.
+  if (!membership || glia_cpus_cgroup_quota(membership, "/dev/null/cgroup") != 0) abort();
+  free(membership);
+  return 0;
+}
