@@ -45,16 +45,24 @@ def all_files() -> list[str]:
     return sorted(str(path) for path in paths if "_native" not in path.parts)
 
 
-def clang_tidy(source: str) -> Command:
-    if source.endswith(".cpp"):
-        torch = importlib.util.find_spec("torch")
-        assert torch is not None and torch.origin is not None
-        flags = ["-std=c++20", "-isystem", str(Path(torch.origin).with_name("include"))]
-    else:
-        flags = [*C_FLAGS, "-isystem", openmp_folder()]
-        if Path(source).parent.name == "simd":
-            flags += SIMD_FLAGS[platform.machine()].split()
+def clang_tidy(source: str, flags: list[str]) -> Command:
     return ["clang-tidy", "--quiet", source, "--", "-Iinclude", "-Isrc", *flags, *ANALYZER_FLAGS]
+
+
+def tidy_c(source: str) -> Command:
+    simd = SIMD_FLAGS[platform.machine()].split() if Path(source).parent.name == "simd" else []
+    return clang_tidy(source, [*C_FLAGS, "-isystem", openmp_folder(), *simd])
+
+
+def tidy_cpp(sources: list[str]) -> Command:
+    """As one unit, which is how the shim is built, so that PyTorch's headers are parsed once."""
+    unit = Path("build/UnifiedSource.cpp")  # the analyzer follows includes under this name only
+    unit.parent.mkdir(exist_ok=True)
+    unit.write_text("".join(f'#include "../{name}"  // NOLINT\n' for name in sources))
+    torch = importlib.util.find_spec("torch")
+    assert torch is not None and torch.origin is not None
+    headers = Path(torch.origin).with_name("include")
+    return clang_tidy(str(unit), ["-std=c++20", "-isystem", str(headers)])
 
 
 def commands(files: list[str], formatting: bool) -> list[Command]:
@@ -75,7 +83,8 @@ def commands(files: list[str], formatting: bool) -> list[Command]:
         ]
     return [
         *on([name for name in python if not name.startswith("tests/")], "mypy"),
-        *map(clang_tidy, ending(".cpp") + ending(".c")),
+        *([tidy_cpp(ending(".cpp"))] if ending(".cpp") else []),
+        *map(tidy_c, ending(".c")),
         *on(native, "clang-format", "--dry-run", "--Werror"),
         *on(python, "ruff", "check"),
         *on(python, "ruff", "format", "--check"),

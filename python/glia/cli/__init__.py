@@ -1,0 +1,59 @@
+"""The command-line tools. They import torch only where they need it, since that takes seconds.
+
+A subcommand of `glia` is one module here, named in `_COMMANDS`. Its docstring's first line is its
+help, and it defines `add_arguments(parser)` and `run(args)`, which returns the exit status.
+"""
+
+import argparse
+import importlib
+import signal
+import sys
+from types import ModuleType
+
+_COMMANDS = ("doctor",)
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def _summary(module: ModuleType) -> str:
+    return (module.__doc__ or "").partition("\n")[0]
+
+
+def _attach(module: ModuleType, parser: argparse.ArgumentParser) -> None:
+    parser.description = _summary(module)
+    parser.set_defaults(run=module.run)
+    module.add_arguments(parser)
+
+
+def _run(parser: argparse.ArgumentParser) -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
+    args = parser.parse_args()
+    try:
+        return int(args.run(args))
+    except (MemoryError, OSError, RuntimeError) as error:
+        print(f"{parser.prog}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _glia() -> int:
+    from importlib.metadata import version
+
+    parser = argparse.ArgumentParser(
+        prog="glia", description="The Neuron training stack, emulated on this machine's CPUs."
+    )
+    parser.add_argument("--version", action="version", version=f"glia {version('glia-neuron')}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        module = _module(name)
+        _attach(module, commands.add_parser(name, help=_summary(module)))
+    return _run(parser)
+
+
+def _neuron_ls() -> int:
+    parser = argparse.ArgumentParser(prog="neuron-ls")
+    _attach(_module("neuron_ls"), parser)
+    return _run(parser)
