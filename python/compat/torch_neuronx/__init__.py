@@ -1,0 +1,65 @@
+"""Glia under the import name of AWS's package. It is not AWS's, and drives no Trainium chip."""
+
+from glia.torch import _autoload
+from glia.torch._devices import (
+    current_device,
+    device,
+    device_count,
+    get_device_properties,
+    set_device,
+    synchronize,
+)
+from glia.torch._devices import is_initialized as is_neuron_runtime_initialized
+from glia.torch._memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    memory_stats_as_nested_dict,
+    memory_summary,
+    peak_memory_stats,
+    reset_accumulated_memory_stats,
+    reset_peak_memory_stats,
+    segment_pool_analysis,
+    segment_pool_analysis_summary,
+)
+from glia.torch._streams import Event, Stream, current_stream, default_stream, set_stream, stream
+from glia.torch._version import __version__
+from torch_neuronx import memory, streams, utils
+
+__all__ = [
+    "Event",
+    "Stream",
+    "__version__",
+    "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
+    "device_count",
+    "empty_cache",
+    "get_device_properties",
+    "is_neuron_runtime_initialized",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "memory_stats_as_nested_dict",
+    "memory_summary",
+    "peak_memory_stats",
+    "reset_accumulated_memory_stats",
+    "reset_peak_memory_stats",
+    "segment_pool_analysis",
+    "segment_pool_analysis_summary",
+    "set_device",
+    "set_stream",
+    "stream",
+    "streams",
+    "synchronize",
+    "utils",
+]
+
+_autoload()  # in case TORCH_DEVICE_BACKEND_AUTOLOAD=0 kept `import torch` from it

@@ -1,0 +1,5 @@
+"""Streams and events."""
+
+from glia.torch._streams import Event, Stream, current_stream, default_stream, set_stream, stream
+
+__all__ = ["Event", "Stream", "current_stream", "default_stream", "set_stream", "stream"]

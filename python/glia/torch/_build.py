@@ -1,0 +1,190 @@
+"""Compiles the shim against the installed PyTorch, once, and keeps it in the user's cache.
+
+The shim is two libraries, which compile side by side. Each is one translation unit, because
+nearly all the time goes to PyTorch's headers. A library's file name holds a hash of all that
+shapes it: its sources, the headers that they include, the flags and the build of PyTorch. A failed
+build leaves its log under the same name, so that `import torch` does not try again and again.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from glia import _library
+
+SOURCE_DIR = Path(__file__).resolve().with_name("shim")
+OLDEST_TORCH = (2, 13)
+
+_TORCH_DIR = Path(torch.__file__).resolve().parent
+_LOCAL_INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
+_FLAGS = ("-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", "-pipe", "-w")
+
+
+class BuildError(Exception):
+    """The shim cannot be had. The message says what to do."""
+
+
+@dataclass(frozen=True)
+class _Unit:
+    sources: list[Path]
+    flags: list[str]
+    path: Path
+
+    @property
+    def log(self) -> Path:
+        return self.path.with_suffix(".log")
+
+
+def cache_dir() -> Path:
+    """The user's cache folder; or, if that cannot be written, a private temporary one."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(home, "glia", "shim")
+    with contextlib.suppress(OSError):
+        if folder.is_absolute():
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    folder = Path(tempfile.gettempdir(), f"glia-shim-{os.getuid()}")
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if found.st_uid == os.getuid() and not found.st_mode & 0o077:
+            return folder
+    raise BuildError("no cache folder can be written: set XDG_CACHE_HOME to one that can")
+
+
+def compiler() -> list[str]:
+    """The command that compiles C++: CXX, or else the first usual one on the PATH."""
+    if chosen := os.environ.get("CXX", "").strip():
+        command = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+        if shutil.which(command[0]):
+            return command
+        raise BuildError(f"CXX names {chosen!r}, which cannot be run: correct it or unset it")
+    for name in ("c++", "g++", "clang++"):
+        if shutil.which(name):
+            return [name]
+    raise BuildError(
+        "there is no C++ compiler: install one (such as `apt install g++`), or name it in CXX"
+    )
+
+
+def include_flags() -> list[str]:
+    """Where the shim's headers are. Conda keeps PyTorch's under the environment's prefix."""
+    folders = (_TORCH_DIR / "include", Path(sys.prefix, "include"))
+    torch_headers = [folder for folder in folders if (folder / "ATen").is_dir()]
+    return [f"-I{_library.INCLUDE_DIR}", *(f"-isystem{folder}" for folder in torch_headers)]
+
+
+def _hash_sources(sources: list[Path]) -> bytes:
+    digest = hashlib.sha256()
+    pending, seen = list(sources), set(sources)
+    while pending:
+        text = pending.pop().read_bytes()
+        digest.update(text)
+        for name in map(os.fsdecode, _LOCAL_INCLUDE.findall(text)):
+            header = SOURCE_DIR / name if "/" not in name else _library.INCLUDE_DIR / name
+            if header not in seen:
+                seen.add(header)
+                pending.append(header)
+    return digest.digest()
+
+
+def _unit(name: str, sources: list[Path], *flags: str) -> _Unit:
+    abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
+    all_flags = [*_FLAGS, abi, *flags]
+    # Two builds of one commit differ in the size of their main library.
+    size = (_TORCH_DIR / "lib" / "libtorch_cpu.so").stat().st_size
+    facts = (str(torch.__version__), torch.version.git_version, size, platform.machine(), all_flags)
+    key = hashlib.sha256(repr(facts).encode() + _hash_sources(sources)).hexdigest()[:20]
+    return _Unit(sources, all_flags, cache_dir() / f"{name}-{key}.so")
+
+
+def _units() -> list[_Unit]:
+    version = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
+    if version < OLDEST_TORCH:
+        oldest = ".".join(map(str, OLDEST_TORCH))
+        raise BuildError(
+            f"PyTorch {torch.__version__} is too old: run `pip install 'torch>={oldest}'`"
+        )
+    autocast = SOURCE_DIR / "autocast.cpp"
+    device = sorted(set(SOURCE_DIR.glob("*.cpp")) - {autocast})
+    return [_unit("device", device, "-O2", "-lglia"), _unit("autocast", [autocast], "-O0")]
+
+
+def _failure(unit: _Unit) -> BuildError:
+    return BuildError(
+        f"its PyTorch binding did not compile (see {unit.log}). It needs a C++20 compiler, such as"
+        " g++ 11 or later, named in CXX if need be; `glia doctor` tries again"
+    )
+
+
+def _compile(unit: _Unit, command: list[str]) -> None:
+    # Only the holder of the lock writes here, so what a killed build left is simply overwritten.
+    partial = unit.path.with_suffix(".partial")
+    command = [
+        *command,
+        *(word for source in unit.sources for word in ("-include", str(source))),
+        *("-x", "c++", os.devnull, "-o", str(partial)),
+        *include_flags(),
+        f"-L{_library.LIBRARY_PATH.parent}",
+        f"-L{_TORCH_DIR / 'lib'}",
+        *(*unit.flags, "-lc10", "-ltorch_cpu"),
+    ]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode != 0:
+        partial.unlink(missing_ok=True)
+        if done.returncode > 0:  # a compiler that was interrupted deserves another try
+            unit.log.write_bytes(os.fsencode(shlex.join(command)) + b"\n" + done.stderr)
+        raise _failure(unit)
+    with partial.open("rb") as written:
+        os.fsync(written.fileno())
+    partial.replace(unit.path)
+    unit.log.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with path.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def built_libraries() -> list[Path] | None:
+    """The shim's libraries, if they are in the cache. Compiles nothing."""
+    paths = [unit.path for unit in _units()]
+    return paths if all(path.exists() for path in paths) else None
+
+
+def build(*, retry: bool = True) -> list[Path]:
+    """The shim's libraries, compiled if need be. Without `retry`, an earlier failure stands."""
+    units = _units()
+    if not all(unit.path.exists() for unit in units):
+        command = compiler()
+        with _locked(units[0].path.with_suffix(".lock")):
+            missing = [unit for unit in units if not unit.path.exists()]
+            for unit in missing:
+                if unit.log.exists() and not retry:
+                    raise _failure(unit)
+            if missing:
+                print(
+                    f"glia: compiling the neuron device for PyTorch {torch.__version__}"
+                    " (once, in about half a minute)",
+                    file=sys.stderr,
+                )
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(lambda unit: _compile(unit, command), missing))
+    return [unit.path for unit in units]

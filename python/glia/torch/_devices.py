@@ -1,0 +1,150 @@
+"""The visible cores, and which of them is the current device."""
+
+import ctypes
+import os
+from dataclasses import dataclass
+
+import torch
+
+from glia import _library
+from glia.torch import _shim
+
+Device = torch.device | str | int | None
+
+_MAX_DEVICES = 127  # PyTorch keeps a device's index in a signed byte
+_started_in: int | None = None  # the process that first asked for the device
+
+
+class _Properties(ctypes.Structure):
+    """glia_device_properties_t"""
+
+    _fields_ = (
+        ("instance_type", ctypes.c_char_p),
+        ("platform", ctypes.c_char_p),
+        ("core", ctypes.c_int64),
+        ("total_memory", ctypes.c_int64),
+    )
+
+
+@dataclass(frozen=True)
+class DeviceProperties:
+    name: str
+    """The emulated instance type, such as "trn2.3xlarge"."""
+    total_memory: int
+    """The bytes of the core's HBM stack."""
+
+
+def device_index(device: Device) -> int:
+    """The index of a device that exists, where None and "neuron" mean the current one."""
+    if isinstance(device, str):
+        device = torch.device(device)
+    if isinstance(device, torch.device):
+        if device.type != "neuron":
+            raise ValueError(f"expected a neuron device, but got {device}")
+        device = device.index
+    if device is None:
+        return current_device()
+    if not isinstance(device, int):
+        raise TypeError(f"expected a device, its name or its index, but got {device!r}")
+    if not 0 <= device < (count := device_count()):
+        raise ValueError(f"there is no neuron:{device}: the valid indices are 0 to {count - 1}")
+    return device
+
+
+def _properties(device: Device) -> _Properties:
+    found = _Properties()
+    index = device_index(device)
+    _library.check(_library.load().glia_device_properties(index, ctypes.byref(found)))
+    return found
+
+
+def device_count() -> int:
+    """How many cores this process sees. Raises if a setting that decides it is wrong."""
+    if not _shim.is_loaded():
+        return 0
+    count = ctypes.c_int()
+    _library.check(_library.load().glia_device_count(ctypes.byref(count)))
+    return min(count.value, _MAX_DEVICES)
+
+
+def is_available() -> bool:
+    """Whether tensors can be put on the device."""
+    return device_count() > 0
+
+
+def init() -> None:
+    """Checks the device's settings. Its first use does so too."""
+    global _started_in
+    _shim.handle()
+    device_count()
+    _started_in = _started_in or os.getpid()
+
+
+def is_initialized() -> bool:
+    """Whether this process has used the device."""
+    return _started_in == os.getpid()
+
+
+def is_in_bad_fork() -> bool:
+    return _started_in not in (None, os.getpid())
+
+
+def current_device() -> int:
+    """The index of this thread's current device."""
+    _shim.handle()
+    return torch._C._accelerator_getDeviceIndex()
+
+
+def set_device(device: Device) -> None:
+    """Chooses this thread's current device."""
+    _shim.handle()
+    torch._C._accelerator_setDeviceIndex(device_index(device))
+
+
+class device:
+    """A context in which the given device is the current one. None or -1 changes nothing."""
+
+    def __init__(self, device: Device) -> None:
+        self.idx = -1 if device is None or device == -1 else device_index(device)
+        self._outer: list[int] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(current_device())
+        if self.idx >= 0:
+            set_device(self.idx)
+
+    def __exit__(self, *_: object) -> None:
+        outer = self._outer.pop()
+        if self.idx >= 0:
+            set_device(outer)
+
+
+def synchronize(device: Device = None) -> None:
+    """Runs all queued work, and raises the first error that it met."""
+    torch._C._accelerator_synchronizeDevice(device_index(device))
+
+
+def get_device_name(device: Device = 0) -> str:
+    """The device's name as PyTorch spells it, such as "neuron:0"."""
+    return f"neuron:{device_index(device)}"
+
+
+def get_device_properties(device: Device = None) -> DeviceProperties:
+    """The instance type and the memory of the emulated core."""
+    found = _properties(device)
+    return DeviceProperties(found.instance_type.decode(), found.total_memory)
+
+
+def get_platform_target() -> str:
+    """The emulated chip's generation, such as "trn2"."""
+    return str(_properties(None).platform.decode())
+
+
+def is_bf16_supported() -> bool:
+    """Always true."""
+    return True
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    """The types that `torch.autocast("neuron")` accepts."""
+    return [torch.float32, torch.float16, torch.bfloat16]

@@ -1,0 +1,55 @@
+"""The devices' default random generators."""
+
+import ctypes
+import functools
+
+import torch
+
+from glia.torch import _devices, _shim
+from glia.torch._devices import Device
+
+
+@functools.cache
+def _generator_at(index: int) -> torch.Generator:
+    with torch._C._DisableTorchDispatch():
+        generator: torch.Generator = torch.ops.glia.default_generator(index)
+    return generator
+
+
+def _generator(device: Device = None) -> torch.Generator:
+    return _generator_at(_devices.device_index(device))
+
+
+def manual_seed(seed: int) -> None:
+    """Seeds the current device."""
+    _generator().manual_seed(int(seed))
+
+
+def manual_seed_all(seed: int) -> None:
+    """Seeds every device, as `torch.manual_seed` does."""
+    _shim.handle().glia_shim_seed_all(ctypes.c_uint64(int(seed)))
+
+
+def seed() -> None:
+    """Gives the current device a seed that cannot be foreseen."""
+    _generator().seed()
+
+
+def seed_all() -> None:
+    """Gives every device one seed that cannot be foreseen."""
+    manual_seed_all(_generator().seed())
+
+
+def initial_seed() -> int:
+    """The current device's seed."""
+    return _generator().initial_seed()
+
+
+def get_rng_state(device: Device = None) -> torch.Tensor:
+    """Sixteen bytes on the CPU: the seed, then the offset."""
+    return _generator(device).get_state()
+
+
+def set_rng_state(state: torch.Tensor, device: Device = None) -> None:
+    """Restores what `get_rng_state` returned. The seed's eight bytes alone start it afresh."""
+    _generator(device).set_state(state)

@@ -1,0 +1,69 @@
+"""Makes PrivateUse1 the `neuron` device while torch is imported, or says why not and steps aside.
+
+This cannot wait for the device's first use: once PrivateUse1 has a name, even programs that stay
+on the CPU need its hooks.
+"""
+
+import functools
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import torch
+
+from glia import _library
+from glia.torch import _build, _memory, _neuron, _patches, _shim
+
+_FLAG_VALUES = {"0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
+
+
+class _Unavailable(Exception):
+    """Its message completes "the neuron device is not available, because ..."."""
+
+
+def _is_disabled() -> bool:
+    value = os.environ.get("GLIA_DISABLE") or "0"
+    if value.lower() not in _FLAG_VALUES:
+        raise _Unavailable(f"GLIA_DISABLE is {value!r}: its valid values are 0 and 1")
+    return _FLAG_VALUES[value.lower()]
+
+
+def _check_alone() -> None:
+    spec = importlib.util.find_spec("torch_neuronx")
+    origin = Path(spec.origin) if spec is not None and spec.origin else None
+    if origin and origin.name == "__init__.py" and b"glia" not in origin.read_bytes():
+        raise _Unavailable(
+            f"{origin.parent} is not Glia's: AWS's torch-neuronx seems to be installed over it."
+            " Give each its own environment. To keep Glia in this one, run `pip uninstall"
+            " torch-neuronx`, then install Glia again with `--force-reinstall --no-deps`"
+        )
+    owner = torch._C._get_privateuse1_backend_name()
+    if owner != "privateuseone":
+        raise _Unavailable(
+            f"PyTorch has room for one outside device, and {owner!r} has taken it. Uninstall that"
+            " device's package to use Glia, or set GLIA_DISABLE=1 to silence this"
+        )
+
+
+def _install() -> None:
+    _check_alone()
+    _library.load()
+    _shim.load(*_build.build(retry=False))
+    torch.utils.rename_privateuse1_backend("neuron")
+    torch._register_device_module("neuron", _neuron)
+    sys.modules["torch.neuron.memory"] = _memory
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    _patches.apply()
+
+
+@functools.cache
+def start() -> None:
+    try:
+        if _is_disabled():
+            _shim.set_unavailable("GLIA_DISABLE is set")
+        else:
+            _install()
+    except Exception as error:  # whatever goes wrong, `import torch` must work
+        _shim.set_unavailable(str(error))
+        print(f"glia: {_shim.unavailable_message()}", file=sys.stderr)

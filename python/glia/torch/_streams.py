@@ -1,0 +1,91 @@
+"""Streams and events. All streams share one queue, so work runs in the order of the calls."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+
+from glia.torch import _devices
+from glia.torch._devices import Device
+
+
+def _device(device: Device) -> torch.device:
+    return torch.device("neuron", _devices.device_index(device))
+
+
+class Event(torch.Event):
+    """A mark in a stream. Recording one that keeps time first runs the work before it."""
+
+    def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> "Event":
+        return super().__new__(cls, _device(None), enable_timing=enable_timing, blocking=blocking)
+
+    def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
+        pass
+
+
+class Stream(torch.Stream):
+    """A sequence of work on one device. The priority has no effect."""
+
+    def __new__(cls, device: Device = None, priority: int = 0, **identity: int) -> "Stream":
+        if identity:
+            return super().__new__(cls, **identity)
+        return super().__new__(cls, _device(device), priority=priority)
+
+    def __init__(self, device: Device = None, priority: int = 0, **identity: int) -> None:
+        pass
+
+    def record_event(self, event: torch.Event | None = None) -> torch.Event:
+        """Records `event`, or a new one, and returns it."""
+        event = Event() if event is None else event
+        event.record(self)
+        return event
+
+
+def _stream_like(model: torch.Stream, stream_id: int) -> Stream:
+    return Stream(
+        stream_id=stream_id, device_index=model.device_index, device_type=model.device_type
+    )
+
+
+def current_stream(device: Device = None) -> Stream:
+    """This thread's current stream on the device."""
+    current = torch._C._accelerator_getStream(_devices.device_index(device))
+    return _stream_like(current, current.stream_id)
+
+
+def default_stream(device: Device = None) -> Stream:
+    """The stream that every thread starts with."""
+    return _stream_like(current_stream(device), 0)
+
+
+def set_stream(stream: torch.Stream | None) -> None:
+    """Makes `stream` and its device the current ones. None changes nothing."""
+    if stream is not None:
+        torch._C._accelerator_setStream(stream)
+
+
+@contextlib.contextmanager
+def stream(stream: torch.Stream | None) -> Iterator[None]:
+    """A context in which `stream` and its device are the current ones. None changes nothing."""
+    with contextlib.nullcontext() if stream is None else stream:
+        yield
+
+
+def wait_stream(stream: torch.Stream) -> None:
+    """Puts the current stream's later work after what `stream` has been given."""
+    current_stream().wait_stream(stream)
+
+
+def wait_event(event: torch.Event) -> None:
+    """Puts the current stream's later work after `event`."""
+    current_stream().wait_event(event)
+
+
+def record_event(event: torch.Event | None = None) -> torch.Event:
+    """Records `event`, or a new one, in the current stream."""
+    return current_stream().record_event(event)
+
+
+def query() -> bool:
+    """Whether the current stream's work is done. Asking runs it."""
+    return current_stream().query()

@@ -1,0 +1,63 @@
+// Chooses between the fused attention operator and PyTorch's formula in plain operators.
+//
+// The fused operator has no CPU kernel behind it, so it is chosen only for what its lowering is
+// sure to accept. The formula takes the rest, and raises for what is wrong. Sizes may be symbolic.
+#include <ATen/Context.h>
+#include <ATen/SDPBackend.h>
+#include <ATen/native/transformers/attention.h>
+
+#include "kernels.h"
+
+namespace glia {
+namespace {
+
+bool is_fusable_operand(const at::Tensor &tensor, const at::Tensor &query) {
+  return !tensor.is_nested() && tensor.dim() == 4 && tensor.sym_numel() != 0 &&
+         tensor.scalar_type() == query.scalar_type() && tensor.device() == query.device() &&
+         tensor.sym_size(0) == query.sym_size(0) && !tensor.is_neg();
+}
+
+bool is_fusable_mask(const at::Tensor &mask, const at::Tensor &query, const at::Tensor &key) {
+  const std::array<c10::SymInt, 4> scores = {query.sym_size(0), query.sym_size(1),
+                                             query.sym_size(2), key.sym_size(2)};
+  if (mask.dim() > 4 || mask.device() != query.device() || mask.is_neg()) return false;
+  for (int64_t d = 1; d <= mask.dim(); d++) {
+    if (mask.sym_size(-d) != 1 && mask.sym_size(-d) != scores.at(4 - d)) return false;
+  }
+  return !(mask.requires_grad() && c10::GradMode::is_enabled());
+}
+
+bool is_fusable(const at::Tensor &query, const at::Tensor &key, const at::Tensor &value,
+                bool grouped) {
+  const c10::ScalarType dtype = query.scalar_type();
+  if (dtype != at::kFloat && dtype != at::kBFloat16 && dtype != at::kHalf) return false;
+  if (!is_fusable_operand(query, query) || !is_fusable_operand(key, query) ||
+      !is_fusable_operand(value, query)) {
+    return false;
+  }
+  const c10::SymInt heads = key.sym_size(1);
+  return (grouped ? query.sym_size(1) % heads == 0 : query.sym_size(1) == heads) &&
+         value.sym_size(1) == heads && value.sym_size(2) == key.sym_size(2) &&
+         key.sym_size(3) == query.sym_size(3);
+}
+
+int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const at::Tensor &value,
+                         const std::optional<at::Tensor> &mask, double dropout, bool /*causal*/,
+                         std::optional<double> /*scale*/, bool grouped) {
+  const at::Context &settings = at::globalContext();
+  const bool wanted = settings.userEnabledOverrideableSDP() || settings.userEnabledFlashSDP() ||
+                      !settings.userEnabledMathSDP();
+  const bool fused = wanted && dropout >= 0 && dropout < 1 &&
+                     is_fusable(query, key, value, grouped) &&
+                     (!mask || !mask->defined() || is_fusable_mask(*mask, query, key));
+  return static_cast<int64_t>(fused ? at::SDPBackend::overrideable : at::SDPBackend::math);
+}
+
+}  // namespace
+
+void register_attention_choice(torch::Library &aten) {
+  at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(choose_attention);
+  aten.impl("_fused_sdp_choice", TORCH_FN(choose_attention));
+}
+
+}  // namespace glia

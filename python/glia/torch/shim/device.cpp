@@ -1,0 +1,134 @@
+#include "device.h"
+
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <utility>
+
+#include "status.h"
+
+namespace glia {
+namespace {
+
+struct ThreadState {
+  c10::DeviceIndex device = 0;
+  bool devices_hidden = false;
+  std::array<c10::StreamId, kMaxDevices> streams{};
+};
+
+thread_local ThreadState this_thread;
+
+using EventTime = std::chrono::steady_clock::time_point;
+
+class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
+ public:
+  c10::DeviceType type() const override { return kNeuron; }
+
+  c10::DeviceIndex deviceCount() const noexcept override {
+    int count = 0;
+    if (this_thread.devices_hidden || glia_device_count(&count) != GLIA_OK) return 0;
+    return static_cast<c10::DeviceIndex>(std::min(count, kMaxDevices));
+  }
+
+  c10::DeviceCapability getDeviceCapability(c10::Device /*device*/) const override { return {}; }
+
+  c10::Device getDevice() const override { return neuron(this_thread.device); }
+
+  void setDevice(c10::Device device) const override { exchangeDevice(device); }
+
+  c10::Device exchangeDevice(c10::Device device) const override {
+    return neuron(std::exchange(this_thread.device, resolve_device(device).index()));
+  }
+
+  void uncheckedSetDevice(c10::Device device) const noexcept override {
+    if (device.has_index()) this_thread.device = device.index();
+  }
+
+  c10::Stream getStream(c10::Device device) const override {
+    device = resolve_device(device);
+    return c10::Stream(c10::Stream::UNSAFE, device, this_thread.streams.at(device.index()));
+  }
+
+  c10::Stream getDefaultStream(c10::Device device) const override {
+    return c10::Stream(c10::Stream::DEFAULT, resolve_device(device));
+  }
+
+  c10::Stream getNewStream(c10::Device device, int /*priority*/) const override {
+    static std::atomic<c10::StreamId> latest{0};
+    return c10::Stream(c10::Stream::UNSAFE, resolve_device(device), ++latest);
+  }
+
+  c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*urgent*/) const override {
+    return getNewStream(device, 0);
+  }
+
+  c10::Stream exchangeStream(c10::Stream stream) const override {
+    const c10::Stream previous = getStream(stream.device());
+    this_thread.streams.at(previous.device_index()) = stream.id();
+    return previous;
+  }
+
+  // Only a caller runs the queue, so a query does too: a loop that polls would otherwise never end.
+  bool queryStream(const c10::Stream & /*stream*/) const override {
+    synchronize();
+    return true;
+  }
+
+  bool queryEvent(void * /*event*/) const override {
+    synchronize();
+    return true;
+  }
+
+  void synchronizeStream(const c10::Stream & /*stream*/) const override { synchronize(); }
+  void synchronizeEvent(void * /*event*/) const override { synchronize(); }
+
+  void synchronizeDevice(c10::DeviceIndex index) const override {
+    resolve_device(index);
+    synchronize();
+  }
+
+  // An event that keeps time runs the queue first, so that it is stamped after the work before it.
+  void record(void **event, const c10::Stream & /*stream*/, c10::DeviceIndex /*index*/,
+              c10::EventFlag flag) const override {
+    if (flag == c10::EventFlag::BACKEND_DEFAULT) synchronize();
+    if (*event == nullptr) *event = new EventTime;
+    *static_cast<EventTime *>(*event) = std::chrono::steady_clock::now();
+  }
+
+  void block(void * /*event*/, const c10::Stream & /*stream*/) const override {}
+
+  double elapsedTime(void *start, void *end, c10::DeviceIndex /*index*/) const override {
+    const auto elapsed = *static_cast<EventTime *>(end) - *static_cast<EventTime *>(start);
+    return std::chrono::duration<double, std::milli>(elapsed).count();
+  }
+
+  void destroyEvent(void *event, c10::DeviceIndex /*index*/) const noexcept override {
+    delete static_cast<EventTime *>(event);
+  }
+};
+
+}  // namespace
+
+c10::Device resolve_device(c10::DeviceIndex index) {
+  if (index < 0 || index == this_thread.device) return neuron(this_thread.device);
+  int count = 0;
+  check(glia_device_count(&count));
+  count = std::min(count, kMaxDevices);
+  TORCH_CHECK(index < count, "invalid device ordinal: there is no neuron:", static_cast<int>(index),
+              ", since this process sees ", count,
+              " (GLIA_TARGET and NEURON_RT_VISIBLE_CORES decide how many)");
+  return neuron(index);
+}
+
+void hide_devices(bool hidden) {
+  this_thread.devices_hidden = hidden;
+}
+
+void register_device_guard() {
+  c10::impl::registerDeviceGuard(kNeuron, new DeviceGuard);
+}
+
+}  // namespace glia

@@ -1,0 +1,110 @@
+// The generic kernel. It offers a call to libglia's lowering if the operator has a row there; what
+// is left goes to the operator's composite kernel, or is delegated.
+//
+// The fast path raises no error of its own: whatever is wrong with a call also makes it not fit or
+// be declined, and PyTorch's own code then names the fault.
+#include "kernels.h"
+
+#include "delegate.h"
+#include "device.h"
+#include "generator.h"
+#include "status.h"
+#include "values.h"
+
+namespace glia {
+namespace {
+
+class GenericKernel final : public c10::OperatorKernel {
+ public:
+  GenericKernel(const c10::OperatorHandle &handle, int row)
+      : op_(handle), row_(row), draws_(row >= 0 && glia_lowered_operator(row)->draws) {}
+
+  void operator()(const c10::OperatorHandle &handle, c10::DispatchKeySet /*keys*/, Stack *stack) {
+    if (row_ >= 0 && enqueue(*stack)) return;
+    if (op_.composite) {
+      handle.callBoxedForDispatchKey(*op_.composite, *stack);
+    } else {
+      delegate(op_, *stack);
+    }
+  }
+
+ private:
+  bool enqueue(Stack &stack) const {
+    const Values given = op_.arguments(stack);
+    Arguments arguments(given.size());
+    for (size_t i = 0; i < given.size(); i++) {
+      if (!arguments.add(given[i], op_.parameters[i])) return false;
+    }
+    if (arguments.device() < 0 || arguments.has_several_devices()) return false;
+    const c10::Device device = neuron(arguments.device());
+
+    glia_call_t call = arguments.call(row_);
+    const auto submit = [&](glia_random_state_t *random) {
+      call.random = random;
+      return glia_queue_call(device.index(), &call);
+    };
+    const glia_status_t status = resume([&] {
+      return draws_ ? Generator::of(op_.generator(given), device).draw(submit) : submit(nullptr);
+    });
+    if (status == GLIA_UNSUPPORTED) return false;
+    check(status);
+
+    c10::SmallVector<c10::IValue, 3> results;
+    for (size_t i = 0; i < op_.returned_arguments.size(); i++) {
+      const int argument = op_.returned_arguments[i];
+      results.push_back(argument >= 0 ? given[argument] : wrap_result(call.results[i], device));
+    }
+    op_.bump_versions(given);
+    torch::jit::drop(stack, given.size());
+    for (c10::IValue &result : results) stack.push_back(std::move(result));
+    return true;
+  }
+
+  Operator op_;
+  int row_;
+  bool draws_;
+};
+
+void register_generic(torch::Library &aten, const c10::OperatorHandle &handle, int row) {
+  if (handle.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) return;
+  aten.impl(c10::toString(handle.operator_name()).c_str(),
+            torch::CppFunction::makeFromBoxedFunctor(std::make_unique<GenericKernel>(handle, row)));
+}
+
+void delegate_any(const c10::OperatorHandle &handle, Stack *stack) {
+  delegate(Operator(handle), *stack);
+}
+
+}  // namespace
+
+void register_generic_kernels(torch::Library &aten) {
+  c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();
+  for (int row = 0; row < glia_lowered_operator_count(); row++) {
+    const std::string name = std::string("aten::") + glia_lowered_operator(row)->name;
+    const size_t dot = name.find('.');
+    const std::string overload = dot == std::string::npos ? "" : name.substr(dot + 1);
+    // A later PyTorch may have dropped the operator.
+    if (const auto handle = dispatcher.findSchema({name.substr(0, dot), overload})) {
+      register_generic(aten, *handle, row);
+    }
+  }
+  // By name, since the fallback would lose to the composite kernels that many of these also have.
+  for (const c10::OperatorName &name : dispatcher.getAllOpNames()) {
+    if (!name.name.starts_with("aten::")) continue;
+    const auto handle = dispatcher.findSchema(name);
+    if (handle && has_host_kernel(*handle)) register_generic(aten, *handle, -1);
+  }
+}
+
+void register_fallback(torch::Library &every_namespace) {
+  every_namespace.fallback(torch::CppFunction::makeFromBoxedFunction<&delegate_any>());
+}
+
+int find_lowered(std::string_view name) {
+  for (int row = 0; row < glia_lowered_operator_count(); row++) {
+    if (name == glia_lowered_operator(row)->name) return row;
+  }
+  return -1;
+}
+
+}  // namespace glia

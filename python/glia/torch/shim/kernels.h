@@ -1,0 +1,27 @@
+// The device's kernels in PyTorch's dispatcher. Each function registers those of one file.
+#ifndef GLIA_SHIM_KERNELS_H
+#define GLIA_SHIM_KERNELS_H
+
+#include <torch/library.h>
+
+#include <string_view>
+
+namespace glia {
+
+void register_tensor_kernels(torch::Library &aten);
+void register_autograd_kernels(torch::Library &aten);
+void register_copy_kernels(torch::Library &aten);
+void register_attention_choice(torch::Library &aten);
+
+// Comes last, and takes the operators that the others have left.
+void register_generic_kernels(torch::Library &aten);
+
+// For operators that are defined later, or outside ATen.
+void register_fallback(torch::Library &every_namespace);
+
+// The row of libglia's operator table that has this name, or -1.
+int find_lowered(std::string_view name);
+
+}  // namespace glia
+
+#endif

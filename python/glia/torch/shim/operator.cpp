@@ -1,0 +1,87 @@
+#include "operator.h"
+
+namespace glia {
+namespace {
+
+bool is_or_holds(const c10::TypePtr &type, c10::TypeKind kind) {
+  if (type->kind() == kind) return true;
+  const auto inner = type->containedTypes();
+  return inner.size() == 1 && is_or_holds(inner[0], kind);
+}
+
+Parameter describe(const c10::FunctionSchema &schema, const c10::Argument &argument) {
+  const std::string &name = argument.name();
+  // These two update their running statistics, although their schemas do not say so.
+  const bool keeps_statistics = schema.name() == "aten::native_batch_norm" ||
+                                schema.name() == "aten::batch_norm_update_stats";
+  const bool is_index_list = *argument.type() == *c10::ListType::ofOptionalTensors();
+  return {
+      .written = (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) ||
+                 (keeps_statistics && name.starts_with("running_")),
+      .is_dtype = is_or_holds(argument.real_type(), c10::TypeKind::ScalarTypeType),
+      .may_be_host = is_index_list || name == "input_lengths" || name == "target_lengths",
+  };
+}
+
+int returned_argument(const c10::FunctionSchema &schema, const c10::Argument &result) {
+  if (result.alias_info() == nullptr || !result.alias_info()->isWrite()) return -1;
+  for (size_t i = 0; i < schema.arguments().size(); i++) {
+    const c10::AliasInfo *alias = schema.arguments()[i].alias_info();
+    if (alias != nullptr && *alias == *result.alias_info()) return static_cast<int>(i);
+  }
+  return -1;
+}
+
+std::optional<c10::DispatchKey> composite_key(const c10::OperatorHandle &op) {
+  if (has_host_kernel(op)) return std::nullopt;
+  for (const c10::DispatchKey key :
+       {c10::DispatchKey::CompositeExplicitAutogradNonFunctional,
+        c10::DispatchKey::CompositeExplicitAutograd, c10::DispatchKey::CompositeImplicitAutograd}) {
+    if (op.hasKernelForDispatchKey(key)) return key;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Operator::Operator(const c10::OperatorHandle &op)
+    : handle(op),
+      name(c10::toString(op.operator_name())),
+      draws(op.hasTag(at::Tag::nondeterministic_seeded)),
+      composite(composite_key(op)) {
+  const c10::FunctionSchema &schema = op.schema();
+  for (const c10::Argument &argument : schema.arguments()) {
+    if (is_or_holds(argument.type(), c10::TypeKind::GeneratorType)) {
+      generator_argument = static_cast<int>(parameters.size());
+      draws = true;
+    }
+    parameters.push_back(describe(schema, argument));
+    writes_lists |= parameters.back().written && argument.type()->kind() == c10::TypeKind::ListType;
+  }
+  for (const c10::Argument &result : schema.returns()) {
+    returned_arguments.push_back(returned_argument(schema, result));
+  }
+}
+
+std::optional<at::Generator> Operator::generator(Values arguments) const {
+  if (generator_argument < 0 || arguments[generator_argument].isNone()) return std::nullopt;
+  return arguments[generator_argument].toGenerator();
+}
+
+void Operator::bump_versions(Values arguments) const {
+  if (!writes_lists) return;
+  for (size_t i = 0; i < parameters.size(); i++) {
+    if (!parameters[i].written || !arguments[i].isList()) continue;
+    for_each_tensor(arguments[i],
+                    [](const at::Tensor &tensor) { tensor.unsafeGetTensorImpl()->bump_version(); });
+  }
+}
+
+bool has_host_kernel(const c10::OperatorHandle &op) {
+  if (op.hasKernelForDispatchKey(c10::DispatchKey::CPU)) return true;
+  const auto &[name, overload] = op.operator_name();
+  return overload.empty() && (name == "aten::convolution" || name == "aten::_convolution" ||
+                              name == "aten::convolution_backward");
+}
+
+}  // namespace glia

@@ -1,0 +1,35 @@
+// Statuses of libglia become the exceptions that PyTorch's users expect.
+#ifndef GLIA_SHIM_STATUS_H
+#define GLIA_SHIM_STATUS_H
+
+#include "api/private.h"
+
+namespace glia {
+
+// Throws this thread's latest failure.
+[[noreturn]] void raise(glia_status_t status);
+
+inline void check(glia_status_t status) {
+  if (status != GLIA_OK) raise(status);
+}
+
+// Runs Python's pending signal handlers, and throws what they raise. Takes the GIL, so no lock may
+// be held.
+void handle_signals();
+
+// Repeats a call into libglia for as long as it pauses, and returns its last status.
+template <typename Call>
+glia_status_t resume(const Call &call) {
+  glia_status_t status = call();
+  for (; status == GLIA_PAUSED; status = call()) handle_signals();
+  return status;
+}
+
+// Runs the queue, and throws the first error in its data.
+inline void synchronize() {
+  check(resume(glia_queue_synchronize));
+}
+
+}  // namespace glia
+
+#endif

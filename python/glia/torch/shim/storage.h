@@ -1,0 +1,38 @@
+// Device storages: each owns one buffer of libglia, and holds its opaque address.
+#ifndef GLIA_SHIM_STORAGE_H
+#define GLIA_SHIM_STORAGE_H
+
+#include <ATen/core/Tensor.h>
+
+#include "api/private.h"
+
+namespace glia {
+
+// Throws unless the address is in a live buffer.
+glia_buffer_place_t locate(const void *address);
+
+// Takes over `buffer`.
+c10::DataPtr own_buffer(int32_t buffer, c10::Device device);
+
+c10::Storage make_storage(c10::DataPtr data, size_t bytes);
+c10::Storage allocate_storage(size_t bytes, c10::Device device);
+
+// A tensor on the device of `storage`, which may also be the CPU.
+at::Tensor make_tensor(c10::Storage storage, c10::ScalarType dtype, c10::IntArrayRef sizes,
+                       c10::IntArrayRef strides, int64_t offset);
+
+// Keeps the contents, as far as they fit.
+void resize_storage(const c10::Storage &storage, size_t bytes);
+
+// The host memory behind a storage, once the queued work that stands in the way has run. REPLACE
+// speaks of the storage, which may be only a part of its buffer.
+void *map_storage(const c10::Storage &storage, glia_access_t access);
+
+// Throws if `tensor` reaches past its storage, as it does after the storage was shrunk.
+void check_within_storage(const at::Tensor &tensor);
+
+void register_allocator();
+
+}  // namespace glia
+
+#endif

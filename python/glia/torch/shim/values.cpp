@@ -1,0 +1,195 @@
+#include "values.h"
+
+#include <c10/core/DefaultDtype.h>
+#include <c10/util/Load.h>
+
+#include "device.h"
+#include "storage.h"
+
+namespace glia {
+namespace {
+
+constexpr std::array<c10::ScalarType, GLIA_DTYPE_COUNT> kTorchDtypes = [] {
+  std::array<c10::ScalarType, GLIA_DTYPE_COUNT> dtypes{};
+  dtypes[GLIA_F32] = at::kFloat;
+  dtypes[GLIA_F64] = at::kDouble;
+  dtypes[GLIA_I64] = at::kLong;
+  dtypes[GLIA_BOOL] = at::kBool;
+  dtypes[GLIA_BF16] = at::kBFloat16;
+  dtypes[GLIA_F16] = at::kHalf;
+  dtypes[GLIA_I32] = at::kInt;
+  dtypes[GLIA_I16] = at::kShort;
+  dtypes[GLIA_I8] = at::kChar;
+  dtypes[GLIA_U8] = at::kByte;
+  return dtypes;
+}();
+
+// Whether the tensor's memory holds its values as they are.
+bool is_plain(const at::Tensor &tensor) {
+  return !tensor.is_conj() && !tensor.is_neg() && !tensor._is_zerotensor();
+}
+
+// Reads a CPU tensor with no dimensions.
+bool convert_number(const at::Tensor &from, glia_value_t &to) {
+  const std::optional<glia_dtype_t> dtype = to_glia_dtype(from.scalar_type());
+  if (!dtype || from.dim() != 0 || !is_plain(from)) return false;
+  const void *data = from.const_data_ptr();
+  switch (*dtype) {
+    case GLIA_F32: to.real = c10::load<float>(data); break;
+    case GLIA_F64: to.real = c10::load<double>(data); break;
+    case GLIA_BF16: to.real = c10::load<c10::BFloat16>(data); break;
+    case GLIA_F16: to.real = c10::load<c10::Half>(data); break;
+    case GLIA_I64: to.integer = c10::load<int64_t>(data); break;
+    case GLIA_I32: to.integer = c10::load<int32_t>(data); break;
+    case GLIA_I16: to.integer = c10::load<int16_t>(data); break;
+    case GLIA_I8: to.integer = int64_t{c10::load<int8_t>(data)}; break;
+    case GLIA_U8: to.integer = c10::load<uint8_t>(data); break;
+    default: to.integer = c10::load<bool>(data) ? 1 : 0;
+  }
+  to.dtype = *dtype;
+  if (!from.unsafeGetTensorImpl()->is_wrapped_number()) {
+    to.kind = GLIA_VALUE_HOST;
+  } else if (glia_dtype_is_float(*dtype)) {
+    to.kind = GLIA_VALUE_REAL;
+  } else {
+    to.kind = *dtype == GLIA_BOOL ? GLIA_VALUE_BOOL : GLIA_VALUE_INT;
+  }
+  return true;
+}
+
+at::Tensor wrap_tensor(const glia_view_t &view, c10::Device device) {
+  c10::DataPtr data = own_buffer(view.buffer, device);
+  const int64_t bytes = locate(data.get()).bytes;
+  return view_storage(make_storage(std::move(data), bytes), view);
+}
+
+}  // namespace
+
+std::optional<glia_dtype_t> to_glia_dtype(c10::ScalarType dtype) {
+  for (int i = 0; i < GLIA_DTYPE_COUNT; i++) {
+    if (kTorchDtypes[i] == dtype) return static_cast<glia_dtype_t>(i);
+  }
+  return std::nullopt;
+}
+
+int to_view(const at::Tensor &tensor, glia_view_t &view) {
+  const c10::IntArrayRef sizes = tensor.sizes();
+  const c10::IntArrayRef strides = tensor.strides();
+  const std::optional<glia_dtype_t> dtype = to_glia_dtype(tensor.scalar_type());
+  glia_buffer_place_t place;
+  if (!dtype || sizes.size() > GLIA_MAX_DIMS || !is_plain(tensor) ||
+      !glia_buffer_locate(tensor.storage().data(), &place)) {
+    return -1;
+  }
+  const int64_t itemsize = glia_dtype_size(*dtype);
+  view = {};
+  view.buffer = place.buffer;
+  view.dtype = *dtype;
+  view.ndim = sizes.size();
+  view.offset = tensor.storage_offset();
+  if (place.offset != 0) {
+    if (place.offset % itemsize != 0) return -1;
+    view.offset += place.offset / itemsize;
+  }
+  int64_t last = view.offset;
+  for (size_t d = 0; d < sizes.size(); d++) {
+    view.shape[d] = sizes[d];
+    view.stride[d] = strides[d];
+    last += (sizes[d] - 1) * strides[d];
+  }
+  return tensor.numel() == 0 || (last + 1) * itemsize <= place.bytes ? place.device : -1;
+}
+
+at::Tensor view_storage(c10::Storage storage, const glia_view_t &view) {
+  return make_tensor(std::move(storage), kTorchDtypes.at(view.dtype), {view.shape, view.ndim},
+                     {view.stride, view.ndim}, view.offset);
+}
+
+c10::IValue wrap_result(const glia_value_t &result, c10::Device device) {
+  if (result.kind == GLIA_VALUE_TENSOR) return wrap_tensor(*result.tensor, device);
+  if (result.kind == GLIA_VALUE_INT) return result.integer;
+  if (result.kind != GLIA_VALUE_LIST) return at::Tensor();
+  c10::List<at::Tensor> list;
+  list.reserve(result.count);
+  for (int64_t i = 0; i < result.count; i++) {
+    list.push_back(wrap_result(result.items[i], device).toTensor());
+  }
+  return list;
+}
+
+bool Arguments::add(const c10::IValue &value, Parameter parameter) {
+  return convert(value, parameter, values_[count_++]);
+}
+
+bool Arguments::add(const at::Tensor &tensor, Parameter parameter) {
+  return convert(tensor, parameter, values_[count_++]);
+}
+
+glia_call_t Arguments::call(int row) const {
+  glia_call_t call{};
+  call.op = row;
+  call.argument_count = count_;
+  call.arguments = values_;
+  call.default_float = to_glia_dtype(c10::get_default_dtype_as_scalartype()).value_or(GLIA_F32);
+  return call;
+}
+
+bool Arguments::convert(const at::Tensor &from, Parameter parameter, glia_value_t &to) {
+  to = {};
+  if (!from.defined()) return true;
+  if (!from.is_privateuseone()) {
+    return from.is_cpu() && !parameter.written && convert_number(from, to);
+  }
+  to.kind = GLIA_VALUE_TENSOR;
+  to.tensor = allocate<glia_view_t>(1);
+  const int device = to_view(from, *to.tensor);
+  if (device < 0) return false;
+  note_device(device);
+  return true;
+}
+
+bool Arguments::convert(const c10::IValue &from, Parameter parameter, glia_value_t &to) {
+  if (from.isTensor()) return convert(from.toTensor(), parameter, to);
+  to = {};
+  if (from.isInt() && parameter.is_dtype) {
+    const std::optional<glia_dtype_t> dtype = to_glia_dtype(from.toScalarType());
+    if (!dtype) return false;
+    to.kind = GLIA_VALUE_DTYPE;
+    to.dtype = *dtype;
+  } else if (from.isInt()) {
+    to.kind = GLIA_VALUE_INT;
+    to.integer = from.toInt();
+  } else if (from.isDouble()) {
+    to.kind = GLIA_VALUE_REAL;
+    to.real = from.toDouble();
+  } else if (from.isBool()) {
+    to.kind = GLIA_VALUE_BOOL;
+    to.integer = from.toBool() ? 1 : 0;
+  } else if (from.isList()) {
+    const Values items = from.toListRef();
+    to.kind = GLIA_VALUE_LIST;
+    to.count = static_cast<int64_t>(items.size());
+    to.items = allocate<glia_value_t>(items.size());
+    for (size_t i = 0; i < items.size(); i++) {
+      if (!convert(items[i], parameter, to.items[i])) return false;
+    }
+  } else if (from.isDevice()) {
+    if (from.toDevice().type() != kNeuron) return false;
+    to.kind = GLIA_VALUE_DEVICE;
+    note_device(resolve_device(from.toDevice()).index());
+  } else if (from.isString()) {
+    to.kind = GLIA_VALUE_STRING;
+    to.count = static_cast<int64_t>(from.toStringRef().size());
+    to.string = from.toStringRef().data();
+  } else {
+    return from.isNone() || from.isGenerator();
+  }
+  return true;
+}
+
+void Arguments::note_device(int device) {
+  if (device_ < 0) device_ = device;
+  several_devices_ |= device != device_;
+}
+
+}  // namespace glia

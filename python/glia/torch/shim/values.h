@@ -1,0 +1,60 @@
+// Translation between PyTorch's values and libglia's.
+#ifndef GLIA_SHIM_VALUES_H
+#define GLIA_SHIM_VALUES_H
+
+#include <array>
+#include <memory_resource>
+
+#include "api/private.h"
+#include "operator.h"
+
+namespace glia {
+
+std::optional<glia_dtype_t> to_glia_dtype(c10::ScalarType dtype);
+
+// Describes a device tensor, and returns its device's index; or -1 if a view cannot express it.
+int to_view(const at::Tensor &tensor, glia_view_t &view);
+
+// A tensor laid out as `view` over `storage`, which starts where the view's buffer does.
+at::Tensor view_storage(c10::Storage storage, const glia_view_t &view);
+
+// Takes over the new buffers in one result of a call.
+c10::IValue wrap_result(const glia_value_t &result, c10::Device device);
+
+// The arguments of one call. They borrow from the originals, and a usual call fits on the stack.
+class Arguments {
+ public:
+  explicit Arguments(size_t count) : values_(allocate<glia_value_t>(count)) {}
+
+  // Each returns false if libglia cannot be given the argument.
+  bool add(const c10::IValue &value, Parameter parameter);
+  bool add(const at::Tensor &tensor, Parameter parameter);
+
+  // The first device that the arguments name, or -1.
+  int device() const { return device_; }
+  bool has_several_devices() const { return several_devices_; }
+
+  glia_call_t call(int row) const;
+
+ private:
+  template <typename T>
+  T *allocate(size_t count) {
+    return static_cast<T *>(memory_.allocate(count * sizeof(T), alignof(T)));
+  }
+
+  bool convert(const c10::IValue &from, Parameter parameter, glia_value_t &to);
+  bool convert(const at::Tensor &from, Parameter parameter, glia_value_t &to);
+  void note_device(int device);
+
+  alignas(glia_view_t) std::array<std::byte, 4096> space_;
+  std::pmr::monotonic_buffer_resource memory_{space_.data(), space_.size(),
+                                              std::pmr::new_delete_resource()};
+  glia_value_t *values_;
+  int count_ = 0;
+  int device_ = -1;
+  bool several_devices_ = false;
+};
+
+}  // namespace glia
+
+#endif
