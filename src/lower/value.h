@@ -5,16 +5,16 @@
 #include "graph/view.h"
 
 typedef enum glia_value_kind {
-  GLIA_VALUE_NONE,     // also an undefined tensor, and a generator
-  GLIA_VALUE_BOOL,     // in `integer`
-  GLIA_VALUE_INT,      // also a layout or memory format, by PyTorch's numbers
+  GLIA_VALUE_NONE,  // also an undefined tensor, and a generator
+  GLIA_VALUE_BOOL,  // in `integer`
+  GLIA_VALUE_INT,   // also a layout or memory format, by PyTorch's numbers
   GLIA_VALUE_REAL,
-  GLIA_VALUE_DTYPE,    // in `dtype`
-  GLIA_VALUE_DEVICE,   // one of ours; which one is settled before lowering
-  GLIA_VALUE_STRING,   // not terminated: `count` bytes at `string`
-  GLIA_VALUE_TENSOR,   // on the device
-  GLIA_VALUE_HOST,     // a CPU tensor with no dimensions: `dtype`, and `real` or `integer` by it
-  GLIA_VALUE_LIST,     // `count` values at `items`
+  GLIA_VALUE_DTYPE,   // in `dtype`
+  GLIA_VALUE_DEVICE,  // one of ours; which one is settled before lowering
+  GLIA_VALUE_STRING,  // not terminated: `count` bytes at `string`
+  GLIA_VALUE_TENSOR,  // on the device
+  GLIA_VALUE_HOST,    // a CPU tensor with no dimensions: `dtype`, and `real` or `integer` by it
+  GLIA_VALUE_LIST,    // `count` values at `items`
 } glia_value_kind_t;
 
 // A Python number that PyTorch wrapped in a tensor arrives as BOOL, INT or REAL, not as HOST.
@@ -40,9 +40,9 @@ enum { GLIA_MAX_RESULTS = 12 };
 
 // One call of an operator.
 typedef struct glia_call {
-  int op;                   // its row in the operator table
+  int op;  // its row in the operator table
   int argument_count;
-  glia_value_t *arguments;  // all of its schema's, in order, with defaults filled in
+  glia_value_t *arguments;      // all of its schema's, in order, with defaults filled in
   glia_dtype_t default_float;   // the framework's default floating-point type
   glia_random_state_t *random;  // for an operator that draws; advanced by the call
   // One per return of the schema: a TENSOR that is new, a LIST of those, NONE for an undefined

@@ -1,0 +1,134 @@
+// Scaled dot-product attention, as the operator that PyTorch reserves for other back ends.
+#include <math.h>
+
+#include "lower/map.h"
+#include "lower/operators.h"
+
+// The inputs and attributes that both instructions share, in their order.
+enum { QUERY, KEY, VALUE, MASK, SEED, OFFSET, SHARED_INPUTS };
+enum { SCALE, DROPOUT, CAUSAL, ATTRIBUTE_COUNT };
+
+// Reads (q, k, v, mask) from argument `first` on.
+static bool read_inputs(glia_builder_t *b, int first, glia_view_t *inputs) {
+  for (int i = QUERY; i <= VALUE; i++) {
+    const glia_view_t *given = tensor_at(b, first + i);
+    REQUIRE(given && given->ndim == 4 && !is_empty(given) && is_kernel_float(given->dtype));
+    inputs[i] = glia_build_packed(b, given);
+    REQUIRE(given->dtype == inputs[QUERY].dtype && given->shape[0] == inputs[QUERY].shape[0]);
+  }
+  const int64_t *q = inputs[QUERY].shape, *k = inputs[KEY].shape, *v = inputs[VALUE].shape;
+  REQUIRE(q[1] % k[1] == 0 && q[3] == k[3] && k[1] == v[1] && k[2] == v[2]);
+  inputs[MASK] = inputs[SEED] = inputs[OFFSET] = GLIA_NO_VIEW;
+  const glia_view_t *mask = tensor_at(b, first + MASK);
+  if (!mask) return !is_given(b, first + MASK);
+  REQUIRE(is_float(mask->dtype));
+  inputs[MASK] = mask->dtype == GLIA_F64 ? glia_build_clone(b, mask, GLIA_F32) : *mask;
+  return glia_view_broadcast(&inputs[MASK], 4, (int64_t[]){q[0], q[1], q[2], k[2]});
+}
+
+// Reads (dropout, causal) from argument `first` on, and the scale from the last.
+static bool read_attributes(const glia_builder_t *b, int first, const glia_view_t *query,
+                            glia_number_t *attributes) {
+  int last = b->argument_count - 1;
+  attributes[SCALE].real = is_given(b, last) ? real_at(b, last) : 1 / sqrt((double)query->shape[3]);
+  attributes[DROPOUT].real = real_at(b, first);
+  attributes[CAUSAL].integer = integer_at(b, first + 1);
+  return attributes[DROPOUT].real >= 0 && attributes[DROPOUT].real < 1;
+}
+
+// The query's layout, with the values' depth.
+static glia_view_t output_layout(const glia_view_t *query, int64_t depth) {
+  if (query->shape[3] == depth) return glia_layout_like(query, query->dtype);
+  int order[4];
+  for (int i = 0; i < 4; i++) {
+    int dim = 3 - i, at = i;
+    for (; at > 0 && query->stride[order[at - 1]] > query->stride[dim]; at--)
+      order[at] = order[at - 1];
+    order[at] = dim;
+  }
+  glia_view_t shape = *query;
+  shape.shape[3] = depth;
+  return glia_layout_ordered(&shape, query->dtype, order);
+}
+
+// `result` if the kernel can write it, or else a temporary to be copied there.
+static glia_view_t writable(glia_builder_t *b, const glia_view_t *result) {
+  if (result->stride[3] == 1 || result->shape[3] == 1) return *result;
+  return glia_build_temporary(b, glia_layout_contiguous(result, result->dtype));
+}
+
+// The generator's state, which backward needs to draw the same mask; zero without dropout.
+static glia_view_t save_random_state(glia_builder_t *b, int index, glia_scalar_role_t role,
+                                     bool drops) {
+  glia_view_t saved = glia_build_result(b, index, scalar_layout(GLIA_I64));
+  glia_map_t m;
+  glia_map_begin(&m, b, &saved, GLIA_I64);
+  glia_map_finish(&m, &saved, drops ? glia_map_random_state(&m, role) : integer_constant(&m, 0));
+  return drops ? saved : GLIA_NO_VIEW;
+}
+
+// (q, k, v, mask, dropout, causal, return_debug_mask, scale)
+//   -> (out, logsumexp, none, none, queries, keys, seed, offset, none)
+static bool lower_forward(glia_builder_t *b) {
+  glia_view_t views[2 + SHARED_INPUTS], *inputs = &views[2];
+  glia_number_t attributes[ATTRIBUTE_COUNT];
+  REQUIRE(read_inputs(b, 0, inputs) && read_attributes(b, 4, &inputs[QUERY], attributes));
+  const int64_t *q = inputs[QUERY].shape;
+  glia_view_t out = glia_build_result(b, 0, output_layout(tensor_at(b, 0), inputs[VALUE].shape[3]));
+  views[0] = writable(b, &out);
+  views[1] = glia_build_result(b, 1, GLIA_LAYOUT(GLIA_F32, q[0], q[1], q[2]));
+  b->results[4] = (glia_value_t){.kind = GLIA_VALUE_INT, .integer = q[2]};
+  b->results[5] = (glia_value_t){.kind = GLIA_VALUE_INT, .integer = inputs[KEY].shape[2]};
+  bool drops = attributes[DROPOUT].real != 0;
+  inputs[SEED] = save_random_state(b, 6, GLIA_SCALAR_SEED, drops);
+  inputs[OFFSET] = save_random_state(b, 7, GLIA_SCALAR_OFFSET, drops);
+  glia_build(b, (glia_instruction_t){GLIA_OP_ATTENTION, 2, GLIA_COUNT(views), ATTRIBUTE_COUNT,
+                                     .views = views, .attributes = attributes});
+  glia_build_copy(b, &out, &views[0]);
+  return true;
+}
+
+// Reads an argument that must have this type and shape.
+static bool read_like(const glia_builder_t *b, int argument, glia_view_t like, glia_view_t *out) {
+  const glia_view_t *given = tensor_at(b, argument);
+  REQUIRE(given && given->dtype == like.dtype && glia_view_same_shape(given, &like));
+  *out = *given;
+  return true;
+}
+
+// (grad_out, q, k, v, mask, wanted, out, logsumexp, four unused, dropout, causal, seed, offset,
+//  scale) -> (grad_q, grad_k, grad_v, none)
+static bool lower_backward(glia_builder_t *b) {
+  glia_view_t views[3 + SHARED_INPUTS + 3], *inputs = &views[3], *saved = &inputs[SHARED_INPUTS];
+  glia_number_t attributes[ATTRIBUTE_COUNT];
+  REQUIRE(read_inputs(b, 1, inputs) && read_attributes(b, 12, &inputs[QUERY], attributes));
+  const glia_value_t *wanted = &b->arguments[5];
+  REQUIRE(wanted->count == 4 && !(wanted->items[MASK].integer && is_present(&inputs[MASK])));
+  const int64_t *q = inputs[QUERY].shape;
+  glia_view_t out = GLIA_LAYOUT(inputs[QUERY].dtype, q[0], q[1], q[2], inputs[VALUE].shape[3]);
+  REQUIRE(read_like(b, 6, out, &saved[0]) && read_like(b, 0, out, &saved[2]));
+  REQUIRE(read_like(b, 7, GLIA_LAYOUT(GLIA_F32, q[0], q[1], q[2]), &saved[1]));
+  saved[0] = glia_build_packed(b, &saved[0]);
+  saved[2] = glia_build_packed(b, &saved[2]);
+  if (attributes[DROPOUT].real != 0) {
+    REQUIRE(read_like(b, 14, scalar_layout(GLIA_I64), &inputs[SEED]));
+    REQUIRE(read_like(b, 15, scalar_layout(GLIA_I64), &inputs[OFFSET]));
+  }
+
+  glia_view_t grads[3];
+  for (int i = QUERY; i <= VALUE; i++) {
+    grads[i] = glia_build_result(b, i, glia_layout_like(tensor_at(b, 1 + i), out.dtype));
+    views[i] = writable(b, &grads[i]);
+  }
+  glia_build(b, (glia_instruction_t){GLIA_OP_ATTENTION_BACKWARD, 3, GLIA_COUNT(views),
+                                     ATTRIBUTE_COUNT, .views = views, .attributes = attributes});
+  for (int i = QUERY; i <= VALUE; i++) glia_build_copy(b, &grads[i], &views[i]);
+  return true;
+}
+
+static const glia_operator_t rows[] = {
+    RANDOM_ROW("_scaled_dot_product_fused_attention_overrideable", GLIA_NEW, lower_forward, 0),
+    ROW("_scaled_dot_product_fused_attention_overrideable_backward", GLIA_NEW, lower_backward, 0),
+};
+
+const glia_family_t glia_attention_family = {rows, GLIA_COUNT(rows)};

@@ -1,0 +1,101 @@
+// Matrix products. Each becomes a batched MATMUL; float64 and integer matrices are left to PyTorch.
+#include "lower/map.h"
+#include "lower/operators.h"
+
+// The variant: how many dimensions the two factors have.
+enum { MATRIX_VECTOR = 21, MATRIX_MATRIX = 22, BATCHED = 33 };
+
+// A vector becomes a column, and a matrix a batch of one.
+static glia_view_t as_batch(const glia_view_t *view) {
+  glia_view_t batch = view->ndim == 1 ? glia_view_unsqueeze(view, 1) : *view;
+  return batch.ndim == 2 ? glia_view_unsqueeze(&batch, 0) : batch;
+}
+
+// Checks the factors, which are arguments `first` and the next, and finds their product's layout.
+static bool find_layout(const glia_builder_t *b, int first, glia_view_t *layout) {
+  const glia_view_t *left = tensor_at(b, first), *right = tensor_at(b, first + 1);
+  REQUIRE(left && right && left->dtype == right->dtype && is_kernel_float(left->dtype));
+  REQUIRE(10 * left->ndim + right->ndim == b->row->variant);
+  int batched = b->row->variant == BATCHED;
+  REQUIRE(left->shape[batched + 1] == right->shape[batched]);
+  REQUIRE(!batched || left->shape[0] == right->shape[0]);
+  int64_t shape[3] = {left->shape[0], left->shape[1]};
+  if (right->ndim > 1) shape[batched + 1] = right->shape[batched + 1];
+  REQUIRE(glia_shape_is_sane(right->ndim, shape));
+  *layout = glia_view_contiguous(GLIA_ABSENT, left->dtype, right->ndim, shape);
+  return true;
+}
+
+// `bias` is NULL or has the shape of `product`.
+static void multiply(glia_builder_t *b, int first, const glia_view_t *product,
+                     const glia_view_t *bias) {
+  const glia_view_t *left = tensor_at(b, first), *right = tensor_at(b, first + 1);
+  if (!is_empty(left)) {
+    glia_view_t views[] = {as_batch(product), as_batch(left), as_batch(right),
+                           bias ? as_batch(bias) : GLIA_NO_VIEW};
+    glia_build(b, (glia_instruction_t){GLIA_OP_MATMUL, 1, GLIA_COUNT(views), .views = views});
+  } else if (bias) {
+    glia_build_copy(b, product, bias);
+  } else {
+    glia_build_fill(b, product, 0);
+  }
+}
+
+static bool lower_product(glia_builder_t *b) {
+  glia_view_t layout;
+  REQUIRE(find_layout(b, 0, &layout));
+  glia_view_t result = glia_build_result(b, 0, layout);
+  multiply(b, 0, &result, NULL);
+  return true;
+}
+
+// (bias, left, right, beta, alpha): beta * bias + alpha * left @ right. With beta 0 the bias is not
+// read, so that its NaNs do not spread.
+static bool lower_biased_product(glia_builder_t *b) {
+  glia_view_t layout;
+  REQUIRE(tensor_at(b, 0) && find_layout(b, 1, &layout));
+  glia_view_t bias = *tensor_at(b, 0);
+  REQUIRE(bias.dtype == layout.dtype && glia_view_broadcast(&bias, layout.ndim, layout.shape));
+  double beta = real_at(b, 3), alpha = real_at(b, 4);
+  REQUIRE(alpha != 0);  // BLAS then reads no factor
+
+  bool accumulates = b->row->form == GLIA_IN_PLACE && glia_view_is_contiguous(b->destination);
+  glia_view_t result =
+      accumulates ? glia_build_updated_result(b, layout) : glia_build_result(b, 0, layout);
+  if (alpha == 1 && (beta == 0 || beta == 1)) {
+    multiply(b, 1, &result, beta == 1 ? &bias : NULL);
+    return true;
+  }
+  glia_view_t product = glia_build_temporary(b, glia_layout_contiguous(&layout, GLIA_F32));
+  multiply(b, 1, &product, NULL);
+  glia_map_t m;
+  glia_map_begin(&m, b, &result, GLIA_F32);
+  glia_term_t y = mul(&m, load(&m, &product), parameter(&m, 4));
+  if (beta != 0) y = mul_add(&m, parameter(&m, 3), load(&m, &bias), y);
+  glia_map_finish(&m, &result, y);
+  return true;
+}
+
+static bool lower_dot(glia_builder_t *b) {
+  const glia_view_t *x = tensor_at(b, 0), *y = tensor_at(b, 1);
+  REQUIRE(x && y && x->ndim == 1 && glia_view_same_shape(x, y) && x->dtype == y->dtype);
+  glia_view_t result = glia_build_result(b, 0, scalar_layout(x->dtype));
+  glia_map_t m;
+  glia_map_begin(&m, b, x, x->dtype);
+  glia_map_reduce(&m, &result, GLIA_FN_ADD, mul(&m, load(&m, x), load(&m, y)));
+  return true;
+}
+
+#define PRODUCTS(name, biased, shapes)                                  \
+  ROW_AND_OUT(name, name ".out", lower_product, shapes),                \
+      ROW_AND_OUT(biased, biased ".out", lower_biased_product, shapes), \
+      ROW(biased "_", GLIA_IN_PLACE, lower_biased_product, shapes)
+
+static const glia_operator_t rows[] = {
+    PRODUCTS("mm", "addmm", MATRIX_MATRIX),
+    PRODUCTS("bmm", "baddbmm", BATCHED),
+    PRODUCTS("mv", "addmv", MATRIX_VECTOR),
+    ROW("dot", GLIA_NEW, lower_dot, 0),
+};
+
+const glia_family_t glia_matmul_family = {rows, GLIA_COUNT(rows)};
