@@ -17,10 +17,10 @@ typedef void glia_matmul_epilogue_fn(void *context, const glia_matmul_block_t *b
 typedef struct glia_matmul {
   int64_t batch, m, n, k;
   // All are floats, each of its own type.
-  glia_operand_t c;     // [batch, m, n], with stride 1 along n unless n is 1
-  glia_operand_t a;     // [batch, m, k]
-  glia_operand_t b;     // [batch, k, n]
-  glia_operand_t bias;  // [batch, m, n], optional; may be c itself
+  glia_operand_t c;                   // [batch, m, n], with stride 1 along n unless n is 1
+  glia_operand_t a;                   // [batch, m, k]
+  glia_operand_t b;                   // [batch, k, n]
+  glia_operand_t bias;                // [batch, m, n], optional; may be c itself
   glia_matmul_epilogue_fn *epilogue;  // optional
   void *epilogue_context;
 } glia_matmul_t;

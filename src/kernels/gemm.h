@@ -1,0 +1,134 @@
+// The pieces that matmul and attention are built from: a product of blocks that are in cache, and
+// the copies that bring blocks there and back. The simd/gemm_ files define them once per ISA.
+//
+// The product runs in *tiles* of up to GLIA_TILE_ROWS rows and `panel` columns, whose sums stay in
+// registers. Elements of a are broadcast one at a time, so a may have any strides and often needs
+// no copy. Rows of b are loaded as vectors, so b is *packed*: float32, in panels of `panel`
+// columns.
+#ifndef GLIA_KERNELS_GEMM_H
+#define GLIA_KERNELS_GEMM_H
+
+#include "base/isa.h"
+#include "kernels/operand.h"
+
+enum { GLIA_TILE_ROWS = 6, GLIA_LINE_FLOATS = GLIA_CACHE_LINE / sizeof(float) };
+
+// A matrix of floats of any type, with any strides.
+typedef struct glia_matrix {
+  void *data;
+  glia_dtype_t dtype;
+  int64_t row_stride, column_stride;
+} glia_matrix_t;
+
+// The part of `matrix` that starts at (row, column). An absent matrix stays absent.
+static inline glia_matrix_t glia_matrix_at(glia_matrix_t matrix, int64_t row, int64_t column) {
+  if (matrix.data) {
+    int64_t offset = row * matrix.row_stride + column * matrix.column_stride;
+    matrix.data = (char *)matrix.data + offset * glia_dtype_size(matrix.dtype);
+  }
+  return matrix;
+}
+
+static inline glia_matrix_t glia_matrix_transposed(glia_matrix_t matrix) {
+  return (glia_matrix_t){matrix.data, matrix.dtype, matrix.column_stride, matrix.row_stride};
+}
+
+static inline glia_matrix_t glia_matrix_of_floats(float *data, int64_t row_stride) {
+  return (glia_matrix_t){data, GLIA_F32, row_stride, 1};
+}
+
+// The stride of a scratch matrix: an odd number of cache lines, so that rows spread over all sets.
+static inline int64_t glia_scratch_stride(int64_t columns) {
+  return (glia_ceil_div(columns, GLIA_LINE_FLOATS) | 1) * GLIA_LINE_FLOATS;
+}
+
+// Element (r, c) is at data[r * row_stride + c / panel * panel_stride + c % panel]. With a
+// panel_stride of `panel` that is a plain matrix. Each row can be read up to a whole vector.
+typedef struct glia_panels {
+  float *data;
+  int64_t row_stride, panel_stride;
+} glia_panels_t;
+
+// Memory that will be needed soon: `runs` runs of bytes, `stride` apart. It is fetched a few lines
+// before each tile, so that its latency hides behind the arithmetic.
+typedef struct glia_prefetch {
+  const char *run;
+  int64_t runs, run_bytes, stride;
+  int64_t offset;  // of the next line in the current run
+  int64_t lines_per_tile;
+} glia_prefetch_t;
+
+// Plans to fetch `rows` x `columns` of `matrix` in the course of `tiles` tiles.
+static inline glia_prefetch_t glia_prefetch_plan(glia_matrix_t matrix, int64_t rows,
+                                                 int64_t columns, int64_t tiles) {
+  enum { MOST_LINES_PER_TILE = 32 };  // more would stall the tile for want of miss buffers
+  bool by_rows = matrix.column_stride == 1;
+  if (!by_rows && matrix.row_stride != 1) return (glia_prefetch_t){0};
+  int64_t size = glia_dtype_size(matrix.dtype);
+  glia_prefetch_t plan = {.run = matrix.data,
+                          .runs = by_rows ? rows : columns,
+                          .run_bytes = (by_rows ? columns : rows) * size,
+                          .stride = (by_rows ? matrix.row_stride : matrix.column_stride) * size};
+  // A run that starts inside a line may end in one more.
+  if (((uintptr_t)plan.run | (uintptr_t)plan.stride) % GLIA_CACHE_LINE) {
+    plan.run_bytes += GLIA_CACHE_LINE - size;
+  }
+  int64_t lines = plan.runs * glia_ceil_div(plan.run_bytes, GLIA_CACHE_LINE);
+  plan.lines_per_tile = glia_min(glia_ceil_div(lines, tiles), MOST_LINES_PER_TILE);
+  return plan;
+}
+
+// c = a @ b + initial, all float32. Only the `rows` x `columns` elements of c are touched.
+typedef struct glia_block_product {
+  int64_t rows, columns, depth;
+  const float *a;
+  int64_t a_row_stride, a_depth_stride;
+  glia_panels_t b;
+  float *c;
+  int64_t c_stride;
+  const float *initial;  // optional; may be c
+  int64_t initial_stride;
+  glia_prefetch_t *ahead;  // optional: two of them
+} glia_block_product_t;
+
+// The rows of the next strip of tiles, when `left` remain. A tile of fewer than four rows has too
+// few sums to keep the multipliers busy, so the last two strips share.
+static inline int64_t glia_strip_rows(int64_t left) {
+  if (left <= GLIA_TILE_ROWS) return left;
+  return left < GLIA_TILE_ROWS + 4 ? (left + 1) / 2 : GLIA_TILE_ROWS;
+}
+
+// The floats from one packed strip to the next.
+static inline int64_t glia_strip_stride(int64_t depth) {
+  return glia_round_up(depth * GLIA_TILE_ROWS, GLIA_LINE_FLOATS) + GLIA_LINE_FLOATS;
+}
+
+// sums += a @ b for a few rows of a, reading b once, where it lies.
+typedef struct glia_thin_product {
+  int64_t rows, columns, depth;
+  const float *a;
+  int64_t a_stride;
+  glia_matrix_t b;  // one of its strides is 1
+  float *sums;      // each row has room for a whole number of vectors
+  int64_t sums_stride;
+} glia_thin_product_t;
+
+typedef struct glia_gemm_kernels {
+  int64_t lanes, panel;  // floats in a vector, and columns in a tile
+  // The packed block of b that stays in the second-level cache: its depth and its floats.
+  int64_t block_depth, block_floats;
+
+  void (*multiply)(const glia_block_product_t *product);
+  void (*multiply_thin)(const glia_thin_product_t *product);
+  // Widens `source` into `target`, and fills each row's last vector with zeros.
+  void (*pack)(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t columns);
+  // Widens `source`, whose row_stride is 1, into strips of [depth][GLIA_TILE_ROWS].
+  void (*pack_strips)(float *target, glia_matrix_t source, int64_t rows, int64_t depth);
+  // target = sums + bias, rounded to target's type. Its column_stride is 1. `bias` is optional.
+  void (*store)(glia_matrix_t target, const float *sums, int64_t sums_stride, glia_matrix_t bias,
+                int64_t rows, int64_t columns);
+} glia_gemm_kernels_t;
+
+GLIA_ISA_DISPATCH(glia_gemm_kernels_t, glia_gemm_kernels)
+
+#endif

@@ -1,0 +1,323 @@
+// Runs the tasks of a planned matrix product. Workers claim tasks and share nothing.
+//
+// A task walks its depth in blocks. It packs a block of b, which stays in the second-level cache,
+// and passes all its rows of a over it, a chunk at a time. Meanwhile the tiles prefetch the next
+// chunk of a and the next block of b, so that no copy waits for memory. In the last block each
+// chunk of c is finished and handed to the epilogue.
+#include "kernels/matmul.h"
+
+#include <string.h>
+
+#include "kernels/matmul_plan.h"
+
+typedef struct runner {
+  const glia_matmul_t *product;
+  const glia_matmul_plan_t *plan;
+  const glia_gemm_kernels_t *kernels;
+  glia_worker_t *worker;
+  float *packed_b, *packed_a, *sums, *turned;
+  float *partials;  // shared: [depth part][batch][m][n]
+} runner_t;
+
+// A piece of the planned product: a task's part of one matrix, or one block of that.
+typedef struct piece {
+  int64_t batch, depth_part;
+  glia_range_t rows, columns, depth;
+} piece_t;
+
+static int64_t length(glia_range_t range) {
+  return range.end - range.begin;
+}
+
+// Takes the last digit off `*number`, and returns that part of `total`.
+static glia_range_t take_part(int64_t *number, glia_matmul_cut_t cut, int64_t total) {
+  if (cut.parts == 1) return (glia_range_t){0, total};
+  int64_t begin = *number % cut.parts * cut.size;
+  *number /= cut.parts;
+  return (glia_range_t){begin, glia_min(begin + cut.size, total)};
+}
+
+static glia_matrix_t in_batch(glia_matrix_t matrix, int64_t batch, int64_t batch_stride) {
+  if (matrix.data) {
+    matrix.data = (char *)matrix.data + batch * batch_stride * glia_dtype_size(matrix.dtype);
+  }
+  return matrix;
+}
+
+static glia_matrix_t a_of(const glia_matmul_plan_t *plan, const piece_t *piece) {
+  glia_matrix_t a = in_batch(plan->a, piece->batch, plan->a_batch_stride);
+  return glia_matrix_at(a, piece->rows.begin, piece->depth.begin);
+}
+
+static glia_matrix_t b_of(const glia_matmul_plan_t *plan, const piece_t *piece) {
+  glia_matrix_t b = in_batch(plan->b, piece->batch, plan->b_batch_stride);
+  return glia_matrix_at(b, piece->depth.begin, piece->columns.begin);
+}
+
+// The part of c, or of the bias, at `block`.
+static glia_matrix_t result_at(const glia_operand_t *operand, const glia_matmul_block_t *block) {
+  glia_matrix_t matrix = {operand->data, operand->dtype, operand->stride[1], operand->stride[2]};
+  matrix = in_batch(matrix, block->batch, operand->stride[0]);
+  return glia_matrix_at(matrix, block->rows.begin, block->columns.begin);
+}
+
+static glia_matmul_block_t block_of(const glia_matmul_plan_t *plan, const piece_t *piece) {
+  if (plan->flipped) return (glia_matmul_block_t){piece->batch, piece->columns, piece->rows};
+  return (glia_matmul_block_t){piece->batch, piece->rows, piece->columns};
+}
+
+static glia_matrix_t partial_sums(const runner_t *runner, const piece_t *piece) {
+  const glia_matmul_plan_t *plan = runner->plan;
+  int64_t matrix = piece->depth_part * runner->product->batch + piece->batch;
+  glia_matrix_t all = glia_matrix_of_floats(runner->partials, glia_scratch_stride(plan->n));
+  return glia_matrix_at(all, matrix * plan->m + piece->rows.begin, piece->columns.begin);
+}
+
+// Where the sums of `chunk`, a part of `task`, gather.
+static glia_matrix_t sums_of(const runner_t *runner, const piece_t *task, const piece_t *chunk) {
+  const glia_matmul_plan_t *plan = runner->plan;
+  if (plan->depth.parts > 1) return partial_sums(runner, chunk);
+  if (!plan->staged) {
+    glia_matmul_block_t block = block_of(plan, chunk);
+    return result_at(&runner->product->c, &block);
+  }
+  // With one block of depth a chunk is finished at once, and the next can take its place.
+  int64_t row = plan->block_depth < plan->k ? chunk->rows.begin - task->rows.begin : 0;
+  int64_t stride = glia_scratch_stride(length(chunk->columns));
+  return glia_matrix_of_floats(runner->sums + row * stride, stride);
+}
+
+static bool sums_are_in_c(const glia_matmul_plan_t *plan) {
+  return !plan->staged && plan->depth.parts == 1;
+}
+
+// Turns the complete sums of a chunk into its part of c.
+static void finish(const runner_t *runner, const piece_t *chunk, glia_matrix_t sums) {
+  const glia_matmul_t *product = runner->product;
+  glia_matmul_block_t block = block_of(runner->plan, chunk);
+  int64_t rows = length(block.rows), columns = length(block.columns);
+  if (runner->plan->flipped) {
+    glia_panels_t turned = {runner->turned, glia_scratch_stride(columns), runner->kernels->panel};
+    runner->kernels->pack(turned, glia_matrix_transposed(sums), rows, columns);
+    sums = glia_matrix_of_floats(turned.data, turned.row_stride);
+  }
+  if (!sums_are_in_c(runner->plan)) {
+    runner->kernels->store(result_at(&product->c, &block), sums.data, sums.row_stride,
+                           result_at(&product->bias, &block), rows, columns);
+  }
+  if (product->epilogue) {
+    product->epilogue(product->epilogue_context, &block, runner->worker->index);
+  }
+}
+
+static glia_panels_t widen_rows(const runner_t *runner, const piece_t *chunk) {
+  int64_t depth = length(chunk->depth);
+  glia_panels_t rows = {runner->packed_a, glia_scratch_stride(depth), runner->kernels->panel};
+  runner->kernels->pack(rows, a_of(runner->plan, chunk), length(chunk->rows), depth);
+  return rows;
+}
+
+// Completes `tiles` with the chunk of a, and runs it.
+static void multiply_chunk(const runner_t *runner, const piece_t *chunk,
+                           glia_block_product_t *tiles) {
+  glia_matrix_t a = a_of(runner->plan, chunk);
+  if (runner->plan->access != GLIA_MATMUL_STRIPS) {
+    if (runner->plan->access == GLIA_MATMUL_ROWS) {
+      glia_panels_t rows = widen_rows(runner, chunk);
+      a = glia_matrix_of_floats(rows.data, rows.row_stride);
+    }
+    tiles->rows = length(chunk->rows);
+    tiles->a = a.data;
+    tiles->a_row_stride = a.row_stride;
+    tiles->a_depth_stride = 1;
+    runner->kernels->multiply(tiles);
+    return;
+  }
+  runner->kernels->pack_strips(runner->packed_a, a, length(chunk->rows), tiles->depth);
+  tiles->a = runner->packed_a;
+  tiles->a_row_stride = 1;
+  tiles->a_depth_stride = GLIA_TILE_ROWS;
+  for (int64_t left = length(chunk->rows);;) {
+    tiles->rows = glia_strip_rows(left);
+    runner->kernels->multiply(tiles);
+    left -= tiles->rows;
+    if (left == 0) return;
+    tiles->a += glia_strip_stride(tiles->depth);
+    tiles->c += tiles->rows * tiles->c_stride;
+    if (tiles->initial) tiles->initial += tiles->rows * tiles->initial_stride;
+  }
+}
+
+static int64_t tile_count(const runner_t *runner, const piece_t *piece) {
+  return glia_ceil_div(length(piece->rows), GLIA_TILE_ROWS) *
+         glia_ceil_div(length(piece->columns), runner->kernels->panel);
+}
+
+// The chunk of `block` that starts at `row`. A few rows at the end join the last but one chunk's.
+static piece_t chunk_at(const glia_matmul_plan_t *plan, const piece_t *block, int64_t row) {
+  int64_t left = block->rows.end - row, rows = glia_min(left, plan->chunk_rows);
+  if (left > rows && left - rows < 4) rows -= GLIA_TILE_ROWS;
+  piece_t chunk = *block;
+  chunk.rows = (glia_range_t){row, row + rows};
+  return chunk;
+}
+
+// The block of `task` that starts at `depth`.
+static piece_t block_at(const glia_matmul_plan_t *plan, const piece_t *task, int64_t depth) {
+  piece_t block = *task;
+  block.depth = (glia_range_t){depth, glia_min(depth + plan->block_depth, task->depth.end)};
+  return block;
+}
+
+// `next`, if any, is the block that this worker will run afterwards.
+static void run_block(const runner_t *runner, const piece_t *task, const piece_t *block,
+                      const piece_t *next) {
+  const glia_matmul_plan_t *plan = runner->plan;
+  int64_t panel = runner->kernels->panel;
+  int64_t depth = length(block->depth), columns = length(block->columns);
+  glia_panels_t b = {runner->packed_b, panel, panel * depth};
+  runner->kernels->pack(b, b_of(plan, block), depth, columns);
+
+  glia_prefetch_t ahead[2] = {{0}};
+  if (next) {
+    ahead[1] = glia_prefetch_plan(b_of(plan, next), length(next->depth), length(next->columns),
+                                  tile_count(runner, block));
+  }
+  for (int64_t row = block->rows.begin; row < block->rows.end;) {
+    piece_t chunk = chunk_at(plan, block, row);
+    row = chunk.rows.end;
+    if (row < block->rows.end || next) {
+      piece_t after = row < block->rows.end ? chunk_at(plan, block, row)
+                                            : chunk_at(plan, next, next->rows.begin);
+      ahead[0] = glia_prefetch_plan(a_of(plan, &after), length(after.rows), length(after.depth),
+                                    tile_count(runner, &chunk));
+    }
+    glia_matrix_t sums = sums_of(runner, task, &chunk), initial = {0};
+    if (block->depth.begin > task->depth.begin) {
+      initial = sums;
+    } else if (sums_are_in_c(plan)) {
+      glia_matmul_block_t place = block_of(plan, &chunk);
+      initial = result_at(&runner->product->bias, &place);
+    }
+    glia_block_product_t tiles = {.columns = columns,
+                                  .depth = depth,
+                                  .b = b,
+                                  .c = sums.data,
+                                  .c_stride = sums.row_stride,
+                                  .initial = initial.data,
+                                  .initial_stride = initial.row_stride,
+                                  .ahead = ahead};
+    multiply_chunk(runner, &chunk, &tiles);
+    if (plan->depth.parts == 1 && block->depth.end == plan->k) finish(runner, &chunk, sums);
+  }
+}
+
+static void run_thin_block(const runner_t *runner, const piece_t *task, const piece_t *block) {
+  glia_matrix_t sums = sums_of(runner, task, block);
+  glia_panels_t a = widen_rows(runner, block);
+  glia_thin_product_t thin = {.rows = length(block->rows),
+                              .columns = length(block->columns),
+                              .depth = length(block->depth),
+                              .a = a.data,
+                              .a_stride = a.row_stride,
+                              .b = b_of(runner->plan, block),
+                              .sums = sums.data,
+                              .sums_stride = sums.row_stride};
+  if (block->depth.begin == task->depth.begin) {
+    size_t bytes = (size_t)glia_round_up(thin.columns, runner->kernels->lanes) * sizeof(float);
+    for (int64_t row = 0; row < thin.rows; row++) {
+      memset(thin.sums + row * thin.sums_stride, 0, bytes);
+    }
+  }
+  runner->kernels->multiply_thin(&thin);
+  if (runner->plan->depth.parts == 1 && block->depth.end == runner->plan->k) {
+    finish(runner, block, sums);
+  }
+}
+
+// A place in a worker's sequence of blocks.
+typedef struct cursor {
+  piece_t task, block;
+  int64_t batch_end;
+} cursor_t;
+
+static bool start_task(const runner_t *runner, int64_t number, cursor_t *cursor) {
+  const glia_matmul_plan_t *plan = runner->plan;
+  piece_t *task = &cursor->task;
+  task->columns = take_part(&number, plan->columns, plan->n);
+  task->rows = take_part(&number, plan->rows, plan->m);
+  task->depth = take_part(&number, plan->depth, plan->k);
+  if (number >= plan->batches.parts) return false;
+  task->depth_part = task->depth.begin / plan->depth.size;
+  task->batch = number * plan->batches.size;
+  cursor->batch_end = glia_min(task->batch + plan->batches.size, runner->product->batch);
+  cursor->block = block_at(plan, task, task->depth.begin);
+  return true;
+}
+
+// Moves to the next block of the same task, if there is one.
+static bool advance(const glia_matmul_plan_t *plan, cursor_t *cursor) {
+  int64_t depth = cursor->block.depth.end;
+  if (depth == cursor->task.depth.end) {
+    if (++cursor->task.batch == cursor->batch_end) return false;
+    depth = cursor->task.depth.begin;
+  }
+  cursor->block = block_at(plan, &cursor->task, depth);
+  return true;
+}
+
+// A worker's first task is the one with its own index: a small product then keeps each part of
+// its operands in one core's cache from call to call, and needs no claim at all.
+static void run_tasks(const runner_t *runner) {
+  const glia_matmul_plan_t *plan = runner->plan;
+  glia_worker_t *worker = runner->worker;
+  int64_t tasks = plan->batches.parts * plan->rows.parts * plan->columns.parts * plan->depth.parts;
+  cursor_t now;
+  for (bool more = start_task(runner, worker->index, &now); more;) {
+    cursor_t next = now;
+    more = advance(plan, &next) ||
+           (tasks > worker->count &&
+            start_task(runner, worker->count + glia_worker_claim(worker), &next));
+    if (plan->thin) {
+      run_thin_block(runner, &now.task, &now.block);
+    } else {
+      run_block(runner, &now.task, &now.block, more ? &next.block : NULL);
+    }
+    now = next;
+  }
+}
+
+// Adds up the parts of the depth, in their order, and finishes c.
+static void reduce_partials(const runner_t *runner) {
+  const glia_matmul_plan_t *plan = runner->plan;
+  glia_matmul_cut_t rows = {plan->chunk_rows, glia_ceil_div(plan->m, plan->chunk_rows)};
+  int64_t chunks = runner->product->batch * rows.parts * plan->columns.parts;
+  glia_range_t share = glia_worker_share(runner->worker, chunks, 1);
+  for (int64_t index = share.begin; index < share.end; index++) {
+    piece_t chunk = {.batch = index};
+    chunk.columns = take_part(&chunk.batch, plan->columns, plan->n);
+    chunk.rows = take_part(&chunk.batch, rows, plan->m);
+    glia_matrix_t total = partial_sums(runner, &chunk);
+    for (chunk.depth_part = 1; chunk.depth_part < plan->depth.parts; chunk.depth_part++) {
+      runner->kernels->store(total, total.data, total.row_stride, partial_sums(runner, &chunk),
+                             length(chunk.rows), length(chunk.columns));
+    }
+    finish(runner, &chunk, total);
+  }
+}
+
+void glia_matmul_run(const glia_matmul_t *product, void *workspace, glia_worker_t *worker) {
+  glia_matmul_plan_t plan = glia_matmul_plan(product, worker->count);
+  int64_t floats = glia_matmul_worker_floats(&plan);
+  runner_t runner = {product, &plan, glia_gemm_kernels(), .worker = worker};
+  runner.packed_b = (float *)workspace + worker->index * floats;
+  runner.packed_a = runner.packed_b + plan.b_floats;
+  runner.sums = runner.packed_a + plan.a_floats;
+  runner.turned = runner.sums + plan.sums_floats;
+  runner.partials = (float *)workspace + worker->count * floats;
+  run_tasks(&runner);
+  if (plan.depth.parts > 1) {
+    glia_worker_barrier(worker);
+    reduce_partials(&runner);
+  }
+}

@@ -1,0 +1,30 @@
+// One ISA's tile: its size, and the functions of kernels/gemm.h for other files of that ISA.
+#ifndef GLIA_KERNELS_SIMD_GEMM_H
+#define GLIA_KERNELS_SIMD_GEMM_H
+
+#include "kernels/gemm.h"
+#include "kernels/simd/vec.h"
+
+// Six rows of sums, a row of b and one element of a fill the registers.
+enum { TILE_VECTORS = GLIA_VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_VECTORS * VEC_LANES };
+
+#define gemm_multiply GLIA_SIMD(glia_gemm_multiply)
+#define gemm_multiply_thin GLIA_SIMD(glia_gemm_multiply_thin)
+#define gemm_pack GLIA_SIMD(glia_gemm_pack)
+#define gemm_pack_strips GLIA_SIMD(glia_gemm_pack_strips)
+#define gemm_store GLIA_SIMD(glia_gemm_store)
+
+void gemm_multiply(const glia_block_product_t *product);
+void gemm_multiply_thin(const glia_thin_product_t *product);
+void gemm_pack(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t columns);
+void gemm_pack_strips(float *target, glia_matrix_t source, int64_t rows, int64_t depth);
+void gemm_store(glia_matrix_t target, const float *sums, int64_t sums_stride, glia_matrix_t bias,
+                int64_t rows, int64_t columns);
+
+// Calls `body(dtype, ...)` with a constant, so that each float type gets a loop of its own.
+#define GEMM_FOR_DTYPE(dtype, body, ...)                 \
+  ((dtype) == GLIA_F32    ? body(GLIA_F32, __VA_ARGS__)  \
+   : (dtype) == GLIA_BF16 ? body(GLIA_BF16, __VA_ARGS__) \
+                          : body(GLIA_F16, __VA_ARGS__))
+
+#endif

@@ -1,0 +1,196 @@
+// The copies around the tile: from any float type and strides into float32 panels and strips, and
+// from float32 sums back out.
+#include "kernels/simd/gemm.h"
+
+// Lane i gets lane from[i] of the concatenation of a and b. `from` is a constant.
+GLIA_INLINE vec_t shuffle(vec_t a, vec_t b, ivec_t from) {
+#ifdef __clang__
+  vec_t result = a;
+#pragma GCC unroll 16
+  for (int i = 0; i < VEC_LANES; i++) {
+    result[i] = from[i] < VEC_LANES ? a[from[i] % VEC_LANES] : b[from[i] % VEC_LANES];
+  }
+  return result;
+#else
+  return __builtin_shuffle(a, b, from);
+#endif
+}
+
+// Within each group of four lanes, interleaves the low halves into *a and the high ones into *b.
+GLIA_INLINE void interleave(vec_t *a, vec_t *b) {
+  ivec_t lane = vec_iota();
+  ivec_t low = (lane & ~3) + ((lane & 2) >> 1) + (lane & 1) * VEC_LANES;
+  vec_t first = shuffle(*a, *b, low);
+  *b = shuffle(*a, *b, low + 2);
+  *a = first;
+}
+
+// Swaps the odd groups of `size` lanes of *a with the even ones of *b.
+GLIA_INLINE void swap_groups(vec_t *a, vec_t *b, int size) {
+  ivec_t lane = vec_iota();
+  ivec_t even = lane + (((lane & size) != 0) & (VEC_LANES - size));
+  vec_t first = shuffle(*a, *b, even);
+  *b = shuffle(*a, *b, even + size);
+  *a = first;
+}
+
+// Transposes the 4 x 4 squares, which takes only the cheap shuffles, and then moves them whole.
+GLIA_INLINE void transpose(vec_t rows[VEC_LANES]) {
+#pragma GCC unroll 4
+  for (int i = 0; i < VEC_LANES; i += 4) {
+    interleave(&rows[i], &rows[i + 2]);
+    interleave(&rows[i + 1], &rows[i + 3]);
+    interleave(&rows[i], &rows[i + 1]);
+    interleave(&rows[i + 2], &rows[i + 3]);
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < VEC_LANES; i++) {
+    if (VEC_LANES > 4 && !(i & 4)) swap_groups(&rows[i], &rows[(i + 4) % VEC_LANES], 4);
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < VEC_LANES - 8; i++) swap_groups(&rows[i], &rows[i + 8], 8);
+}
+
+static float *place(glia_panels_t panels, int64_t row, int64_t column) {
+  return panels.data + row * panels.row_stride + column / TILE_COLUMNS * panels.panel_stride +
+         column % TILE_COLUMNS;
+}
+
+// Up to a vector of a row of `matrix`, whatever its strides. The other lanes are zero.
+static vec_t gather(const glia_matrix_t *matrix, int64_t row, int64_t column, int64_t count) {
+  float lanes[VEC_LANES] = {0};
+  for (int64_t lane = 0; lane < glia_min(count, VEC_LANES); lane++) {
+    int64_t index = row * matrix->row_stride + (column + lane) * matrix->column_stride;
+    if (matrix->dtype == GLIA_F32) {
+      lanes[lane] = ((const float *)matrix->data)[index];
+    } else {
+      uint16_t bits = ((const uint16_t *)matrix->data)[index];
+      lanes[lane] = matrix->dtype == GLIA_BF16 ? glia_bf16_to_f32(bits) : glia_f16_to_f32(bits);
+    }
+  }
+  return vec_load(lanes);
+}
+
+GLIA_INLINE void pack_rows(glia_dtype_t dtype, glia_panels_t target, glia_matrix_t source,
+                           int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row++) {
+    int64_t from = row * source.row_stride, left = columns;
+    float *to = target.data + row * target.row_stride;
+    for (; left >= TILE_COLUMNS; left -= TILE_COLUMNS) {
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < TILE_COLUMNS; j += VEC_LANES) {
+        vec_store(to + j, vec_load_as(dtype, source.data, from + j));
+      }
+      from += TILE_COLUMNS;
+      to += target.panel_stride;
+    }
+    for (int64_t j = 0; j < left; j += VEC_LANES) {
+      vec_store(to + j, vec_load_up_to(dtype, source.data, from + j, left - j));
+    }
+  }
+}
+
+// A square at the edge, of which only `rows` x `columns` exist.
+static void pack_ragged_square(float *target, int64_t stride, glia_matrix_t source, int64_t rows,
+                               int64_t columns) {
+  vec_t square[VEC_LANES] = {0};
+  for (int64_t j = 0; j < glia_min(columns, VEC_LANES); j++) {
+    square[j] = vec_load_up_to(source.dtype, source.data, j * source.column_stride, rows);
+  }
+  transpose(square);
+  for (int64_t i = 0; i < glia_min(rows, VEC_LANES); i++) vec_store(target + i * stride, square[i]);
+}
+
+GLIA_INLINE void pack_columns(glia_dtype_t dtype, glia_panels_t target, glia_matrix_t source,
+                              int64_t rows, int64_t columns) {
+  for (int64_t column = 0; column < columns; column += VEC_LANES) {
+    float *to = place(target, 0, column);
+    int64_t row = 0, whole_rows = column + VEC_LANES <= columns ? rows : 0;
+    for (; row + VEC_LANES <= whole_rows; row += VEC_LANES) {
+      vec_t square[VEC_LANES];
+#pragma GCC unroll 16
+      for (int j = 0; j < VEC_LANES; j++) {
+        square[j] = vec_load_as(dtype, source.data, (column + j) * source.column_stride + row);
+      }
+      transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < VEC_LANES; i++) vec_store(to + (row + i) * target.row_stride, square[i]);
+    }
+    for (; row < rows; row += VEC_LANES) {
+      pack_ragged_square(to + row * target.row_stride, target.row_stride,
+                         glia_matrix_at(source, row, column), rows - row, columns - column);
+    }
+  }
+}
+
+void gemm_pack(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t columns) {
+  if (source.column_stride == 1) {
+    GEMM_FOR_DTYPE(source.dtype, pack_rows, target, source, rows, columns);
+  } else if (source.row_stride == 1) {
+    GEMM_FOR_DTYPE(source.dtype, pack_columns, target, source, rows, columns);
+  } else {
+    for (int64_t row = 0; row < rows; row++) {
+      for (int64_t column = 0; column < columns; column += VEC_LANES) {
+        vec_store(place(target, row, column), gather(&source, row, column, columns - column));
+      }
+    }
+  }
+}
+
+// Stores are whole vectors, and what they put past a strip's six rows is overwritten by the next
+// step of the depth, or lands in the strip's padding.
+GLIA_INLINE void pack_strips(glia_dtype_t dtype, float *target, glia_matrix_t source, int64_t rows,
+                             int64_t depth) {
+  enum { STEPS = 4 };  // of the depth at a time, whose lines stay in cache even if they share a set
+  int64_t stride = glia_strip_stride(depth);
+  for (int64_t first = 0; first < depth; first += STEPS) {
+    int64_t steps = glia_min(depth - first, STEPS);
+    float *to = target + first * GLIA_TILE_ROWS;
+    for (int64_t row = 0; row < rows; row += glia_strip_rows(rows - row), to += stride) {
+      int64_t from = first * source.column_stride + row, left = rows - row;
+      if (steps == STEPS && left >= glia_round_up(GLIA_TILE_ROWS, VEC_LANES)) {
+#pragma GCC unroll 4
+        for (int64_t step = 0; step < STEPS; step++) {
+          for (int64_t i = 0; i < GLIA_TILE_ROWS; i += VEC_LANES) {
+            vec_t v = vec_load_as(dtype, source.data, from + step * source.column_stride + i);
+            vec_store(to + step * GLIA_TILE_ROWS + i, v);
+          }
+        }
+        continue;
+      }
+      for (int64_t step = 0; step < steps; step++, from += source.column_stride) {
+        for (int64_t i = 0; i < glia_min(left, GLIA_TILE_ROWS); i += VEC_LANES) {
+          vec_t v = vec_load_up_to(dtype, source.data, from + i, left - i);
+          vec_store(to + step * GLIA_TILE_ROWS + i, v);
+        }
+      }
+    }
+  }
+}
+
+void gemm_pack_strips(float *target, glia_matrix_t source, int64_t rows, int64_t depth) {
+  GEMM_FOR_DTYPE(source.dtype, pack_strips, target, source, rows, depth);
+}
+
+GLIA_INLINE void store(glia_dtype_t dtype, glia_matrix_t target, const float *sums,
+                       int64_t sums_stride, glia_matrix_t bias, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row++) {
+    bool constant = bias.data && bias.column_stride == 0;
+    vec_t addend = vec_splat(constant ? gather(&bias, row, 0, 1)[0] : 0);
+    for (int64_t column = 0; column < columns; column += VEC_LANES) {
+      int64_t left = columns - column;
+      if (bias.data && bias.column_stride == 1) {
+        addend = vec_load_up_to(bias.dtype, bias.data, row * bias.row_stride + column, left);
+      } else if (bias.data && !constant) {
+        addend = gather(&bias, row, column, left);
+      }
+      vec_t v = vec_load(sums + row * sums_stride + column) + addend;
+      vec_store_up_to(dtype, target.data, row * target.row_stride + column, v, left);
+    }
+  }
+}
+
+void gemm_store(glia_matrix_t target, const float *sums, int64_t sums_stride, glia_matrix_t bias,
+                int64_t rows, int64_t columns) {
+  GEMM_FOR_DTYPE(target.dtype, store, target, sums, sums_stride, bias, rows, columns);
+}

@@ -1,0 +1,167 @@
+// The tile: the innermost loop of every matrix product. One body, specialised for each number of
+// rows and of vectors, so that a ragged edge runs as fast as its size allows.
+#include "kernels/simd/gemm.h"
+
+GLIA_INLINE void prefetch_some(glia_prefetch_t *plan) {
+  if (plan->runs == 0) return;
+  int64_t offset = plan->offset;
+  for (int64_t line = plan->lines_per_tile; line > 0; line--) {
+    __builtin_prefetch(plan->run + offset, 0, 2);
+    offset += GLIA_CACHE_LINE;
+    if (offset >= plan->run_bytes) {
+      if (--plan->runs == 0) return;
+      plan->run += plan->stride;
+      offset = 0;
+    }
+  }
+  plan->offset = offset;
+}
+
+// Where one tile works. `product` gives the strides.
+typedef struct tile {
+  const glia_block_product_t *product;
+  const float *a, *b;
+  float *c;
+  const float *initial;
+} tile_t;
+
+GLIA_INLINE void accumulate(int rows, int vectors, const tile_t *tile,
+                            vec_t sums[GLIA_TILE_ROWS][TILE_VECTORS]) {
+  const float *a = tile->a, *b = tile->b;
+  int64_t a_row = tile->product->a_row_stride, a_step = tile->product->a_depth_stride;
+  int64_t b_step = tile->product->b.row_stride;
+  for (int64_t left = tile->product->depth; left > 0; left--, a += a_step, b += b_step) {
+    vec_t row_of_b[TILE_VECTORS];
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < vectors; v++) row_of_b[v] = vec_load(b + v * VEC_LANES);
+#pragma GCC unroll 6
+    for (int i = 0; i < rows; i++) {
+      vec_t factor = vec_splat(a[i * a_row]);
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; v++) sums[i][v] = vec_fma(factor, row_of_b[v], sums[i][v]);
+    }
+  }
+}
+
+GLIA_INLINE void run_tile(int rows, int vectors, const tile_t *tile) {
+  vec_t sums[GLIA_TILE_ROWS][TILE_VECTORS];
+  float *c = tile->c;
+  int64_t c_stride = tile->product->c_stride;
+#pragma GCC unroll 6
+  for (int i = 0; i < rows; i++) {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < vectors; v++) {
+      sums[i][v] = (vec_t){0};
+      if (v * VEC_LANES % GLIA_LINE_FLOATS == 0) {
+        __builtin_prefetch(c + i * c_stride + v * VEC_LANES, 1, 3);
+      }
+    }
+  }
+  accumulate(rows, vectors, tile, sums);
+  if (tile->initial) {
+    const float *initial = tile->initial;
+#pragma GCC unroll 6
+    for (int i = 0; i < rows; i++) {
+      const float *row = initial + i * tile->product->initial_stride;
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < vectors; v++) sums[i][v] += vec_load(row + v * VEC_LANES);
+    }
+  }
+#pragma GCC unroll 6
+  for (int i = 0; i < rows; i++) {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < vectors; v++) vec_store(c + i * c_stride + v * VEC_LANES, sums[i][v]);
+  }
+}
+
+// Runs `count` tiles side by side.
+GLIA_INLINE void run_tiles(int rows, int vectors, tile_t tile, int64_t count) {
+  glia_prefetch_t *ahead = tile.product->ahead;
+  for (;;) {
+    if (ahead) {
+      prefetch_some(&ahead[0]);
+      prefetch_some(&ahead[1]);
+    }
+    run_tile(rows, vectors, &tile);
+    if (--count == 0) return;
+    tile.b += tile.product->b.panel_stride;
+    tile.c += TILE_COLUMNS;
+    if (tile.initial) tile.initial += TILE_COLUMNS;
+  }
+}
+
+typedef void tiles_fn(const tile_t *tile, int64_t count);
+
+#define DEFINE_TILES(rows, vectors)                                         \
+  static void tiles_##rows##x##vectors(const tile_t *tile, int64_t count) { \
+    run_tiles(rows, vectors, *tile, count);                                 \
+  }
+#define NAME_TILES(rows, vectors) tiles_##rows##x##vectors,
+#define EACH_HEIGHT(X, vectors) \
+  X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#if GLIA_VECTOR_REGISTERS == 32
+#define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#else
+#define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#endif
+
+EACH_SIZE(DEFINE_TILES)
+
+static tiles_fn *tiles_of_size(int64_t rows, int64_t vectors) {
+  static tiles_fn *const table[] = {EACH_SIZE(NAME_TILES)};
+  return table[(vectors - 1) * GLIA_TILE_ROWS + rows - 1];
+}
+
+// A tile whose last vector is not whole goes through memory of its own.
+static void run_ragged_tile(const tile_t *tile, int64_t rows, int64_t columns) {
+  const glia_block_product_t *product = tile->product;
+  _Alignas(GLIA_CACHE_LINE) float sums[GLIA_TILE_ROWS * TILE_COLUMNS];
+  glia_block_product_t aside = *product;
+  aside.c_stride = TILE_COLUMNS;
+  tile_t whole = {&aside, tile->a, tile->b, sums, NULL};
+  tiles_of_size(rows, glia_ceil_div(columns, VEC_LANES))(&whole, 1);
+  for (int64_t i = 0; i < rows; i++) {
+    for (int64_t j = 0; j < columns; j += VEC_LANES) {
+      vec_t v = vec_load(sums + i * TILE_COLUMNS + j);
+      if (tile->initial) {
+        v += vec_load_up_to(GLIA_F32, tile->initial, i * product->initial_stride + j, columns - j);
+      }
+      vec_store_up_to(GLIA_F32, tile->c, i * product->c_stride + j, v, columns - j);
+    }
+  }
+}
+
+void gemm_multiply(const glia_block_product_t *product) {
+  int64_t whole = product->columns / TILE_COLUMNS, rest = product->columns % TILE_COLUMNS;
+  for (int64_t row = 0; row < product->rows;) {
+    int64_t rows = glia_strip_rows(product->rows - row);
+    tile_t tile = {product, product->a + row * product->a_row_stride, product->b.data,
+                   product->c + row * product->c_stride,
+                   product->initial ? product->initial + row * product->initial_stride : NULL};
+    row += rows;
+    if (whole > 0) tiles_of_size(rows, TILE_VECTORS)(&tile, whole);
+    if (rest == 0) continue;
+    tile.b += whole * product->b.panel_stride;
+    tile.c += whole * TILE_COLUMNS;
+    if (tile.initial) tile.initial += whole * TILE_COLUMNS;
+    if (rest % VEC_LANES == 0) {
+      tiles_of_size(rows, rest / VEC_LANES)(&tile, 1);
+    } else {
+      run_ragged_tile(&tile, rows, rest);
+    }
+  }
+}
+
+// The block of b takes half of the smallest second-level cache that is common for the ISA: 512 KB
+// with 32-byte vectors or less, 1 MB with 64.
+const glia_gemm_kernels_t GLIA_SIMD(glia_gemm_kernels) = {
+    .lanes = VEC_LANES,
+    .panel = TILE_COLUMNS,
+    .block_depth = GLIA_VECTOR_BYTES == 64 ? 512 : 256,
+    .block_floats = GLIA_VECTOR_BYTES == 64 ? 1 << 17 : 1 << 16,
+    .multiply = gemm_multiply,
+    .multiply_thin = gemm_multiply_thin,
+    .pack = gemm_pack,
+    .pack_strips = gemm_pack_strips,
+    .store = gemm_store,
+};
