@@ -54,8 +54,8 @@ FLOAT_FOLDS(DEFINE_FLOAT)
 #define OTHER_FOLDS(X)                                          \
   X(ADD, F64, 8, -0.0, a + b)                                   \
   X(MUL, F64, 8, 1, a * b)                                      \
-  X(MAX, F64, 4, -INFINITY, (b > a) | (isnan(b) != 0) ? b : a)  \
-  X(MIN, F64, 4, INFINITY, (b < a) | (isnan(b) != 0) ? b : a)   \
+  X(MAX, F64, 4, -INFINITY, b > a || isnan(b) ? b : a)          \
+  X(MIN, F64, 4, INFINITY, b < a || isnan(b) ? b : a)           \
   X(ADD, I64, 1, 0, (uint64_t)a + (uint64_t)b)                  \
   X(MUL, I64, 1, 1, (uint64_t)a * (uint64_t)b)                  \
   X(MAX, I64, 1, INT64_MIN, b > a ? b : a)                      \
