@@ -96,15 +96,22 @@ void glia_norm_backward(const glia_norm_t *norm, void *workspace, glia_worker_t 
   merge_gradient(norm, &norm->grad_bias, workspace, GRAD_BIAS, worker);
 }
 
-// Softmax keeps its exponentials in a float32 output, and otherwise computes them twice.
+// A worker needs a float32 row for the exponentials, unless the output is one.
+static int64_t scratch_floats(const glia_softmax_t *softmax) {
+  bool needed = softmax->kind != GLIA_SOFTMAX_LOG && softmax->y.dtype != GLIA_F32;
+  return needed ? glia_round_up(softmax->width, LINE_FLOATS) : 0;
+}
+
 int64_t glia_softmax_workspace(const glia_softmax_t *softmax, int threads) {
-  (void)softmax, (void)threads;
-  return 0;
+  return glia_min(threads, softmax->rows) * scratch_floats(softmax) * (int64_t)sizeof(float);
 }
 
 void glia_softmax_forward(const glia_softmax_t *softmax, void *workspace, glia_worker_t *worker) {
-  (void)workspace;
-  glia_softmax_simd()->forward(softmax, glia_worker_share(worker, softmax->rows, 1));
+  glia_range_t rows = glia_worker_share(worker, softmax->rows, 1);
+  if (rows.begin == rows.end) return;
+  int64_t floats = scratch_floats(softmax);
+  glia_softmax_simd()->forward(softmax, rows,
+                               floats ? (float *)workspace + worker->index * floats : NULL);
 }
 
 void glia_softmax_backward(const glia_softmax_t *softmax, void *workspace, glia_worker_t *worker) {

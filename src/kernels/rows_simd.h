@@ -14,7 +14,8 @@ typedef struct glia_norm_simd {
 } glia_norm_simd_t;
 
 typedef struct glia_softmax_simd {
-  void (*forward)(const glia_softmax_t *softmax, glia_range_t rows);
+  // `scratch` holds a row, unless the kind is LOG or y is float32.
+  void (*forward)(const glia_softmax_t *softmax, glia_range_t rows, float *scratch);
   void (*backward)(const glia_softmax_t *softmax, glia_range_t rows);
   void (*loss_forward)(const glia_cross_entropy_t *loss, glia_range_t rows);
   void (*loss_backward)(const glia_cross_entropy_t *loss, glia_range_t rows);

@@ -115,7 +115,8 @@ static void check_norm_forward(const glia_norm_t *norm) {
     for (int64_t i = 0; i < norm->width; i++)
       variance += pow(get(norm->x, row, i) - mean, 2) / width;
     double rstd = 1 / sqrt(variance + norm->eps);
-    if (norm->mean.data) expect(norm->mean, row, 0, mean, 1);
+    // PyTorch too saves NaN as the mean of a row with an infinity.
+    if (norm->mean.data) expect(norm->mean, row, 0, isinf(mean) ? NAN : mean, 1);
     expect(norm->rstd, row, 0, rstd, rstd);
     for (int64_t i = 0; i < norm->width; i++) {
       double y = (get(norm->x, row, i) - mean) * rstd * weight_of(norm, i);

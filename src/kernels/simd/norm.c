@@ -26,8 +26,7 @@ GLIA_INLINE moments_t moments(const glia_norm_t *norm, row_t x) {
   }
   double shift = norm->mean.data ? deviations * share : 0;
   double variance = squares * share - shift * shift;
-  // An infinite estimate is already the mean, and its deviations are NaN.
-  return (moments_t){isinf(estimate) ? estimate : (float)(estimate + shift),
+  return (moments_t){(float)(estimate + shift),
                      (float)(1 / sqrt((variance < 0 ? 0 : variance) + norm->eps))};
 }
 

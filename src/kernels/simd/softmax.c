@@ -32,7 +32,7 @@ GLIA_INLINE float maximum_of(row_t x, int64_t begin, int64_t end) {
   return vec_reduce_max(vec_max(vec_max(most.next, most.second), most.third));
 }
 
-// What to subtract before exp. While there is nothing but -infinity, the sum must stay 0.
+// What to subtract before exp. A stretch of nothing but -infinity must not make the sum NaN.
 GLIA_INLINE float reference_for(float maximum) {
   return maximum == -INFINITY ? 0 : maximum;
 }
@@ -57,7 +57,7 @@ GLIA_INLINE normalizer_t normalizer_of(row_t x, int64_t width, int64_t next_row)
     partials_t sum = partials_start(0);
     FOR_VECTORS(begin, end, {
       row_prefetch(x, ahead + i);
-      sum = partials_add(sum, vec_pad(vec_exp_nonpositive(row_load(x, i, n) - reference), n, 0));
+      sum = partials_add(sum, vec_pad(vec_exp_clamped(row_load(x, i, n) - reference), n, 0));
     });
     found.sum += partials_sum(sum);
   }
@@ -70,8 +70,9 @@ GLIA_INLINE float scale_for(double sum, glia_softmax_kind_t kind) {
   return (float)(1 / sum);
 }
 
-// A float32 output can hold the exponentials until their sum is known.
-GLIA_INLINE void softmax_in_output(const glia_softmax_t *softmax, row_t x, row_t y) {
+// `exponentials` is a float32 row, which holds them until their sum is known. It may be `y`.
+GLIA_INLINE void plain_forward(const glia_softmax_t *softmax, row_t x, row_t y,
+                               row_t exponentials) {
   const int64_t width = softmax->width, next_row = softmax->x.stride[0];
   float reference = reference_for(maximum_of(x, 0, width));
   double total = 0;
@@ -80,43 +81,41 @@ GLIA_INLINE void softmax_in_output(const glia_softmax_t *softmax, row_t x, row_t
     FOR_VECTORS(begin, glia_min(begin + ROW_BLOCK, width), {
       row_prefetch(x, next_row + i);
       vec_t e = vec_pad(vec_exp_nonpositive(row_load(x, i, n) - reference), n, 0);
-      row_store(y, i, e, n);
+      row_store(exponentials, i, e, n);
       sum = partials_add(sum, e);
     });
     total += partials_sum(sum);
   }
   float scale = scale_for(total, softmax->kind), least = FLT_MIN * (float)total;
-  FOR_VECTORS(0, width, row_store(y, i, flushed_multiple(row_load(y, i, n), scale, least), n););
+  FOR_VECTORS(0, width, {
+    row_store(y, i, flushed_multiple(row_load(exponentials, i, n), scale, least), n);
+  });
 }
 
-GLIA_INLINE void forward_rows(const glia_softmax_t *softmax, glia_range_t rows, bool all_f32) {
+GLIA_INLINE void log_forward(const glia_softmax_t *softmax, row_t x, row_t y) {
   const int64_t width = softmax->width;
+  normalizer_t found = normalizer_of(x, width, softmax->x.stride[0]);
+  float log_sum = logf((float)found.sum);
+  FOR_VECTORS(0, width, row_store(y, i, row_load(x, i, n) - found.maximum - log_sum, n););
+}
+
+GLIA_INLINE void forward_rows(const glia_softmax_t *softmax, glia_range_t rows, float *scratch,
+                              bool all_f32) {
   for (int64_t row = rows.begin; row < rows.end; row++) {
     row_t x = row_of(&softmax->x, row, all_f32), y = row_of(&softmax->y, row, all_f32);
-    if (softmax->kind != GLIA_SOFTMAX_LOG && y.dtype == GLIA_F32) {
-      softmax_in_output(softmax, x, y);
-      continue;
-    }
-    normalizer_t found = normalizer_of(x, width, softmax->x.stride[0]);
     if (softmax->kind == GLIA_SOFTMAX_LOG) {
-      float log_sum = logf((float)found.sum);
-      FOR_VECTORS(0, width, row_store(y, i, row_load(x, i, n) - found.maximum - log_sum, n););
-      continue;
+      log_forward(softmax, x, y);
+    } else {
+      plain_forward(softmax, x, y, (row_t){y.dtype == GLIA_F32 ? y.data : scratch, GLIA_F32});
     }
-    float reference = reference_for(found.maximum);
-    float scale = scale_for(found.sum, softmax->kind), least = FLT_MIN * (float)found.sum;
-    FOR_VECTORS(0, width, {
-      vec_t e = vec_exp_nonpositive(row_load(x, i, n) - reference);
-      row_store(y, i, flushed_multiple(e, scale, least), n);
-    });
   }
 }
 
-static void forward(const glia_softmax_t *softmax, glia_range_t rows) {
+static void forward(const glia_softmax_t *softmax, glia_range_t rows, float *scratch) {
   if (softmax->x.dtype == GLIA_F32 && softmax->y.dtype == GLIA_F32) {
-    forward_rows(softmax, rows, true);
+    forward_rows(softmax, rows, scratch, true);
   } else {
-    forward_rows(softmax, rows, false);
+    forward_rows(softmax, rows, scratch, false);
   }
 }
 

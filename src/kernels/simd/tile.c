@@ -57,13 +57,23 @@ GLIA_INLINE void store_one(glia_dtype_t dtype, void *restrict tensor, int64_t to
 // Copies `count` contiguous floats, converting them.
 GLIA_INLINE void move_floats(glia_dtype_t to_type, void *target, int64_t to, glia_dtype_t from_type,
                              const void *source, int64_t from, int64_t count) {
+  if (count < VEC_LANES && to_type == from_type) {
+    vec_copy_few((float *)target + to, (const float *)source + from, count, sizeof(float));
+    return;
+  }
+  if (count < VEC_LANES && to_type == GLIA_F32) {
+    for (int64_t i = 0; i < count; i++) load_one(from_type, target, to + i, source, from + i);
+    return;
+  }
   if (count < VEC_LANES) {
     vec_store_up_to(to_type, target, to, vec_load_up_to(from_type, source, from, count), count);
     return;
   }
-  // The last vector overlaps the one before it.
+  // The last vector overlaps the one before it. The first stays out of the loop, which a compiler
+  // may turn into a call to memcpy that a short row should not pay for.
   int64_t last = count - VEC_LANES;
-  for (int64_t i = 0; i < last; i += VEC_LANES) {
+  vec_store_as(to_type, target, to, vec_load_as(from_type, source, from));
+  for (int64_t i = VEC_LANES; i < last; i += VEC_LANES) {
     vec_store_as(to_type, target, to + i, vec_load_as(from_type, source, from + i));
   }
   vec_store_as(to_type, target, to + last, vec_load_as(from_type, source, from + last));

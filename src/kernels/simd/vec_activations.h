@@ -33,7 +33,7 @@ GLIA_INLINE vec_gate_t vec_normal_gate(vec_t x) {
                             0.127580285F,  -0.0596701428F, 0.224256754F,
                             -0.212357432F, 0.0737749562F,  -0.00816501584F};
   vec_t t = 1 / vec_fma(vec_abs(x), vec_splat(0.3125F), vec_splat(1));
-  vec_t bell = vec_keep(~(vec_abs(x) > 12.9F), vec_exp_nonpositive(x * x * -0.5F));
+  vec_t bell = vec_exp_where(~(vec_abs(x) > 12.9F), x * x * -0.5F);
   vec_t tail = bell * t * vec_polynomial(t, c, GLIA_COUNT(c));
   return (vec_gate_t){vec_select(x < 0, tail, 1 - tail), bell * 0.398942280F};
 }

@@ -54,17 +54,27 @@ GLIA_INLINE vec_t vec_expm1_reduced(vec_t r) {
   return vec_fma(vec_polynomial(r, c, GLIA_COUNT(c)), r * r, r);
 }
 
-// The cheap exp, for x <= 0 (it holds up to 88): within 3 ulp, and exactly 1 at 0. Below -87,
-// -infinity included, it gives 0, and no step of it makes a subnormal. A NaN stays a NaN.
-GLIA_INLINE vec_t vec_exp_nonpositive(vec_t x) {
+// A shorter polynomial than vec_exp's, and no special cases: 0 where `kept` is 0, and elsewhere
+// exp(x) within 3 ulp if x is in [-87, 88] or NaN.
+GLIA_INLINE vec_t vec_exp_where(ivec_t kept, vec_t x) {
   static const float c[] = {
       1, 0.999999702F, 0.499991477F, 0.166676491F, 0.0418981574F, 0.00828961935F};
-  ivec_t vanishes = x < -87.0F;
   uvec_t biased;
   vec_t r = vec_exp_reduce(x, &biased);
-  // Both factors are cleared: where the result vanishes they may hold anything.
-  vec_t scale = vec_keep(~vanishes, (vec_t)(biased << 23));
-  return vec_keep(~vanishes, vec_polynomial(r, c, GLIA_COUNT(c)) * scale);
+  // Out of range the factors hold anything. Clearing one first keeps the product from underflowing.
+  vec_t scale = vec_keep(kept, (vec_t)(biased << 23));
+  return vec_keep(kept, vec_polynomial(r, c, GLIA_COUNT(c)) * scale);
+}
+
+// The cheap exp, for x <= 0 (it holds up to 88): within 3 ulp, and exactly 1 at 0. Below -87,
+// -infinity included, it gives 0 and never a subnormal. A NaN stays a NaN.
+GLIA_INLINE vec_t vec_exp_nonpositive(vec_t x) {
+  return vec_exp_where(~(x < -87.0F), x);
+}
+
+// Cheaper still, for terms of a sum that is at least 1: it takes anything below -87 as -87.
+GLIA_INLINE vec_t vec_exp_clamped(vec_t x) {
+  return vec_exp_where(~(ivec_t){0}, vec_max(vec_splat(-87), x));
 }
 
 // Within 1.5 ulp.
@@ -188,7 +198,7 @@ GLIA_INLINE vec_t vec_erf(vec_t x) {
                               0.00948454533F, -0.00150614721F, 9.69771718e-05F};
   vec_t a = vec_min(vec_splat(4), vec_abs(x));
   vec_t small = vec_fma(vec_polynomial(a * a, near, GLIA_COUNT(near)), a, a);
-  vec_t large = 1 - vec_exp_nonpositive(vec_polynomial(a - 1, far, GLIA_COUNT(far)));
+  vec_t large = 1 - vec_exp_clamped(vec_polynomial(a - 1, far, GLIA_COUNT(far)));
   return vec_copy_sign(vec_select(a < 1, small, large), x);
 }
 
