@@ -3,7 +3,7 @@
 //   bench_kernels [threads [isa]]
 //
 // Primitives run on one thread over a tile in the first-level cache. The other kernels run on the
-// team, mostly over arrays too large for any cache; GB/s counts each operand's bytes once.
+// team, mostly over arrays too large for any cache; GB/s counts what must be read and written.
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -110,73 +110,127 @@ static void bench_primitives(void) {
   }
 }
 
-// X(id, operands of the matrix's size that it moves)
-#define KERNELS(X)                                                                            \
-  X(copy, 2)                                                                                  \
-  X(layer_norm, 2) X(layer_norm_backward, 3) X(softmax, 2) X(log_softmax, 2)                  \
-      X(softmax_backward, 3) X(cross_entropy, 1) X(cross_entropy_backward, 2) X(embedding, 2) \
-          X(embedding_backward, 3) X(cumsum, 2) X(argmax, 1) X(adamw, 7)
-#define KERNEL_ID(id, operands) KERNEL_##id,
-#define KERNEL_ROW(id, operands) {#id, operands},
-typedef enum kernel { KERNELS(KERNEL_ID) KERNEL_COUNT } kernel_t;
-static const struct {
-  const char *name;
-  int operands;
-} kernels[] = {KERNELS(KERNEL_ROW)};
-
-typedef struct job {
-  kernel_t kernel;
+typedef struct job job_t;
+struct job {
+  void (*run)(const job_t *job, glia_worker_t *worker);
+  bool variant;  // the backward pass, unless a kernel says otherwise
   glia_dtype_t dtype;
   int64_t rows, width;
-} job_t;
+};
+
+static glia_operand_t matrix(const job_t *job, int array) {
+  return (glia_operand_t){arrays[array], job->dtype, {job->width, 1, 1}};
+}
+
+static glia_operand_t vector(int statistic) {
+  return (glia_operand_t){statistics[statistic], GLIA_F32, {1}};
+}
+
+static void copy(const job_t *job, glia_worker_t *worker) {
+  int64_t bytes = job->rows * job->width * glia_dtype_size(job->dtype);
+  glia_range_t part = glia_worker_share(worker, bytes, GLIA_CACHE_LINE);
+  memcpy((char *)arrays[3] + part.begin, (char *)arrays[0] + part.begin,
+         (size_t)(part.end - part.begin));
+}
+
+static void layer_norm(const job_t *job, glia_worker_t *worker) {
+  glia_operand_t parameter = {arrays[1], job->dtype, {1}};
+  glia_norm_t norm = {.rows = job->rows, .width = job->width, .eps = 1e-5};
+  norm.x = matrix(job, 0), norm.grad_y = matrix(job, 1), norm.y = norm.grad_x = matrix(job, 3);
+  norm.weight = norm.bias = parameter;
+  norm.mean = vector(0), norm.rstd = vector(1), norm.grad_weight = vector(2);
+  (job->variant ? glia_norm_backward : glia_norm_forward)(&norm, workspace, worker);
+}
+
+// The variant is log-softmax.
+static void softmax(const job_t *job, glia_worker_t *worker) {
+  glia_softmax_t forward = {.rows = job->rows, .width = job->width};
+  forward.kind = job->variant ? GLIA_SOFTMAX_LOG : GLIA_SOFTMAX_PLAIN;
+  forward.x = matrix(job, 0), forward.y = matrix(job, 3);
+  glia_softmax_forward(&forward, workspace, worker);
+}
+
+static void softmax_backward(const job_t *job, glia_worker_t *worker) {
+  glia_softmax_t backward = {.rows = job->rows, .width = job->width};
+  backward.y = matrix(job, 0), backward.grad_y = matrix(job, 1), backward.grad_x = matrix(job, 3);
+  glia_softmax_backward(&backward, workspace, worker);
+}
+
+static void cross_entropy(const job_t *job, glia_worker_t *worker) {
+  glia_cross_entropy_t loss = {.rows = job->rows, .width = job->width};
+  loss.x = matrix(job, 0), loss.grad_x = matrix(job, 3), loss.picked = loss.grad_picked = vector(0);
+  loss.target = (glia_operand_t){targets, GLIA_I64, {1}};
+  loss.normalizer = (glia_operand_t){statistics[2], GLIA_F32, {2, 1}};
+  (job->variant ? glia_cross_entropy_backward : glia_cross_entropy_forward)(&loss, worker);
+}
+
+static void embedding(const job_t *job, glia_worker_t *worker) {
+  glia_indexing_t indexing = {
+      .dtype = job->dtype,
+      .ndim = 2,
+      .index_count = 1,
+      .shape = {job->rows, job->width},
+      .dense = {arrays[3], {job->width, 1}},
+      .table = {arrays[2], {0, 1}},
+      .index = {{.values = {targets, {1, 0}}, .size = job->rows, .stride = job->width}}};
+  if (job->variant) {
+    glia_scatter(&indexing, true, worker);
+  } else {
+    glia_gather(&indexing, worker);
+  }
+}
+
+static void cumsum(const job_t *job, glia_worker_t *worker) {
+  glia_cumsum(&(glia_scan_t){job->rows, job->width, 1, matrix(job, 0), matrix(job, 3)}, worker);
+}
+
+static void argmax(const job_t *job, glia_worker_t *worker) {
+  glia_operand_t places = {arrays[3], GLIA_I64, {1}};
+  glia_arg_extreme(&(glia_scan_t){job->rows, job->width, 1, matrix(job, 0), places}, true, worker);
+}
+
+static void adamw(const job_t *job, glia_worker_t *worker) {
+  glia_adamw_t update = {.count = job->rows * job->width,
+                         .dtype = job->dtype,
+                         .param = arrays[3],
+                         .mean = arrays[2],
+                         .square = arrays[1],
+                         .grad = arrays[0],
+                         .grad_scale = 1,
+                         .mean_weight = 0.1F,
+                         .square_decay = 0.999F,
+                         .square_weight = 0.001F,
+                         .param_decay = 0.99F,
+                         .step = -0.001F,
+                         .correction = 0.5F,
+                         .eps = 1e-8F};
+  glia_adamw_run(&update, worker);
+}
+
+static const struct {
+  const char *name;
+  void (*run)(const job_t *job, glia_worker_t *worker);
+  bool variant;
+  int passes;  // reads and writes of a whole matrix
+} kernels[] = {
+    {"memcpy", copy, false, 2},
+    {"layer_norm", layer_norm, false, 2},
+    {"layer_norm_backward", layer_norm, true, 3},
+    {"softmax", softmax, false, 2},
+    {"log_softmax", softmax, true, 2},
+    {"softmax_backward", softmax_backward, false, 3},
+    {"cross_entropy", cross_entropy, false, 1},
+    {"cross_entropy_backward", cross_entropy, true, 2},
+    {"embedding", embedding, false, 2},
+    {"embedding_backward", embedding, true, 3},
+    {"cumsum", cumsum, false, 2},
+    {"argmax", argmax, false, 1},
+    {"adamw", adamw, false, 7},
+};
 
 static void run_kernel(void *context, glia_worker_t *worker) {
   const job_t *job = context;
-  int64_t rows = job->rows, width = job->width, size = glia_dtype_size(job->dtype);
-  glia_operand_t x = {arrays[0], job->dtype, {width, 1, 1}}, other = x, out = x;
-  other.data = arrays[1], out.data = arrays[3];
-  glia_operand_t first = {statistics[0], GLIA_F32, {1}}, second = {statistics[1], GLIA_F32, {1}};
-  glia_operand_t parameter = {arrays[1], job->dtype, {1}}, sums = {statistics[2], GLIA_F32, {1}};
-  glia_norm_t norm = {rows,  width,  1e-5,  x,   out,  parameter, parameter,
-                      first, second, other, out, sums, {0}};
-  glia_softmax_kind_t kind =
-      job->kernel == KERNEL_log_softmax ? GLIA_SOFTMAX_LOG : GLIA_SOFTMAX_PLAIN;
-  glia_softmax_t forward = {rows, width, kind, x, out, {0}, {0}},
-                 backward = {rows, width, kind, {0}, x, other, out};
-  glia_cross_entropy_t loss = {
-      rows,  width, x, {targets, GLIA_I64, {1}}, first, {statistics[2], GLIA_F32, {2, 1}},
-      first, out};
-  glia_indexing_t indexing = {job->dtype,
-                              2,
-                              1,
-                              {rows, width},
-                              {arrays[3], {width, 1}},
-                              {arrays[2], {0, 1}},
-                              {{{targets, {1, 0}}, rows, width}}};
-  glia_scan_t scan = {rows, width, 1, x, out},
-              search = {rows, width, 1, x, {arrays[3], GLIA_I64, {1}}};
-  glia_adamw_t update = {rows * width, job->dtype, arrays[3], arrays[2], arrays[1],
-                         arrays[0],    NULL,       1,         0.1F,      0.999F,
-                         0.001F,       0.99F,      -0.001F,   0.5F,      1e-8F};
-  glia_range_t bytes = glia_worker_share(worker, rows * width * size, GLIA_CACHE_LINE);
-  switch (job->kernel) {
-    case KERNEL_layer_norm: glia_norm_forward(&norm, workspace, worker); break;
-    case KERNEL_layer_norm_backward: glia_norm_backward(&norm, workspace, worker); break;
-    case KERNEL_softmax:
-    case KERNEL_log_softmax: glia_softmax_forward(&forward, workspace, worker); break;
-    case KERNEL_softmax_backward: glia_softmax_backward(&backward, workspace, worker); break;
-    case KERNEL_cross_entropy: glia_cross_entropy_forward(&loss, worker); break;
-    case KERNEL_cross_entropy_backward: glia_cross_entropy_backward(&loss, worker); break;
-    case KERNEL_embedding: glia_gather(&indexing, worker); break;
-    case KERNEL_embedding_backward: glia_scatter(&indexing, true, worker); break;
-    case KERNEL_cumsum: glia_cumsum(&scan, worker); break;
-    case KERNEL_argmax: glia_arg_extreme(&search, true, worker); break;
-    case KERNEL_adamw: glia_adamw_run(&update, worker); break;
-    default:
-      memcpy((char *)out.data + bytes.begin, (char *)x.data + bytes.begin,
-             (size_t)(bytes.end - bytes.begin));
-      break;
-  }
+  job->run(job, worker);
 }
 
 static void fill_arrays(glia_dtype_t dtype) {
@@ -197,12 +251,12 @@ static void fill_arrays(glia_dtype_t dtype) {
 static void bench_kernels(glia_dtype_t dtype, int64_t rows, int64_t width) {
   fill_arrays(dtype);
   for (int64_t i = 0; i < rows; i++) targets[i] = i * 7919 % rows;
-  for (kernel_t kernel = 0; kernel < KERNEL_COUNT; kernel++) {
-    job_t job = {kernel, dtype, rows, width};
+  for (int kernel = 0; kernel < GLIA_COUNT(kernels); kernel++) {
+    job_t job = {kernels[kernel].run, kernels[kernel].variant, dtype, rows, width};
     double each = best_seconds(threads, run_kernel, &job) * 1e9 / (double)(rows * width);
     printf("%-22s %5ld x %-5ld %-9s %7.3f ns/element %6.1f GB/s\n", kernels[kernel].name, rows,
            width, glia_dtype_name(dtype), each,
-           (double)(kernels[kernel].operands * glia_dtype_size(dtype)) / each);
+           (double)(kernels[kernel].passes * glia_dtype_size(dtype)) / each);
   }
 }
 

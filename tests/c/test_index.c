@@ -42,6 +42,13 @@ static test_array_t values(glia_dtype_t dtype, int64_t count, test_rng_t *rng) {
                            dtype == GLIA_BOOL ? 1 : 200, rng);
 }
 
+static unsigned some_dimensions(int percent, test_rng_t *rng) {
+  unsigned chosen = 0;
+  for (int d = 0; d < MAX_DIMS; d++)
+    chosen |= (unsigned)(test_integer(rng, 1, 100) <= percent) << d;
+  return chosen;
+}
+
 static trial_t make_trial(int number, test_rng_t *rng) {
   trial_t trial = {.action = (action_t)(number % 3), .positions = 1};
   glia_indexing_t *indexing = &trial.indexing;
@@ -57,11 +64,11 @@ static trial_t make_trial(int number, test_rng_t *rng) {
   // Half of the trials are like an embedding: the table moves along the last dimension, and no
   // index.
   unsigned row = indexing->ndim && test_bits(rng) % 2 ? 1U << (indexing->ndim - 1) : 0;
-  unsigned kept = (unsigned)(test_bits(rng) & test_bits(rng)) | row;
+  unsigned kept = some_dimensions(25, rng) | row;
   int64_t table_span = lay_out(&indexing->table, indexing, kept, rng);
   for (int k = 0; k < indexing->index_count; k++) {
     int64_t size = test_integer(rng, 1, indexing->index_count > 1 ? 2 : 9);
-    unsigned moving = (unsigned)(test_bits(rng) | test_bits(rng)) & ~row;
+    unsigned moving = some_dimensions(75, rng) & ~row;
     int64_t span = lay_out(&indexing->index[k].values, indexing, moving, rng);
     trial.indices[k] = test_array_random(GLIA_I64, span, 0, (double)size - 1, rng);
     for (int64_t i = test_integer(rng, 0, 9); i < span; i += test_integer(rng, 1, 20)) {
@@ -72,7 +79,7 @@ static trial_t make_trial(int number, test_rng_t *rng) {
     indexing->index[k].stride = table_span;
     table_span *= size;
   }
-  unsigned moving = trial.action == GATHER || number % 5 ? ~0U : (unsigned)test_bits(rng);
+  unsigned moving = trial.action == GATHER || number % 5 ? ~0U : some_dimensions(50, rng);
   trial.dense = values(indexing->dtype, lay_out(&indexing->dense, indexing, moving, rng), rng);
   trial.table = values(indexing->dtype, table_span, rng);
   indexing->dense.data = trial.dense.data;
