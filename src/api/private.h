@@ -10,6 +10,7 @@ extern "C" {
 #endif
 
 #include "api/devices.h"
+#include "api/graphs.h"
 #include "glia/glia.h"
 #include "lower/value.h"
 
@@ -68,6 +69,21 @@ GLIA_API glia_status_t glia_queue_synchronize(void);
 
 // Whether nothing is waiting to run.
 GLIA_API bool glia_queue_is_idle(void);
+
+// ---- Looking inside ----
+
+// The value of a counter (runtime/counters.h).
+GLIA_API glia_status_t glia_counter(const char *name, int64_t *out_value);
+
+// The program that the queue ran last, as text for glia_text_free.
+GLIA_API glia_status_t glia_explain_latest(char **out_text);
+GLIA_API void glia_text_free(char *text);
+
+// Runs what is queued, forgets the programs, and reads the settings of runtime/config.h again.
+GLIA_API glia_status_t glia_runtime_restart(void);
+
+// Returns the host memory that is kept for reuse to the system.
+GLIA_API void glia_host_memory_trim(void);
 
 #ifdef __cplusplus
 }

@@ -39,6 +39,12 @@ void *glia_arena_copy(glia_arena_t *arena, const void *source, size_t bytes) {
   return piece && bytes ? memcpy(piece, source, bytes) : piece;
 }
 
+size_t glia_arena_bytes(const glia_arena_t *arena) {
+  size_t bytes = 0;
+  for (const block_t *block = arena->block; block; block = block->older) bytes += block->capacity;
+  return bytes;
+}
+
 static void free_blocks(block_t *block) {
   while (block) {
     block_t *older = block->older;

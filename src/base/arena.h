@@ -16,6 +16,9 @@ void *glia_arena_copy(glia_arena_t *arena, const void *source, size_t bytes);
 #define GLIA_ARENA_NEW(arena, type, count) \
   ((type *)glia_arena_alloc(arena, (size_t)(count) * sizeof(type)))
 
+// The memory that the arena holds.
+size_t glia_arena_bytes(const glia_arena_t *arena);
+
 // Forgets every piece, and keeps one block for the next round.
 void glia_arena_reset(glia_arena_t *arena);
 void glia_arena_release(glia_arena_t *arena);

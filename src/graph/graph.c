@@ -39,6 +39,13 @@ void glia_graph_append(glia_graph_t *graph, const glia_instruction_t *instructio
   if (!graph->out_of_memory && !GLIA_PUSH(graph->instructions, copy)) graph->out_of_memory = true;
 }
 
+int64_t glia_graph_bytes(const glia_graph_t *graph) {
+  return (int64_t)glia_arena_bytes(&graph->arena) +
+         graph->instructions.capacity * (int64_t)sizeof(glia_instruction_t) +
+         graph->buffers.capacity * (int64_t)sizeof(glia_buffer_info_t) +
+         graph->scalars.capacity * (int64_t)sizeof(glia_scalar_t);
+}
+
 void glia_graph_reset(glia_graph_t *graph) {
   graph->instructions.count = graph->buffers.count = graph->scalars.count = 0;
   graph->out_of_memory = false;

@@ -55,6 +55,9 @@ void glia_graph_append(glia_graph_t *graph, const glia_instruction_t *instructio
 void glia_graph_set(glia_graph_t *graph, glia_instruction_t *slot,
                     const glia_instruction_t *instruction);
 
+// The memory that the graph itself takes.
+int64_t glia_graph_bytes(const glia_graph_t *graph);
+
 // Empties the graph, and keeps its memory for the next.
 void glia_graph_reset(glia_graph_t *graph);
 void glia_graph_release(glia_graph_t *graph);

@@ -1,7 +1,6 @@
 #include "runtime/lock.h"
 
 #include <pthread.h>
-#include <stdbool.h>
 
 static pthread_mutex_t mutex;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -40,6 +39,11 @@ glia_status_t glia_lock_for_use(void) {
   glia_lock();
   used = true;
   return GLIA_OK;
+}
+
+bool glia_lock_unless_forked(void) {
+  if (!forked_after_use) glia_lock();
+  return !forked_after_use;
 }
 
 void glia_unlock(void) {

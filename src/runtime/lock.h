@@ -3,6 +3,8 @@
 #ifndef GLIA_RUNTIME_LOCK_H
 #define GLIA_RUNTIME_LOCK_H
 
+#include <stdbool.h>
+
 #include "base/status.h"
 
 // For questions that a forked child may ask too, such as how many devices there are.
@@ -10,6 +12,9 @@ void glia_lock(void);
 
 // For using the device. Fails, without the lock, in a child that was forked after its first use.
 glia_status_t glia_lock_for_use(void);
+
+// For giving things back, which such a child skips: false there, without the lock.
+bool glia_lock_unless_forked(void);
 
 void glia_unlock(void);
 

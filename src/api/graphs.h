@@ -1,0 +1,66 @@
+// The private API for compiled graphs: capture calls once, then join the queue in one call.
+#ifndef GLIA_API_GRAPHS_H
+#define GLIA_API_GRAPHS_H
+
+#include "glia/glia.h"
+#include "lower/value.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct glia_compiled_graph glia_compiled_graph_t;
+
+// Until it ends, this thread's glia_queue_call records into a graph and leaves its generator alone,
+// the buffers that the thread creates are placeholders, which count against no device, and mapping
+// or synchronizing fails with GLIA_INVALID.
+GLIA_API glia_status_t glia_capture_begin(void);
+
+// Ends the capture, if there is one, with no result.
+GLIA_API void glia_capture_abandon(void);
+
+// Records a call back into the host program, which knows it by `call`. The outputs come first, and
+// one that is updated is listed again as an input. `call` must keep its meaning until the graph has
+// been released and glia_queue_is_idle() has been true after that.
+GLIA_API glia_status_t glia_capture_host_call(int64_t call, const glia_view_t *views,
+                                              int output_count, int view_count);
+
+// Runs a host call, with the queue's lock held, on whichever thread runs the queue. `memory[k]` is
+// where the buffer of view k starts; views of one buffer have the same `buffer`, which is no
+// handle. A failure, with its cause in `message`, is handled like an error in the data.
+typedef glia_status_t glia_host_caller_fn(int64_t call, const glia_view_t *views,
+                                          void *const *memory, int output_count, int view_count,
+                                          char *message, size_t message_bytes);
+GLIA_API void glia_set_host_caller(glia_host_caller_fn *caller);
+
+typedef struct glia_compile_report {
+  bool from_cache;   // the persistent cache had it, and nothing was compiled
+  bool cache_is_on;  // it was looked for there
+  int64_t nanoseconds, program_bytes, source_instructions, instructions;
+} glia_compile_report_t;
+
+// Ends the capture, whatever comes of it, and compiles it or loads it from the persistent cache.
+// `inputs` are views of distinct buffers, and may be written. `outputs` are distinct placeholders
+// that are not inputs. Any other buffer from before the capture is a constant, which the graph
+// holds.
+GLIA_API glia_status_t glia_capture_end(const glia_view_t *inputs, int input_count,
+                                        const int32_t *outputs, int output_count,
+                                        glia_compiled_graph_t **out_graph,
+                                        glia_compile_report_t *out_report);
+
+// Queues the graph on these inputs, and gives one new buffer per output, which the caller owns.
+// Inputs may have other offsets than in the capture, and may share buffers. GLIA_UNSUPPORTED (with
+// no message) says that they differ in type, shape or strides, or that one which the graph writes
+// may overlap another. `random` is advanced. After anything but GLIA_OK, nothing has changed.
+GLIA_API glia_status_t glia_graph_enqueue(const glia_compiled_graph_t *graph, int device,
+                                          const glia_view_t *inputs, glia_random_state_t *random,
+                                          int32_t *out_buffers);
+
+// Safe while the graph is still queued.
+GLIA_API void glia_compiled_graph_release(glia_compiled_graph_t *graph);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

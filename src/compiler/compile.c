@@ -1,0 +1,93 @@
+// The pipeline: the passes in their order, then the memory plan.
+#include <stdio.h>
+
+#include "compiler/pass.h"
+
+// The names by which GLIA_DISABLE_PASSES knows them. Bit i of a set of passes is name i.
+enum { SIMPLIFY, DEAD, SHARE, LOSS, FUSE, RECOMPUTE, GELU, ADAMW, EPILOGUE, PLAN, PASS_COUNT };
+static const char *const names[PASS_COUNT] = {"simplify",  "dead", "share", "loss",     "fuse",
+                                              "recompute", "gelu", "adamw", "epilogue", "plan"};
+
+static const struct {
+  int name;
+  void (*run)(glia_pass_t *pass);
+} pipeline[] = {
+    {DEAD, glia_pass_drop_dead},
+};
+
+glia_status_t glia_passes_parse(const char *text, unsigned *out_disabled) {
+  *out_disabled = 0;
+  for (const char *rest = text; *(rest += strspn(rest, ", "));) {
+    size_t length = strcspn(rest, ", ");
+    unsigned found = length == 3 && strncmp(rest, "all", 3) == 0 ? (1U << PASS_COUNT) - 1 : 0;
+    char valid[160] = "all";
+    for (int i = 0; i < PASS_COUNT; i++) {
+      if (strlen(names[i]) == length && strncmp(rest, names[i], length) == 0) found = 1U << i;
+      (void)snprintf(valid + strlen(valid), sizeof valid - strlen(valid), ", %s", names[i]);
+    }
+    if (!found) {
+      return glia_fail(GLIA_INVALID,
+                       "GLIA_DISABLE_PASSES is '%s'; it takes these, separated by commas: %s", text,
+                       valid);
+    }
+    *out_disabled |= found;
+    rest += length;
+  }
+  return GLIA_OK;
+}
+
+// Closes the gaps that the last pass left, and takes stock for the next.
+static bool begin_pass(glia_pass_t *pass) {
+  glia_graph_t *graph = pass->graph;
+  glia_arena_reset(&pass->arena);
+  pass->usage = glia_pass_alloc(pass, graph->buffers.count, sizeof *pass->usage);
+  if (!pass->usage || graph->out_of_memory) return false;
+  for (int64_t b = 0; b < graph->buffers.count; b++) {
+    pass->usage[b] = (glia_usage_t){0, 0, -1, -1, -1, -1};
+  }
+  int32_t kept = 0;
+  for (int64_t i = 0; i < graph->instructions.count; i++) {
+    glia_instruction_t instruction = graph->instructions.items[i];
+    if (instruction.opcode == GLIA_REMOVED) continue;
+    pass->can_fail |= glia_opcodes[instruction.opcode].has_effect;
+    glia_pass_count(pass, &instruction, 1);
+    for (int k = 0; k < instruction.view_count; k++) {
+      if (instruction.views[k].buffer < 0) continue;
+      glia_usage_t *usage = &pass->usage[instruction.views[k].buffer];
+      if (usage->first_use < 0) usage->first_use = kept;
+      usage->last_use = kept;
+    }
+    graph->instructions.items[kept++] = instruction;
+  }
+  graph->instructions.count = kept;
+  return true;
+}
+
+// The passes leave their drafts in the source's arena; the program keeps only the result.
+static void copy_graph(glia_graph_t *copy, const glia_graph_t *graph) {
+  for (int64_t i = 0; i < graph->instructions.count; i++) {
+    glia_graph_append(copy, &graph->instructions.items[i]);
+  }
+  for (int64_t b = 0; b < graph->buffers.count; b++) {
+    glia_graph_add_buffer(copy, graph->buffers.items[b].bytes, graph->buffers.items[b].flags);
+  }
+  for (int64_t s = 0; s < graph->scalars.count; s++) {
+    glia_graph_add_scalar(copy, graph->scalars.items[s]);
+  }
+}
+
+glia_status_t glia_compile(glia_graph_t *source, unsigned disabled, glia_program_t *program) {
+  *program = (glia_program_t){.source_instructions = source->instructions.count};
+  glia_pass_t pass = {.graph = source, .program = program};
+  for (int i = 0; i < GLIA_COUNT(pipeline); i++) {
+    if (!(disabled >> pipeline[i].name & 1) && begin_pass(&pass)) pipeline[i].run(&pass);
+  }
+  if (begin_pass(&pass)) {
+    copy_graph(&program->graph, source);
+    glia_pass_plan(&pass, !(disabled >> PLAN & 1));
+  }
+  bool complete = !source->out_of_memory && !program->graph.out_of_memory;
+  glia_arena_release(&pass.arena);
+  glia_graph_release(source);
+  return complete ? GLIA_OK : GLIA_OUT_OF_MEMORY;
+}

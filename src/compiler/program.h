@@ -1,0 +1,45 @@
+// A program: an optimised graph with a place in memory for each of its temporaries. It is data, not
+// machine code, and the executor runs it.
+#ifndef GLIA_COMPILER_PROGRAM_H
+#define GLIA_COMPILER_PROGRAM_H
+
+#include "base/text.h"
+#include "graph/graph.h"
+
+// Something that a pass saw in the scalars and relied on.
+typedef struct glia_guard {
+  int32_t scalar;
+  int32_t other;  // a scalar that it must equal; if negative, it must have `bits`
+  int64_t bits;
+} glia_guard_t;
+
+enum { GLIA_UNPLACED = -1 };
+
+// Zero is an empty program. Its graph's first buffers and all its scalars are those of the source.
+typedef struct glia_program {
+  glia_graph_t graph;
+  GLIA_ARRAY(glia_guard_t) guards;
+  // Per buffer, its offset in the block that the temporaries share. GLIA_UNPLACED for inputs,
+  // outputs and temporaries that no instruction needs any more. In the graph's arena.
+  int64_t *offsets;
+  int64_t temporary_bytes;
+  int64_t source_instructions;
+} glia_program_t;
+
+// Compiles `source`, which it uses up and leaves empty. `disabled` is a set of passes, as from
+// glia_passes_parse. The caller releases the program, after a failure too.
+glia_status_t glia_compile(glia_graph_t *source, unsigned disabled, glia_program_t *program);
+
+// Reads GLIA_DISABLE_PASSES: "all", or names separated by commas.
+glia_status_t glia_passes_parse(const char *text, unsigned *out_disabled);
+
+// Whether the program is right for these values of its source's scalars.
+bool glia_program_accepts(const glia_program_t *program, const glia_scalar_t *scalars);
+
+// Prints the instructions and the memory plan.
+void glia_program_explain(glia_text_t *text, const glia_program_t *program,
+                          glia_origin_name_fn *origin_name);
+
+void glia_program_release(glia_program_t *program);
+
+#endif

@@ -1,0 +1,59 @@
+// The instruction table: what the verifier, the printer and the passes know about each opcode.
+#ifndef GLIA_GRAPH_TABLE_H
+#define GLIA_GRAPH_TABLE_H
+
+#include "graph/graph.h"
+
+typedef struct glia_opcode_info {
+  const char *name;
+  // The operands, outputs first, or NULL where their number varies. Each is written as
+  //   [?] type ':' dimensions [!]
+  // `?`: optional. `!`: the last dimension has stride 1. A dimension is a letter, which stands for
+  // one size throughout, or a digit. The type is f (float32, bfloat16 or float16), s (float32),
+  // i (int64), or t or a, which stand for one type throughout: t a float, a any.
+  const char *operands;
+  int output_count;
+  const char *attributes;  // one letter each: i for an integer, r for a real
+  bool has_effect;         // stays even if nothing reads its outputs
+} glia_opcode_info_t;
+
+extern const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT];
+
+// Names for the operands and attributes that passes and the executor pick out.
+enum { GLIA_SOFTMAX_KIND_LOG = 1, GLIA_SOFTMAX_KIND_COUNT = 3 };
+enum { GLIA_MATMUL_A, GLIA_MATMUL_B, GLIA_MATMUL_BIAS, GLIA_MATMUL_INPUTS };
+enum { GLIA_ADAMW_OUTPUTS = 4, GLIA_ADAMW_ARRAYS = 8 };
+enum {
+  GLIA_ADAMW_GRAD_SCALE,
+  GLIA_ADAMW_MEAN_WEIGHT,
+  GLIA_ADAMW_SQUARE_DECAY,
+  GLIA_ADAMW_SQUARE_WEIGHT,
+  GLIA_ADAMW_PARAM_DECAY,
+  GLIA_ADAMW_STEP,
+  GLIA_ADAMW_CORRECTION,
+  GLIA_ADAMW_EPS,
+  GLIA_ADAMW_COEFFICIENTS
+};
+
+static inline glia_view_t *glia_inputs(const glia_instruction_t *instruction) {
+  return instruction->views + instruction->output_count;
+}
+
+static inline int glia_input_count(const glia_instruction_t *instruction) {
+  return instruction->view_count - instruction->output_count;
+}
+
+// Whether output `k` gives a value to every byte of its buffer.
+bool glia_writes_whole_buffer(const glia_graph_t *graph, const glia_instruction_t *instruction,
+                              int k);
+
+// The body's REDUCE node, or NULL.
+const glia_node_t *glia_find_reduction(const glia_instruction_t *instruction);
+
+// Whether every position of the view is the same element.
+bool glia_view_is_uniform(const glia_view_t *view);
+
+// Marks the nodes whose value is the same at every position.
+void glia_find_uniform_nodes(const glia_instruction_t *instruction, bool uniform[GLIA_MAX_NODES]);
+
+#endif

@@ -1,0 +1,53 @@
+// The table of buffers: the storages that the host program knows, by handle. The caller holds the
+// lock, except for the two functions about addresses.
+#ifndef GLIA_RUNTIME_BUFFERS_H
+#define GLIA_RUNTIME_BUFFERS_H
+
+#include "base/status.h"
+#include "base/util.h"
+
+// An error in queued work, shared by the buffers that it left uncomputed.
+typedef struct glia_failure {
+  int holds;
+  glia_status_t status;
+  char message[GLIA_MESSAGE_BYTES];
+} glia_failure_t;
+
+// Takes this thread's message. Never NULL, and held once.
+glia_failure_t *glia_failure_create(glia_status_t status);
+
+// Makes `*slot` hold `failure`, and lets go of what it held. Either may be NULL.
+void glia_failure_assign(glia_failure_t **slot, glia_failure_t *failure);
+
+typedef struct glia_buffer {
+  int64_t bytes;
+  void *memory;             // NULL until something needs it
+  void (*release)(void *);  // for adopted memory
+  void *release_context;
+  glia_failure_t *failure;  // why its contents were not computed
+  int32_t holds;            // by its owner, recordings and compiled graphs; 0 if the slot is free
+  int32_t next_free;
+  int device;
+  bool owned;    // the host program has not freed it
+  bool charged;  // to its device's ledger; a capture's placeholders are not
+} glia_buffer_t;
+
+glia_buffer_t *glia_buffers_get(int32_t handle);
+
+glia_status_t glia_buffers_create(int device, int64_t bytes, bool charged, int32_t *out_handle);
+
+// The owner lets go.
+void glia_buffers_disown(int32_t handle);
+
+// Any other holder lets go.
+void glia_buffers_drop(int32_t handle);
+
+// Gives the buffer host memory if it has none.
+glia_status_t glia_buffers_bind(glia_buffer_t *buffer);
+
+void *glia_buffers_address(int32_t handle);
+
+// The handle of the owned buffer that an address belongs to, or -1.
+int32_t glia_buffers_locate(const void *address, int64_t *out_offset);
+
+#endif

@@ -1,0 +1,26 @@
+// The runtime's settings, read from the environment at first use. The caller holds the lock.
+#ifndef GLIA_RUNTIME_CONFIG_H
+#define GLIA_RUNTIME_CONFIG_H
+
+#include "base/status.h"
+#include "base/util.h"
+
+typedef struct glia_config {
+  int threads;               // GLIA_THREADS, or what cpus.h finds
+  unsigned disabled_passes;  // GLIA_DISABLE_PASSES
+  bool blocking;             // NEURON_LAUNCH_BLOCKING: run each call at once
+  bool verify;               // GLIA_VERIFY: verify every graph and program
+  bool explain;              // GLIA_EXPLAIN: print every program that the queue compiles
+  bool profile;              // GLIA_PROFILE: print the time per kernel at exit
+} glia_config_t;
+
+// Valid once glia_config_load has succeeded.
+extern glia_config_t glia_config;
+
+// Reads the settings unless it has done so, and applies GLIA_ISA.
+glia_status_t glia_config_load(void);
+
+// Makes the next glia_config_load read them again.
+void glia_config_forget(void);
+
+#endif

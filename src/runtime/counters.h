@@ -1,0 +1,31 @@
+// What the runtime counts, since the process began. The caller holds the lock.
+#ifndef GLIA_RUNTIME_COUNTERS_H
+#define GLIA_RUNTIME_COUNTERS_H
+
+#include <stdint.h>
+
+#define GLIA_COUNTERS(X)                                                          \
+  X(programs_run)      /* times that the queue ran */                             \
+  X(programs_compiled) /* of which it had no program, and compiled one */         \
+  X(program_compile_ns)                                                           \
+  X(program_cache_bytes) /* now */                                                \
+  X(instructions_queued)                                                          \
+  X(instructions_run)                                                             \
+  X(graphs_compiled) /* captured graphs that the persistent cache did not have */ \
+  X(graphs_loaded)   /* and those that it had */                                  \
+  X(graph_compile_ns)                                                             \
+  X(host_bytes_used) /* now, by tensors and programs */                           \
+  X(host_bytes_kept) /* now, with what is kept for reuse */
+
+#define GLIA_COUNTER_FIELD(name) int64_t name;
+typedef struct glia_counters {
+  GLIA_COUNTERS(GLIA_COUNTER_FIELD)
+} glia_counters_t;
+#undef GLIA_COUNTER_FIELD
+
+extern glia_counters_t glia_counters;
+
+// The counter with this name, or NULL.
+const int64_t *glia_counters_find(const char *name);
+
+#endif

@@ -1,0 +1,29 @@
+// Executables: programs with their steps made ready for this machine, and the bounded cache in
+// which a repeated step finds its own. The caller holds the lock.
+#ifndef GLIA_RUNTIME_EXECUTABLES_H
+#define GLIA_RUNTIME_EXECUTABLES_H
+
+#include "compiler/program.h"
+#include "runtime/recording.h"
+#include "runtime/step.h"
+
+typedef struct glia_executable {
+  glia_program_t program;
+  glia_step_t *steps;  // one per instruction
+  int threads;
+  int64_t workspace_bytes, scratch_bytes;  // the most that any step needs; scratch is per worker
+} glia_executable_t;
+
+// Finds or compiles the executable for an ended recording. It is valid until the next call.
+glia_status_t glia_executables_get(const glia_recording_t *recording,
+                                   const glia_executable_t **out_executable);
+
+// The one that was asked for last, or NULL.
+const glia_executable_t *glia_executables_latest(void);
+
+void glia_executables_clear(void);
+
+// The name of the operator that an instruction came from, or NULL.
+const char *glia_origin_name(int origin);
+
+#endif

@@ -1,0 +1,29 @@
+// The queue, which all devices share. Calls are recorded, and run as one program when a value is
+// needed or the queue is due. The caller holds the lock.
+//
+// Running stops every so often with GLIA_PAUSED, between two instructions, so that the host program
+// can handle Ctrl-C. The rest stays queued, and runs before anything newer.
+#ifndef GLIA_RUNTIME_QUEUE_H
+#define GLIA_RUNTIME_QUEUE_H
+
+#include "runtime/recording.h"
+
+// Runs what is queued if it is time to, given the graph that comes next.
+glia_status_t glia_queue_make_room(const glia_addition_t *addition);
+
+// Records a graph. With NEURON_LAUNCH_BLOCKING it also runs it, and reports its errors.
+glia_status_t glia_queue_add(const glia_addition_t *addition);
+
+// Runs everything, and reports the first failure since the last report.
+glia_status_t glia_queue_finish(void);
+
+// Runs what is needed before the host may read the buffer, or with `writes` change it. Fails if the
+// buffer was left uncomputed, unless the host `replaces` all of it.
+glia_status_t glia_queue_await(int32_t handle, bool writes, bool replaces);
+
+// Tells the queue that the host program is about to free a buffer.
+void glia_queue_note_free(int32_t handle);
+
+bool glia_queue_is_empty(void);
+
+#endif

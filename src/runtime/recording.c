@@ -1,0 +1,132 @@
+#include "runtime/recording.h"
+
+#include "runtime/buffers.h"
+
+bool glia_handle_list_add(glia_handle_list_t *list, int32_t handle) {
+  int64_t missing = glia_max(0, handle + 1 - list->index.count);
+  if (!GLIA_RESERVE(list->index, missing) || !GLIA_PUSH(list->handles, handle)) return false;
+  while (list->index.count <= handle) list->index.items[list->index.count++] = 0;
+  if (handle >= 0) list->index.items[handle] = (int32_t)list->handles.count - 1;
+  return true;
+}
+
+void glia_handle_list_release(glia_handle_list_t *list) {
+  glia_free(list->handles.items);
+  glia_free(list->index.items);
+  *list = (glia_handle_list_t){0};
+}
+
+int32_t glia_recording_enlist(glia_recording_t *recording, int32_t handle, int64_t bytes) {
+  int32_t at = glia_handle_list_find(&recording->list, handle);
+  if (at >= 0) return at;
+  if (!GLIA_RESERVE(recording->buffers, 1) || !GLIA_RESERVE(recording->written, 1) ||
+      !glia_handle_list_add(&recording->list, handle)) {
+    return -1;
+  }
+  if (handle != GLIA_NO_HANDLE) {
+    glia_buffer_t *buffer = glia_buffers_get(handle);
+    buffer->holds++;
+    bytes = buffer->bytes;
+  }
+  recording->written.items[recording->written.count++] = false;
+  recording->buffers.items[recording->buffers.count] = (glia_buffer_info_t){.bytes = bytes};
+  return (int32_t)recording->buffers.count++;
+}
+
+static void truncate_buffers(glia_recording_t *recording, int64_t count) {
+  int64_t old_count = recording->buffers.count;
+  recording->buffers.count = recording->written.count = recording->list.handles.count = count;
+  for (int64_t b = count; b < old_count; b++) {
+    int32_t handle = recording->list.handles.items[b];
+    if (handle != GLIA_NO_HANDLE) glia_buffers_drop(handle);
+  }
+}
+
+// Gives a place to each buffer that an instruction names.
+static bool place_buffers(glia_recording_t *recording, const glia_addition_t *addition) {
+  const glia_graph_t *graph = addition->graph;
+  if (!GLIA_RESERVE(recording->placements, graph->buffers.count)) return false;
+  glia_placement_t *places = recording->placements.items;
+  for (int64_t b = 0; b < graph->buffers.count; b++) {
+    places[b] = (glia_placement_t){-1, addition->shifts ? addition->shifts[b] : 0};
+  }
+  for (int64_t i = 0; i < graph->instructions.count; i++) {
+    const glia_instruction_t *instruction = &graph->instructions.items[i];
+    for (int k = 0; k < instruction->view_count; k++) {
+      int32_t b = instruction->views[k].buffer;
+      if (b < 0 || places[b].buffer >= 0) continue;
+      places[b].buffer =
+          glia_recording_enlist(recording, addition->handles[b], graph->buffers.items[b].bytes);
+      if (places[b].buffer < 0) return false;
+    }
+  }
+  return true;
+}
+
+glia_status_t glia_recording_add(glia_recording_t *recording, const glia_addition_t *addition) {
+  const glia_graph_t *graph = addition->graph;
+  if (recording->scalars.count + graph->scalars.count > GLIA_MAX_SCALARS) {
+    return glia_fail(GLIA_INVALID, "a graph has more than %d scalars, which is the limit",
+                     GLIA_MAX_SCALARS);
+  }
+  int64_t buffer_count = recording->buffers.count;
+  if (!GLIA_RESERVE(recording->scalars, graph->scalars.count) ||
+      !place_buffers(recording, addition) ||
+      !glia_encode_instructions(
+          &recording->words, graph,
+          &(glia_renaming_t){recording->placements.items, recording->scalars.count,
+                             addition->host_calls})) {
+    truncate_buffers(recording, buffer_count);
+    return GLIA_OUT_OF_MEMORY;
+  }
+  for (int64_t i = 0; i < graph->instructions.count; i++) {
+    const glia_instruction_t *instruction = &graph->instructions.items[i];
+    for (int k = 0; k < instruction->output_count; k++) {
+      int32_t b = instruction->views[k].buffer;
+      if (b >= 0) recording->written.items[recording->placements.items[b].buffer] = true;
+    }
+  }
+  for (int64_t s = 0; s < graph->scalars.count; s++) {
+    glia_scalar_t scalar = graph->scalars.items[s];
+    if (addition->random && scalar.role == GLIA_SCALAR_SEED) {
+      scalar.value.integer = (int64_t)addition->random->seed;
+    } else if (addition->random && scalar.role == GLIA_SCALAR_OFFSET) {
+      scalar.value.integer = (int64_t)((uint64_t)scalar.value.integer + addition->random->offset);
+    }
+    recording->scalars.items[recording->scalars.count++] = scalar;
+  }
+  recording->instruction_count += graph->instructions.count;
+  return GLIA_OK;
+}
+
+glia_status_t glia_recording_end(glia_recording_t *recording) {
+  return glia_encode_ending(&recording->words, recording->instruction_count,
+                            recording->buffers.items, recording->buffers.count,
+                            recording->scalars.count)
+             ? GLIA_OK
+             : GLIA_OUT_OF_MEMORY;
+}
+
+glia_status_t glia_recording_decode(const glia_recording_t *recording, glia_graph_t *graph) {
+  GLIA_TRY(glia_decode_graph(recording->words.items, recording->words.count, graph));
+  for (int64_t s = 0; s < graph->scalars.count; s++) {
+    graph->scalars.items[s] = recording->scalars.items[s];
+  }
+  return GLIA_OK;
+}
+
+void glia_recording_clear(glia_recording_t *recording) {
+  recording->words.count = recording->instruction_count = recording->scalars.count = 0;
+  truncate_buffers(recording, 0);
+}
+
+void glia_recording_release(glia_recording_t *recording) {
+  glia_recording_clear(recording);
+  glia_free(recording->words.items);
+  glia_free(recording->scalars.items);
+  glia_free(recording->buffers.items);
+  glia_free(recording->written.items);
+  glia_free(recording->placements.items);
+  glia_handle_list_release(&recording->list);
+  *recording = (glia_recording_t){0};
+}

@@ -1,0 +1,65 @@
+// A recording: the graphs of many calls strung together, in encoded form (graph/encode.h). The
+// queue is one, and so is a capture. The caller holds the lock.
+#ifndef GLIA_RUNTIME_RECORDING_H
+#define GLIA_RUNTIME_RECORDING_H
+
+#include "graph/encode.h"
+#include "lower/value.h"
+
+enum { GLIA_NO_HANDLE = -1 };
+
+// Numbers a few handles 0, 1, 2, ... Zero is empty.
+typedef struct glia_handle_list {
+  GLIA_ARRAY(int32_t) handles;  // may include GLIA_NO_HANDLE
+  GLIA_ARRAY(int32_t) index;    // by handle; trusted only if `handles` agrees
+} glia_handle_list_t;
+
+// The handle's number, or -1.
+static inline int32_t glia_handle_list_find(const glia_handle_list_t *list, int32_t handle) {
+  if (handle < 0 || handle >= list->index.count) return -1;
+  int32_t at = list->index.items[handle];
+  return at < list->handles.count && list->handles.items[at] == handle ? at : -1;
+}
+
+// Appends a handle that is not in the list. False for lack of memory.
+bool glia_handle_list_add(glia_handle_list_t *list, int32_t handle);
+void glia_handle_list_release(glia_handle_list_t *list);
+
+// Zero is empty.
+typedef struct glia_recording {
+  glia_words_t words;  // the instructions
+  int64_t instruction_count;
+  GLIA_ARRAY(glia_scalar_t) scalars;
+  // Per buffer, in three parallel arrays. The recording holds each handle.
+  glia_handle_list_t list;
+  GLIA_ARRAY(glia_buffer_info_t) buffers;  // the flags are its user's to set
+  GLIA_ARRAY(bool) written;
+  GLIA_ARRAY(glia_placement_t) placements;  // scratch
+} glia_recording_t;
+
+// A graph, and what its names stand for.
+typedef struct glia_addition {
+  const glia_graph_t *graph;
+  const int32_t *handles;     // per buffer; GLIA_NO_HANDLE for one that only the graph knows
+  const int64_t *shifts;      // per buffer, where in its handle's bytes it starts; or NULL
+  const int64_t *host_calls;  // as in glia_renaming_t
+  const glia_random_state_t *random;  // for the scalars with random roles; NULL keeps them
+} glia_addition_t;
+
+// After a failure the recording is as it was.
+glia_status_t glia_recording_add(glia_recording_t *recording, const glia_addition_t *addition);
+
+// The buffer's number in the recording, which is given one if it has none; -1 for lack of memory.
+int32_t glia_recording_enlist(glia_recording_t *recording, int32_t handle, int64_t bytes);
+
+// Appends the buffers and counts, so that `words` is a whole graph.
+glia_status_t glia_recording_end(glia_recording_t *recording);
+
+// The graph of an ended recording, with its scalars' values. The caller releases it in any case.
+glia_status_t glia_recording_decode(const glia_recording_t *recording, glia_graph_t *graph);
+
+// Lets go of the buffers and empties the recording, keeping its memory.
+void glia_recording_clear(glia_recording_t *recording);
+void glia_recording_release(glia_recording_t *recording);
+
+#endif

@@ -1,0 +1,208 @@
+// The executor. The calling thread leads: it makes every decision, and runs the small steps alone.
+// At the first large step it opens one parallel region, which lasts until a host call or the end.
+#include "runtime/run.h"
+
+#include "base/clock.h"
+#include "runtime/config.h"
+#include "runtime/counters.h"
+#include "runtime/damage.h"
+#include "runtime/host_memory.h"
+#include "runtime/profile.h"
+
+enum { SMALL_TEMPORARY = 1 << 20 };
+enum { NANOSECONDS_BETWEEN_CLOCKS = 200000 };
+
+static glia_host_call_fn *host_caller;
+
+void glia_run_set_host_caller(glia_host_call_fn *caller) {
+  host_caller = caller;
+}
+
+// ---- Memory ----
+
+static glia_buffer_t *buffer_of(const glia_run_t *run, int64_t b) {
+  const glia_graph_t *graph = &run->executable->program.graph;
+  return graph->buffers.items[b].flags ? glia_buffers_get(run->recording->list.handles.items[b])
+                                       : NULL;
+}
+
+static int64_t team_bytes(const glia_executable_t *executable) {
+  return executable->workspace_bytes + executable->threads * executable->scratch_bytes;
+}
+
+static void bind_buffer(glia_run_t *run, int64_t b) {
+  const glia_program_t *program = &run->executable->program;
+  glia_buffer_t *buffer = buffer_of(run, b);
+  char **memory = &run->memory.items[b];
+  *memory = NULL;
+  if (buffer) {
+    if (glia_buffers_bind(buffer) != GLIA_OK) glia_damage_fail(run, GLIA_OUT_OF_MEMORY);
+    *memory = buffer->memory;
+  } else if (program->offsets[b] == GLIA_UNPLACED) {
+    return;
+  } else if (!run->scattered) {
+    *memory = run->block + team_bytes(run->executable) + program->offsets[b];
+  } else if (program->graph.buffers.items[b].bytes <= SMALL_TEMPORARY) {
+    *memory = glia_host_take(program->graph.buffers.items[b].bytes);
+  }
+  if (!*memory || (buffer && buffer->failure)) {
+    glia_damage_track(run);
+    run->damage.items[b] = GLIA_UNCOMPUTED;
+  }
+}
+
+glia_status_t glia_run_begin(glia_run_t *run, const glia_executable_t *executable,
+                             const glia_recording_t *recording) {
+  int64_t count = executable->program.graph.buffers.count;
+  if (!GLIA_RESERVE(run->memory, count) || !GLIA_RESERVE(run->damage, count) ||
+      !GLIA_RESERVE(run->definers, count)) {
+    return GLIA_OUT_OF_MEMORY;
+  }
+  glia_host_settle();
+  run->executable = executable;
+  run->recording = recording;
+  run->next = 0;
+  run->damaged = false;
+  run->block_bytes = team_bytes(executable) + executable->program.temporary_bytes;
+  run->block = run->block_bytes ? glia_host_take(run->block_bytes) : NULL;
+  run->scattered = run->block_bytes && !run->block;
+  if (run->scattered) {
+    // The work that is too large fails like a bad index. Were it kept, it would block the queue.
+    glia_damage_fail(run, GLIA_OUT_OF_MEMORY);
+    run->block_bytes = team_bytes(executable);
+    run->block = glia_host_take(run->block_bytes);
+    if (!run->block) {
+      glia_failure_assign(&run->failure, NULL);
+      run->executable = NULL;
+      return GLIA_OUT_OF_MEMORY;
+    }
+  }
+  for (int64_t b = 0; b < count; b++) bind_buffer(run, b);
+  return GLIA_OK;
+}
+
+void glia_run_end(glia_run_t *run, glia_failure_t **failure) {
+  const glia_graph_t *graph = &run->executable->program.graph;
+  for (int64_t b = 0; b < graph->buffers.count && run->damaged; b++) {
+    glia_buffer_t *buffer = buffer_of(run, b);
+    if (!buffer) {
+      if (run->scattered) glia_host_give(run->memory.items[b], graph->buffers.items[b].bytes);
+    } else if (run->damage.items[b] != GLIA_UNCOMPUTED) {
+      glia_failure_assign(&buffer->failure, NULL);
+    } else if (!buffer->failure) {
+      glia_failure_assign(&buffer->failure, run->failure);
+    }
+  }
+  glia_host_give(run->block, run->block_bytes);
+  glia_host_settle();
+  if (!*failure) glia_failure_assign(failure, run->failure);
+  glia_failure_assign(&run->failure, NULL);
+  glia_counters.programs_run++;
+  glia_counters.instructions_run += graph->instructions.count;
+  run->executable = NULL;
+}
+
+// ---- Steps ----
+
+typedef struct crew {
+  glia_run_t *run;
+  int64_t deadline;
+  bool out_of_time;
+  glia_job_t job;  // what the followers run after the next barrier; no step sends them home
+} crew_t;
+
+static glia_status_t call_host(const glia_job_t *job) {
+  const glia_instruction_t *call = job->step->instruction;
+  if (!host_caller) return glia_fail(GLIA_INVALID, "a graph has a host call, and there is no host");
+  void **memory = (void **)glia_alloc((size_t)call->view_count * sizeof *memory);
+  if (!memory) return GLIA_OUT_OF_MEMORY;
+  for (int k = 0; k < call->view_count; k++) {
+    if (call->views[k].buffer >= 0) memory[k] = job->memory[call->views[k].buffer];
+  }
+  char message[GLIA_MESSAGE_BYTES] = "";
+  glia_status_t status = host_caller(call->attributes[0].integer, call->views, memory,
+                                     call->output_count, call->view_count, message, sizeof message);
+  glia_free((void *)memory);
+  return status == GLIA_OK ? status : glia_fail(status, "%s", message);
+}
+
+// `leader` is NULL outside the parallel region.
+static void run_step(crew_t *crew, const glia_step_t *step, glia_worker_t *leader) {
+  glia_run_t *run = crew->run;
+  glia_job_t job = crew->job;
+  job.step = step;
+  job.skipped = 0;
+  if (run->damaged && !glia_damage_admit(run, &job.skipped)) return;
+  const glia_instruction_t *instruction = step->instruction;
+  const glia_runner_t *runner = &glia_runners[instruction->opcode];
+  if (step->parallel) {
+    crew->job = job;
+    glia_worker_barrier(leader);
+    runner->run(&crew->job, leader);
+    glia_worker_barrier(leader);
+  } else if (runner->run) {
+    runner->run(&job, &GLIA_SOLO_WORKER);
+  } else {
+    const char *name = glia_origin_name(instruction->origin);
+    glia_status_t status = instruction->opcode == GLIA_OP_CHECK
+                               ? glia_run_check(&job, name ? name : "an operator")
+                               : call_host(&job);
+    if (status == GLIA_OK) return;
+    glia_damage_fail(run, status);
+    glia_damage_skip(run);
+  }
+}
+
+// Runs steps until one needs the parallel region opened or closed.
+static void lead(crew_t *crew, glia_worker_t *leader) {
+  glia_run_t *run = crew->run;
+  double unclocked = 0;
+  while (run->next < run->executable->program.graph.instructions.count && !crew->out_of_time) {
+    const glia_step_t *step = &run->executable->steps[run->next];
+    bool is_host_call = step->instruction->opcode == GLIA_OP_HOST_CALL;
+    if (leader ? is_host_call : step->parallel) return;
+    int64_t start = glia_config.profile ? glia_clock_ns() : 0;
+    run_step(crew, step, leader);
+    if (glia_config.profile) glia_profile_add(step->instruction, glia_clock_ns() - start);
+    run->next++;
+    unclocked += step->nanoseconds + 100;
+    if (unclocked > NANOSECONDS_BETWEEN_CLOCKS || is_host_call) {
+      crew->out_of_time = glia_clock_ns() > crew->deadline;
+      unclocked = 0;
+    }
+  }
+}
+
+static void work(void *context, glia_worker_t *worker) {
+  crew_t *crew = context;
+  if (worker->index == 0) {
+    lead(crew, worker);
+    crew->job.step = NULL;
+    glia_worker_barrier(worker);
+    return;
+  }
+  for (glia_worker_barrier(worker); crew->job.step; glia_worker_barrier(worker)) {
+    glia_runners[crew->job.step->instruction->opcode].run(&crew->job, worker);
+    glia_worker_barrier(worker);
+  }
+}
+
+bool glia_run_advance(glia_run_t *run, int64_t deadline) {
+  const glia_executable_t *executable = run->executable;
+  int64_t count = executable->program.graph.instructions.count;
+  crew_t crew = {.run = run,
+                 .deadline = deadline,
+                 .job = {.memory = run->memory.items,
+                         .scalars = run->recording->scalars.items,
+                         .workspace = run->block,
+                         .scratch = run->block ? run->block + executable->workspace_bytes : NULL,
+                         .scratch_bytes = executable->scratch_bytes}};
+  while (run->next < count && !crew.out_of_time) {
+    if (executable->steps[run->next].parallel) {
+      glia_team_run(executable->threads, work, &crew);
+    } else {
+      lead(&crew, NULL);
+    }
+  }
+  return run->next == count;
+}
