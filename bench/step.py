@@ -41,12 +41,11 @@ def mlp(device: str, small: bool) -> Workload:
     return Workload(model, forward, optimizer, flops, steps=20 if small else 2000)
 
 
-def language_model_flops(model: Any, batch: int, length: int) -> int:
+def language_model_flops(model: Any, batch: int, length: int, repeats: int) -> int:
     """Each weight serves forward, its input's gradient and, if it trains, its own gradient.
 
-    Attention counts its causal half only. Activation checkpointing repeats the layers' forward.
+    Attention counts its causal half only. The layers' forward runs `repeats` more times.
     """
-    repeats = int(model.is_gradient_checkpointing)
     head = model.get_output_embeddings()
     per_token = sum(
         module.weight.numel() * (2 + module.weight.requires_grad + repeats * (module is not head))
@@ -58,7 +57,7 @@ def language_model_flops(model: Any, batch: int, length: int) -> int:
     return int(2 * batch * length * per_token)
 
 
-def language_model(model: Any, device: str, batch: int, length: int) -> Workload:
+def language_model(model: Any, device: str, batch: int, length: int, repeats: int = 0) -> Workload:
     model = model.to(device).train()
     ids = torch.randint(0, model.config.vocab_size, (batch, length)).to(device)
 
@@ -67,7 +66,8 @@ def language_model(model: Any, device: str, batch: int, length: int) -> Workload
         return result.loss, result.logits
 
     optimizer = functools.partial(torch.optim.AdamW, lr=5e-5)
-    return Workload(model, forward, optimizer, language_model_flops(model, batch, length), clip=1.0)
+    flops = language_model_flops(model, batch, length, repeats)
+    return Workload(model, forward, optimizer, flops, clip=1.0)
 
 
 def gpt2(device: str, small: bool, length: int = 2048, dropout: float = 0.1) -> Workload:
@@ -108,7 +108,7 @@ def lora(device: str, small: bool, dtype: torch.dtype = torch.bfloat16) -> Workl
     model = AutoModelForCausalLM.from_config(config, dtype=dtype)
     model.gradient_checkpointing_enable({"use_reentrant": False})
     adapters = LoraConfig(r=16, lora_alpha=32, lora_dropout=0.05, target_modules="all-linear")
-    return language_model(get_peft_model(model, adapters), device, 2, 256 // shrink)
+    return language_model(get_peft_model(model, adapters), device, 2, 256 // shrink, repeats=1)
 
 
 def lora_f32(device: str, small: bool) -> Workload:

@@ -1,10 +1,18 @@
 # What goes into the Python package: libglia, and the headers that the shim is compiled against,
-# which are those of src/api/ and whatever they include.
+# which are those of src/api/ that export something, and whatever they include.
 set(native glia/_native)
 install(TARGETS glia LIBRARY DESTINATION ${native})
 install(DIRECTORY include/ DESTINATION ${native}/include)
 
-file(GLOB pending CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/api/*.h)
+file(GLOB api_headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/api/*.h)
+set(pending "")
+foreach(header ${api_headers})
+  file(STRINGS src/${header} exports REGEX "^GLIA_API ")
+  if(exports)
+    list(APPEND pending ${header})
+  endif()
+endforeach()
+
 set(shipped "")
 while(pending)
   list(POP_FRONT pending header)

@@ -2,9 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/cpus.h"
 #include "base/isa.h"
-#include "base/settings.h"
+#include "runtime/config.h"
 #include "runtime/devices.h"
 #include "runtime/lock.h"
 
@@ -156,10 +155,9 @@ glia_status_t glia_instance_chip(int chip, glia_chip_info_t *out_info) {
 }
 
 glia_status_t glia_host_info(int *out_threads, const char **out_isa) {
-  GLIA_TRY(glia_cpus_thread_count(out_threads));
-  const char *forced = glia_setting("GLIA_ISA");
   glia_lock();
-  glia_status_t status = forced && !glia_devices_in_use() ? glia_isa_select(forced) : GLIA_OK;
+  glia_status_t status = glia_config_load();
+  *out_threads = glia_config.threads;
   *out_isa = glia_isa_name(glia_isa());
   glia_unlock();
   return status;

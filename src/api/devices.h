@@ -80,7 +80,8 @@ typedef struct glia_chip_info {
 
 GLIA_API glia_status_t glia_instance_chip(int chip, glia_chip_info_t *out_info);
 
-// The threads that this process would compute with, and the ISA of its kernels.
+// The threads that this process computes with, and the ISA of its kernels. Reads the settings of
+// the runtime, as its first use would.
 GLIA_API glia_status_t glia_host_info(int *out_threads, const char **out_isa);
 
 #ifdef __cplusplus

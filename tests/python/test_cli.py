@@ -102,6 +102,7 @@ def test_doctor_passes_a_sound_installation():
     [
         ("GLIA_THREADS", "many", "whole numbers from 1"),
         ("GLIA_ISA", "mmx", "portable"),
+        ("NEURON_LAUNCH_BLOCKING", "maybe", "0 and 1"),
         ("NEURON_RT_VISIBLE_CORES", "9", "from 0 to 3"),
         ("CXX", "no-such-compiler", "correct it or unset it"),
     ],
