@@ -13,6 +13,15 @@ static const struct {
   void (*run)(glia_pass_t *pass);
 } pipeline[] = {
     {DEAD, glia_pass_drop_dead},
+    {SIMPLIFY, glia_pass_simplify},
+    {SHARE, glia_pass_share},
+    {LOSS, glia_pass_match_loss},
+    {FUSE, glia_pass_fuse},
+    {RECOMPUTE, glia_pass_recompute},
+    {DEAD, glia_pass_drop_dead},  // what is now recomputed need not be stored
+    {GELU, glia_pass_match_gelu},
+    {ADAMW, glia_pass_match_adamw},
+    {EPILOGUE, glia_pass_fuse_epilogues},
 };
 
 glia_status_t glia_passes_parse(const char *text, unsigned *out_disabled) {
