@@ -59,6 +59,13 @@ GLIA_API glia_status_t glia_graph_enqueue(const glia_compiled_graph_t *graph, in
 // Safe while the graph is still queued.
 GLIA_API void glia_compiled_graph_release(glia_compiled_graph_t *graph);
 
+// The persistent cache's folder (for glia_text_free), its size limit, and whether it is in use.
+GLIA_API glia_status_t glia_cache_settings(char **out_folder, int64_t *out_max_bytes,
+                                           bool *out_enabled);
+
+// A cached program as text, for glia_text_free. Its first line is a summary.
+GLIA_API glia_status_t glia_explain_file(const char *path, char **out_text);
+
 #ifdef __cplusplus
 }
 #endif

@@ -10,7 +10,7 @@ import signal
 import sys
 from types import ModuleType
 
-_COMMANDS = ("doctor",)
+_COMMANDS = ("doctor", "cache", "explain")
 
 
 def _module(name: str) -> ModuleType:

@@ -1,0 +1,46 @@
+"""What libglia can say about programs: its counters, its cache, and programs as text."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from glia import _library
+
+
+class CacheSettings(NamedTuple):
+    folder: Path
+    max_bytes: int
+    enabled: bool
+
+
+def _take_text(call: Callable[[object], int]) -> bytes:
+    text = ctypes.c_char_p()
+    _library.check(call(ctypes.byref(text)))
+    value = text.value or b""
+    _library.load().glia_text_free(text)
+    return value
+
+
+def counter(name: str) -> int:
+    value = ctypes.c_int64()
+    _library.check(_library.load().glia_counter(name.encode(), ctypes.byref(value)))
+    return value.value
+
+
+def cache_settings() -> CacheSettings:
+    limit, enabled = ctypes.c_int64(), ctypes.c_bool()
+    query = _library.load().glia_cache_settings
+    folder = _take_text(lambda out: query(out, ctypes.byref(limit), ctypes.byref(enabled)))
+    return CacheSettings(Path(os.fsdecode(folder)), limit.value, enabled.value)
+
+
+def explain_file(path: Path) -> str:
+    explain = _library.load().glia_explain_file
+    return _take_text(lambda out: explain(os.fsencode(path), out)).decode()
+
+
+def explain_latest() -> str:
+    """The program that the queue ran last."""
+    return _take_text(_library.load().glia_explain_latest).decode()

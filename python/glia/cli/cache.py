@@ -1,0 +1,60 @@
+"""List or clear the persistent cache of compiled graphs."""
+
+import argparse
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from glia import _programs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "action", nargs="?", choices=("list", "clear"), default="list", help="default: list"
+    )
+
+
+def _files(folder: Path, *patterns: str) -> dict[Path, os.stat_result]:
+    found = {}
+    for pattern in patterns:
+        for path in folder.glob(pattern):
+            with contextlib.suppress(FileNotFoundError):  # a running job pruned it
+                found[path] = path.lstat()
+    return found
+
+
+def _shown(path: Path) -> str:
+    return "".join(c if c.isprintable() else "?" for c in str(path))
+
+
+def _summary(path: Path) -> str:
+    try:
+        return _programs.explain_file(path).partition("\n")[0].lower()
+    except RuntimeError:
+        return "unusable; `glia explain` says why"
+
+
+def _total(files: dict[Path, os.stat_result]) -> str:
+    megabytes = sum(info.st_size for info in files.values()) / 2**20
+    return f"{len(files)} file{'s' * (len(files) != 1)}, {megabytes:.2f} MiB"
+
+
+def run(args: argparse.Namespace) -> int:
+    cache = _programs.cache_settings()
+    if cache.folder.is_symlink():
+        raise RuntimeError(f"{_shown(cache.folder)} is a symbolic link, so it is not used")
+    if args.action == "clear":
+        files = _files(cache.folder, "*.glia", "*.part")
+        for path in files:
+            path.unlink(missing_ok=True)
+        print(f"Removed {_total(files)} from {_shown(cache.folder)}")
+        return 0
+
+    files = _files(cache.folder, "*.glia")
+    for path, info in sorted(files.items(), key=lambda item: item[1].st_mtime):
+        used = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.st_mtime))
+        print(f"{_shown(path)}  {info.st_size / 1024:7.1f} KiB  used {used}  {_summary(path)}")
+    state = "" if cache.enabled else " (switched off)"
+    print(f"{_total(files)} of at most {cache.max_bytes >> 20} in {_shown(cache.folder)}{state}")
+    return 0

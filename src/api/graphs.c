@@ -1,0 +1,104 @@
+#include "api/graphs.h"
+
+#include "api/enter.h"
+#include "base/clock.h"
+#include "compiler/disk_cache.h"
+#include "runtime/compiled_graph.h"
+#include "runtime/counters.h"
+#include "runtime/run.h"
+
+glia_status_t glia_capture_begin(void) {
+  GLIA_TRY(glia_enter());
+  return glia_leave(glia_capture_open());
+}
+
+void glia_capture_abandon(void) {
+  if (!glia_lock_unless_forked()) return;
+  glia_capture_close();
+  glia_unlock();
+}
+
+glia_status_t glia_capture_host_call(int64_t call, const glia_view_t *views, int output_count,
+                                     int view_count) {
+  GLIA_TRY(glia_enter());
+  return glia_leave(glia_capture_add_host_call(call, views, output_count, view_count));
+}
+
+void glia_set_host_caller(glia_host_caller_fn *caller) {
+  glia_lock();
+  glia_run_set_host_caller(caller);
+  glia_unlock();
+}
+
+static glia_status_t end_capture(const glia_graph_signature_t *signature,
+                                 glia_compiled_graph_t **out_graph,
+                                 glia_compile_report_t *out_report) {
+  glia_capture_t *capture = glia_capture_current();
+  if (!capture) return glia_fail(GLIA_INVALID, "this thread is not capturing a graph");
+  int64_t start = glia_clock_ns();
+  glia_compiled_graph_t *graph = glia_alloc(sizeof *graph);
+  glia_status_t status =
+      graph ? glia_compiled_graph_build(graph, capture, signature) : GLIA_OUT_OF_MEMORY;
+  glia_capture_close();
+  if (status != GLIA_OK) {
+    glia_compiled_graph_release(graph);
+    return status;
+  }
+  *out_graph = graph;
+  *out_report = (glia_compile_report_t){.from_cache = graph->from_cache,
+                                        .cache_is_on = graph->cache_is_on,
+                                        .nanoseconds = glia_clock_ns() - start,
+                                        .program_bytes = glia_graph_bytes(&graph->program.graph),
+                                        .source_instructions = graph->program.source_instructions,
+                                        .instructions = graph->program.graph.instructions.count};
+  ++*(graph->from_cache ? &glia_counters.graphs_loaded : &glia_counters.graphs_compiled);
+  glia_counters.graph_compile_ns += out_report->nanoseconds;
+  return GLIA_OK;
+}
+
+glia_status_t glia_capture_end(const glia_view_t *inputs, int input_count, const int32_t *outputs,
+                               int output_count, glia_compiled_graph_t **out_graph,
+                               glia_compile_report_t *out_report) {
+  GLIA_TRY(glia_enter());
+  glia_graph_signature_t signature = {inputs, outputs, input_count, output_count};
+  return glia_leave(end_capture(&signature, out_graph, out_report));
+}
+
+glia_status_t glia_graph_enqueue(const glia_compiled_graph_t *graph, int device,
+                                 const glia_view_t *inputs, glia_random_state_t *random,
+                                 int32_t *out_buffers) {
+  if (glia_capture_current()) {
+    return glia_fail(GLIA_INVALID, "a compiled graph cannot run while another is being captured");
+  }
+  GLIA_TRY(glia_enter());
+  return glia_leave(glia_compiled_graph_run(graph, device, inputs, random, out_buffers));
+}
+
+void glia_compiled_graph_release(glia_compiled_graph_t *graph) {
+  if (!graph || !glia_lock_unless_forked()) return;
+  glia_compiled_graph_destroy(graph);
+  glia_free(graph);
+  glia_unlock();
+}
+
+glia_status_t glia_cache_settings(char **out_folder, int64_t *out_max_bytes, bool *out_enabled) {
+  glia_disk_cache_t cache;
+  GLIA_TRY(glia_disk_cache_configure(&cache));
+  *out_max_bytes = cache.max_bytes;
+  *out_enabled = cache.enabled;
+  glia_text_t text = {0};
+  glia_text_print(&text, "%s", cache.folder);
+  return glia_text_finish(&text, out_folder);
+}
+
+glia_status_t glia_explain_file(const char *path, char **out_text) {
+  glia_program_t program;
+  bool same_build;
+  glia_text_t text = {0};
+  glia_status_t status = glia_disk_cache_inspect(path, &program, &same_build);
+  // Another build may number its operators otherwise.
+  if (status == GLIA_OK)
+    glia_program_explain(&text, &program, same_build ? glia_origin_name : NULL);
+  glia_program_release(&program);
+  return status == GLIA_OK ? glia_text_finish(&text, out_text) : status;
+}
