@@ -103,6 +103,28 @@ static glia_term_t mish_backward(glia_map_t *m, const glia_term_t *x) {
   return mul(m, x[0], mul_add(m, mul(m, x[1], unary(m, GLIA_FN_SIGMOID, x[1])), slope, gate));
 }
 
+// -> (y, exp(-|x|)), the second for backward.
+static bool lower_log_sigmoid(glia_builder_t *b) {
+  const glia_view_t *input = tensor_at(b, 0);
+  REQUIRE(input && is_float(input->dtype));
+  glia_view_t y = glia_build_result(b, 0, glia_layout_like(input, input->dtype));
+  glia_view_t saved = glia_build_result(b, 1, glia_layout_like(input, input->dtype));
+  glia_map_t map, *m = &map;
+  glia_map_begin(m, b, input, input->dtype);
+  glia_term_t x = load(m, input);
+  glia_term_t tail = unary(m, GLIA_FN_EXP, unary(m, GLIA_FN_NEG, unary(m, GLIA_FN_ABS, x)));
+  glia_map_store(m, &saved, tail);
+  glia_term_t ramp = binary(m, GLIA_FN_MIN, x, constant(m, 0));
+  glia_map_finish(m, &y, sub(m, ramp, unary(m, GLIA_FN_LOG1P, tail)));
+  return true;
+}
+
+static glia_term_t log_sigmoid_backward(glia_map_t *m, const glia_term_t *x) {
+  glia_term_t one = constant(m, 1);
+  glia_term_t numerator = where(m, less(m, x[1], constant(m, 0)), one, x[2]);
+  return mul(m, x[0], divide(m, numerator, add(m, one, x[2])));
+}
+
 static glia_term_t shifted_relu6(glia_map_t *m, glia_term_t x) {
   return clamp(m, add(m, x, constant(m, 3)), constant(m, 0), constant(m, 6));
 }
@@ -150,7 +172,10 @@ static const glia_operator_t rows[] = {
     NEW_AND_OUT("softplus", ".out", "x", FLOAT_ONLY, BODY(softplus)),
     BACKWARD("softplus_backward", BODY(softplus_backward)),
     FORWARD("mish", BODY(mish)),
-    POINTWISE("mish_backward", GLIA_NEW, "xx", FLOAT_ONLY, BODY(mish_backward)),
+    POINTWISE("mish_backward", GLIA_NEW, "xx", FLOAT_ONLY | ONE_TYPE, BODY(mish_backward)),
+    ROW("log_sigmoid_forward", GLIA_NEW, lower_log_sigmoid, 0),
+    NEW_AND_OUT("log_sigmoid_backward", ".grad_input", "xxx", FLOAT_ONLY | ONE_TYPE,
+                BODY(log_sigmoid_backward)),
     FORWARD("hardsigmoid", BODY(hardsigmoid)),
     BACKWARD("hardsigmoid_backward", BODY(hardsigmoid_backward)),
     FORWARD("hardswish", BODY(hardswish)),

@@ -34,6 +34,13 @@ bool glia_number_fits(const glia_value_t *number, glia_dtype_t dtype) {
   return is_float(dtype) ? in_range || !isfinite(value) : in_range && value == trunc(value);
 }
 
+bool glia_read_options(const glia_value_t *options, glia_dtype_t *dtype) {
+  enum { STRIDED = 0 };
+  *dtype = dtype_or(&options[0], *dtype);
+  return (is_none(&options[1]) || options[1].integer == STRIDED) &&
+         (is_none(&options[3]) || !options[3].integer);
+}
+
 int glia_wrap_dim(int64_t dim, int ndim) {
   if (ndim == 0) ndim = 1;
   if (dim < -ndim || dim >= ndim) return -1;

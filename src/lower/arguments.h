@@ -55,6 +55,10 @@ double glia_largest_value(glia_dtype_t dtype);
 // Whether PyTorch converts `number` to `dtype` without complaint, and without losing a fraction.
 bool glia_number_fits(const glia_value_t *number, glia_dtype_t dtype);
 
+// Reads the four options of a new tensor: dtype (over the default in `*dtype`), layout, device and
+// pin_memory. False unless it is to be strided and not pinned.
+bool glia_read_options(const glia_value_t *options, glia_dtype_t *dtype);
+
 // The dimension that `dim` names, or -1. A tensor without dimensions counts as having one.
 int glia_wrap_dim(int64_t dim, int ndim);
 

@@ -2,14 +2,39 @@
 #include "lower/map.h"
 #include "lower/operators.h"
 
-static bool lower_copy(glia_builder_t *b) {
-  if (tensor_at(b, 1)) {
-    glia_build_copy(b, b->destination, tensor_at(b, 1));
-    return true;
+// PyTorch's numbers for two of its memory formats.
+enum { CONTIGUOUS_FORMAT, PRESERVE_FORMAT };
+
+static void copy_value(glia_builder_t *b, const glia_view_t *to, const glia_value_t *from) {
+  if (tensor_of(from)) {
+    glia_build_copy(b, to, from->tensor);
+    return;
   }
   glia_map_t m;
-  glia_map_begin(&m, b, b->destination, b->destination->dtype);
-  glia_map_finish(&m, b->destination, parameter(&m, 1));
+  glia_map_begin(&m, b, to, to->dtype);
+  glia_map_finish(&m, to, glia_map_parameter(&m, from));
+}
+
+static bool lower_copy(glia_builder_t *b) {
+  copy_value(b, b->destination, &b->arguments[1]);
+  return true;
+}
+
+enum { SAME_TYPE, WITH_OPTIONS };
+
+// (x, memory_format), or (x, options, non_blocking, memory_format).
+static bool lower_clone(glia_builder_t *b) {
+  glia_view_t x = tensor_at(b, 0) ? *tensor_at(b, 0) : scalar_layout(b->arguments[0].dtype);
+  REQUIRE(tensor_at(b, 0) || b->arguments[0].kind == GLIA_VALUE_HOST);
+  glia_dtype_t dtype = x.dtype;
+  REQUIRE(b->row->variant == SAME_TYPE || glia_read_options(&b->arguments[1], &dtype));
+  int last = b->argument_count - 1;
+  int64_t format = is_given(b, last) ? integer_at(b, last) : PRESERVE_FORMAT;
+  REQUIRE(format == PRESERVE_FORMAT || format == CONTIGUOUS_FORMAT);
+  glia_view_t result = glia_build_result(
+      b, 0,
+      format == PRESERVE_FORMAT ? glia_layout_like(&x, dtype) : glia_layout_contiguous(&x, dtype));
+  copy_value(b, &result, &b->arguments[0]);
   return true;
 }
 
@@ -107,7 +132,7 @@ static bool lower_pad(glia_builder_t *b) {
   return true;
 }
 
-// Each dimension is two slices that change places. The flattened form has an empty list of them.
+// (x, shifts, dims): along each dimension, two slices change places. No dims means flattened.
 static bool lower_roll(glia_builder_t *b) {
   const glia_value_t *shifts = &b->arguments[1], *dims = &b->arguments[2];
   const glia_view_t *x = tensor_at(b, 0);
@@ -138,6 +163,8 @@ static bool lower_roll(glia_builder_t *b) {
 static const glia_operator_t rows[] = {
     ROW("copy_", GLIA_IN_PLACE, lower_copy, 0),
     ROW("_foreach_copy_", GLIA_FOREACH | GLIA_IN_PLACE, lower_copy, 0),
+    ROW("clone", GLIA_NEW, lower_clone, SAME_TYPE),
+    ROW("_to_copy", GLIA_NEW, lower_clone, WITH_OPTIONS),
     ROW_AND_OUT("cat", "cat.out", lower_cat, 0),
     ROW("constant_pad_nd", GLIA_NEW, lower_pad, 0),
     ROW("roll", GLIA_NEW, lower_roll, 0),

@@ -6,8 +6,6 @@
 #include "lower/map.h"
 #include "lower/operators.h"
 
-enum { STRIDED_LAYOUT = 0 };
-
 static bool lower_fill(glia_builder_t *b) {
   const glia_view_t *value = tensor_at(b, 1);
   REQUIRE(!value || value->ndim == 0);
@@ -22,12 +20,9 @@ static bool lower_zero(glia_builder_t *b) {
   return true;
 }
 
-// Reads the four options that end a factory's arguments: dtype, layout, device and pin_memory.
+// The options end a factory's arguments.
 static bool read_options(const glia_builder_t *b, glia_dtype_t *dtype) {
-  const glia_value_t *options = &b->arguments[b->argument_count - 4];
-  *dtype = dtype_or(&options[0], *dtype);
-  return (is_none(&options[1]) || options[1].integer == STRIDED_LAYOUT) &&
-         (is_none(&options[3]) || !options[3].integer);
+  return glia_read_options(&b->arguments[b->argument_count - 4], dtype);
 }
 
 // The variant counts the numbers given: (end), (start, end) or (start, end, step).

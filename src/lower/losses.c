@@ -150,7 +150,9 @@ static bool lower_squared_error_backward(glia_builder_t *b) {
   const glia_view_t *grad = tensor_at(b, 0), *x = tensor_at(b, 1), *target = tensor_at(b, 2);
   REQUIRE(grad && x && target && is_float(x->dtype));
   REQUIRE(grad->dtype == x->dtype && target->dtype == x->dtype);
-  glia_view_t result = glia_build_result(b, 0, glia_layout_contiguous(x, x->dtype));
+  const glia_view_t *inputs[] = {x, target, grad};
+  for (int i = 1; i < GLIA_COUNT(inputs); i++) REQUIRE(inputs[i]->ndim <= x->ndim);
+  glia_view_t result = glia_build_result(b, 0, glia_layout_following(x, x->dtype, inputs, 3));
   double scale = integer_at(b, 3) == MEAN ? 2.0 / (double)glia_max(glia_view_count(x), 1) : 2.0;
   glia_map_t m;
   glia_map_begin(&m, b, x, x->dtype);

@@ -30,7 +30,6 @@ static bool read_input(norm_t *n, const glia_view_t *x, const glia_value_t *norm
 
 static bool read_parameter(const norm_t *n, const glia_view_t *x, int argument, glia_view_t *out) {
   const glia_view_t *given = tensor_at(n->builder, argument);
-  *out = GLIA_NO_VIEW;
   if (!given) return !is_given(n->builder, argument);
   REQUIRE(is_float(given->dtype) && given->ndim == x->ndim - n->split);
   for (int d = 0; d < given->ndim; d++) REQUIRE(given->shape[d] == x->shape[n->split + d]);
@@ -42,7 +41,7 @@ static bool read_parameter(const norm_t *n, const glia_view_t *x, int argument, 
 
 // The weight is argument `first`, and a layer norm's bias the next.
 static bool read_parameters(norm_t *n, const glia_view_t *x, int first) {
-  n->bias = GLIA_NO_VIEW;
+  n->weight = n->bias = GLIA_NO_VIEW;
   REQUIRE(read_parameter(n, x, first, &n->weight));
   REQUIRE(n->builder->row->variant == RMS || read_parameter(n, x, first + 1, &n->bias));
   return !is_present(&n->weight) || !is_present(&n->bias) || n->weight.dtype == n->bias.dtype;

@@ -122,11 +122,13 @@ static bool lower_dropout(glia_builder_t *b) {
 
 // (grad_y, mask, scale)
 static bool lower_dropout_backward(glia_builder_t *b) {
-  const glia_view_t *inputs[] = {tensor_at(b, 0), tensor_at(b, 1)};
-  const glia_view_t *grad = inputs[0], *mask = inputs[1];
+  const glia_view_t *grad = tensor_at(b, 0), *mask = tensor_at(b, 1);
   REQUIRE(grad && mask && is_float(grad->dtype) && mask->dtype == GLIA_BOOL);
   REQUIRE(glia_view_same_shape(grad, mask));
-  glia_view_t result = glia_build_result(b, 0, glia_layout_following(grad, grad->dtype, inputs, 2));
+  glia_view_t result = glia_build_result(b, 0,
+                                         glia_view_suggests_channels_last(grad)
+                                             ? glia_layout_channels_last(grad, grad->dtype)
+                                             : glia_layout_contiguous(grad, grad->dtype));
   glia_map_t m;
   glia_map_begin(&m, b, grad, grad->dtype);
   glia_term_t masked = mul(&m, load(&m, grad), load(&m, mask));

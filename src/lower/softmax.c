@@ -32,7 +32,10 @@ static bool lower_backward(glia_builder_t *b) {
   REQUIRE(dim >= 0 && is_kernel_float(y->dtype));
   REQUIRE(dtype == y->dtype || (dtype == GLIA_F16 && y->dtype == GLIA_F32));
 
-  glia_view_t result = glia_build_result(b, 0, glia_layout_contiguous(y, dtype));
+  // The strides are those of PyTorch's meta kernels.
+  const glia_view_t *deciding[] = {grad_y, y};
+  glia_view_t result = glia_build_result(
+      b, 0, glia_layout_following(y, dtype, deciding, b->row->variant == LOGARITHM ? 2 : 0));
   glia_view_t grad_rows = glia_rows_read(b, grad_y, dim), y_rows = glia_rows_read(b, y, dim);
   glia_view_t output = glia_rows_to_write(b, &result, dim);
   glia_build(b, (glia_instruction_t){GLIA_OP_SOFTMAX_BACKWARD, VIEWS(1, output, grad_rows, y_rows),
