@@ -91,9 +91,11 @@ static void large_integers_stay_exact_past_32_bits(void **state) {
   (void)state;
   const int64_t far = (INT64_C(1) << 32) + 1;
   test_array_t x = test_array_sparse(GLIA_I64, far + 1);
-  int64_t *values = x.data, out[2];
-  values[0] = INT64_MAX - 1, values[far] = INT64_MAX;
-  glia_scan_t scan = {1, 2, 1, {values, GLIA_I64, {0, far, 0}}, {out, GLIA_I64, {0, 1, 0}}};
+  // Through test_at, since Clang 14 takes two stores a constant 2^32 + 1 apart for neighbours.
+  *(int64_t *)test_at(x, 0) = INT64_MAX - 1;
+  *(int64_t *)test_at(x, far) = INT64_MAX;
+  int64_t out[2];
+  glia_scan_t scan = {1, 2, 1, {x.data, GLIA_I64, {0, far, 0}}, {out, GLIA_I64, {0, 1, 0}}};
   glia_arg_extreme(&scan, true, &GLIA_SOLO_WORKER);
   assert_int_equal(out[0], 1);
   glia_cumsum(&scan, &GLIA_SOLO_WORKER);
