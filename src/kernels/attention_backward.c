@@ -77,7 +77,7 @@ static void carve_scratch(backward_t *backward, glia_carver_t *carver) {
 static int64_t lay_out(backward_t *backward, const glia_attention_t *attention, void *workspace,
                        int index, int workers) {
   glia_carver_t carver = {workspace, 0}, each = {0};
-  int64_t block_floats = glia_gemm_kernels()->block_floats / 4;
+  int64_t block_floats = glia_gemm_kernels()->group_floats * 3 / 4;
   *backward = (backward_t){.pass = glia_pass_create(attention, workers, block_floats, &carver)};
   backward->parts = choose_parts(&backward->pass, workers);
   backward->key_sums = carver;
@@ -130,9 +130,9 @@ static void run_step(const backward_t *backward, const glia_query_block_t *block
 
   glia_panels_t packed_keys = glia_pass_as_panels(pass, backward->keys);
   pass->gemm->pack(packed_keys, glia_matrix_at(k, step->first_key, 0), keys, depth);
-  glia_prefetch_t ahead[2] = {
-      glia_prefetch_plan(values, keys, value_depth, glia_pass_tiles(pass, keys, queries))};
-  glia_scores_t scores = glia_pass_scores(pass, block, step, backward->keys, ahead);
+  glia_prefetch_t ahead =
+      glia_prefetch_plan(values, keys, value_depth, glia_pass_tiles(pass, keys, queries));
+  glia_scores_t scores = glia_pass_scores(pass, block, step, backward->keys, &ahead);
   glia_pass_multiply(pass, backward->grad_scores, false,
                      glia_pass_widened(pass, values, backward->values, keys, value_depth),
                      glia_pass_panels_at(pass, backward->grad_out_t, 0, skip),
@@ -145,11 +145,11 @@ static void run_step(const backward_t *backward, const glia_query_block_t *block
   glia_pass_multiply(pass, glia_matrix_at(sums.k, step->first_key, 0), true, backward->grad_scores,
                      glia_pass_panels_at(pass, backward->q, skip, 0),
                      (int64_t[]){keys, depth, queries}, NULL);
-  ahead[0] = glia_prefetch_plan(glia_matrix_at(k, next->first_key, 0), next->keys, depth,
-                                glia_pass_tiles(pass, queries, depth));
+  ahead = glia_prefetch_plan(glia_matrix_at(k, next->first_key, 0), next->keys, depth,
+                             glia_pass_tiles(pass, queries, depth));
   glia_pass_multiply(pass, glia_matrix_at(backward->grad_q, skip, 0), true,
                      glia_matrix_transposed(backward->grad_scores), packed_keys,
-                     (int64_t[]){queries, depth, keys}, ahead);
+                     (int64_t[]){queries, depth, keys}, &ahead);
 }
 
 static void run_block(const backward_t *backward, const glia_query_block_t *block,

@@ -41,7 +41,7 @@ static void carve_scratch(forward_t *forward, glia_carver_t *carver) {
 static int64_t lay_out(forward_t *forward, const glia_attention_t *attention, void *workspace,
                        int index, int workers) {
   glia_carver_t carver = {workspace, 0}, each = {0};
-  int64_t block_floats = glia_gemm_kernels()->block_floats * 3 / 8;
+  int64_t block_floats = glia_gemm_kernels()->group_floats;
   *forward = (forward_t){.pass = glia_pass_create(attention, workers, block_floats, &carver)};
   carve_scratch(forward, &each);
   int64_t bytes = carver.used + workers * each.used;
@@ -92,19 +92,19 @@ static void run_block(const forward_t *forward, const glia_query_block_t *block)
     glia_step_t next = glia_pass_step(pass, block, step.first_key + step.keys);
     glia_matrix_t keys = glia_matrix_at(k, step.first_key, 0);
     glia_matrix_t values = glia_matrix_at(v, step.first_key, 0);
-    glia_prefetch_t ahead[2] = {glia_prefetch_plan(values, step.keys, value_depth,
-                                                   glia_pass_tiles(pass, step.keys, step.queries))};
+    glia_prefetch_t ahead = glia_prefetch_plan(values, step.keys, value_depth,
+                                               glia_pass_tiles(pass, step.keys, step.queries));
     keys = glia_pass_widened(pass, keys, forward->rows, step.keys, depth);
-    glia_scores_t scores = glia_pass_scores(pass, block, &step, keys, ahead);
+    glia_scores_t scores = glia_pass_scores(pass, block, &step, keys, &ahead);
     pass->softmax->weigh(&scores);
 
     glia_matrix_t sums = glia_matrix_at(forward->sums, step.first_query, 0);
     pass->softmax->scale_rows(sums, scores.state.factor, step.queries, value_depth);
     pass->gemm->pack(forward->values, values, step.keys, value_depth);
-    ahead[0] = glia_prefetch_plan(glia_matrix_at(k, next.first_key, 0), next.keys, depth,
-                                  glia_pass_tiles(pass, step.queries, value_depth));
+    ahead = glia_prefetch_plan(glia_matrix_at(k, next.first_key, 0), next.keys, depth,
+                               glia_pass_tiles(pass, step.queries, value_depth));
     glia_pass_multiply(pass, sums, true, glia_matrix_transposed(pass->scores), forward->values,
-                       (int64_t[]){step.queries, value_depth, step.keys}, ahead);
+                       (int64_t[]){step.queries, value_depth, step.keys}, &ahead);
     step = next;
   }
   write_results(forward, block, 0);

@@ -1,12 +1,21 @@
 #include "kernels/attention_pass.h"
 
-#include <math.h>
-
 enum {
   LEAST_CELL = 32,  // a shorter step would spend too much of its time starting and ending tiles
   MOST_BLOCK_QUERIES = 256,
   STEP_KEYS = 128,
 };
+
+void *glia_carve(glia_carver_t *carver, int64_t bytes) {
+  void *piece = carver->workspace ? carver->workspace + carver->used : NULL;
+  carver->used += glia_round_up(bytes, GLIA_CACHE_LINE);
+  return piece;
+}
+
+glia_matrix_t glia_carve_matrix(glia_carver_t *carver, int64_t rows, int64_t columns) {
+  int64_t stride = glia_scratch_stride(columns);
+  return glia_matrix_of_floats(glia_carve(carver, rows * stride * (int64_t)sizeof(float)), stride);
+}
 
 glia_panels_t glia_carve_panels(glia_carver_t *carver, int64_t rows, int64_t columns) {
   int64_t panel = glia_gemm_kernels()->panel, stride = glia_scratch_stride(rows * panel);
@@ -227,6 +236,7 @@ void glia_pass_multiply(const glia_pass_t *pass, glia_matrix_t c, bool accumulat
       .initial = accumulates ? c.data : NULL,
       .initial_stride = c.row_stride,
       .ahead = ahead,
+      .ahead_count = ahead != NULL,
   });
 }
 

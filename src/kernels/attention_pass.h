@@ -18,18 +18,8 @@ typedef struct glia_carver {
   int64_t used;
 } glia_carver_t;
 
-static inline void *glia_carve(glia_carver_t *carver, int64_t bytes) {
-  void *piece = carver->workspace ? carver->workspace + carver->used : NULL;
-  carver->used += glia_round_up(bytes, GLIA_CACHE_LINE);
-  return piece;
-}
-
-static inline glia_matrix_t glia_carve_matrix(glia_carver_t *carver, int64_t rows,
-                                              int64_t columns) {
-  int64_t stride = glia_scratch_stride(columns);
-  return glia_matrix_of_floats(glia_carve(carver, rows * stride * (int64_t)sizeof(float)), stride);
-}
-
+void *glia_carve(glia_carver_t *carver, int64_t bytes);
+glia_matrix_t glia_carve_matrix(glia_carver_t *carver, int64_t rows, int64_t columns);
 glia_panels_t glia_carve_panels(glia_carver_t *carver, int64_t rows, int64_t columns);
 glia_query_state_t glia_carve_query_state(glia_carver_t *carver, int64_t queries);
 

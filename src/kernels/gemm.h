@@ -88,14 +88,17 @@ typedef struct glia_block_product {
   int64_t c_stride;
   const float *initial;  // optional; may be c
   int64_t initial_stride;
-  glia_prefetch_t *ahead;  // optional: two of them
+  glia_prefetch_t *ahead;  // each advances with every tile
+  int ahead_count;
 } glia_block_product_t;
 
-// The rows of the next strip of tiles, when `left` remain. A tile of fewer than four rows has too
-// few sums to keep the multipliers busy, so the last two strips share.
+// The rows of the next strip of tiles, when `left` remain. A short tile has too few sums to
+// keep the multipliers busy, so the last strips share the shortfall evenly.
 static inline int64_t glia_strip_rows(int64_t left) {
   if (left <= GLIA_TILE_ROWS) return left;
-  return left < GLIA_TILE_ROWS + 4 ? (left + 1) / 2 : GLIA_TILE_ROWS;
+  int64_t strips = glia_ceil_div(left, GLIA_TILE_ROWS);
+  return GLIA_TILE_ROWS - (left <= (GLIA_TILE_ROWS - 1) * strips) -
+         (left <= (GLIA_TILE_ROWS - 2) * strips);
 }
 
 // The floats from one packed strip to the next.
@@ -115,8 +118,7 @@ typedef struct glia_thin_product {
 
 typedef struct glia_gemm_kernels {
   int64_t lanes, panel;  // floats in a vector, and columns in a tile
-  // The packed block of b that stays in the second-level cache: its depth and its floats.
-  int64_t block_depth, block_floats;
+  int64_t group_floats;  // of b, which stay in the second-level cache beside a and c
 
   void (*multiply)(const glia_block_product_t *product);
   void (*multiply_thin)(const glia_thin_product_t *product);

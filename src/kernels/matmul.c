@@ -1,9 +1,14 @@
-// Runs the tasks of a planned matrix product. Workers claim tasks and share nothing.
+// Runs a planned matrix product.
 //
-// A task walks its depth in blocks. It packs a block of b, which stays in the second-level cache,
-// and passes all its rows of a over it, a chunk at a time. Meanwhile the tiles prefetch the next
-// chunk of a and the next block of b, so that no copy waits for memory. In the last block each
-// chunk of c is finished and handed to the epilogue.
+// A task walks its depth in *blocks*. A block of b is packed once, and all the task's rows of a
+// pass over it, a *chunk* at a time. A chunk meets the block one *group* of panels after another,
+// so that both stay in the second-level cache, and each strip of the chunk in the first. In the
+// last block each chunk of c is finished and handed to the epilogue.
+//
+// With rows enough for all, the workers share each block and claim its chunks, so nothing is packed
+// twice and a slow core holds nobody up. Otherwise they claim whole tasks and share nothing; those
+// reuse less of what they pack, so their tiles prefetch the next chunk and the next block. Either
+// way, an element's sum does not depend on who computes it.
 #include "kernels/matmul.h"
 
 #include <string.h>
@@ -110,41 +115,46 @@ static void finish(const runner_t *runner, const piece_t *chunk, glia_matrix_t s
   }
 }
 
-static glia_panels_t widen_rows(const runner_t *runner, const piece_t *chunk) {
-  int64_t depth = length(chunk->depth);
-  glia_panels_t rows = {runner->packed_a, glia_scratch_stride(depth), runner->kernels->panel};
-  runner->kernels->pack(rows, a_of(runner->plan, chunk), length(chunk->rows), depth);
-  return rows;
+// The chunk of a as the tiles read it. Of strips, that is the first.
+static glia_matrix_t prepare_a(const runner_t *runner, const piece_t *chunk) {
+  glia_matrix_t a = a_of(runner->plan, chunk);
+  int64_t rows = length(chunk->rows), depth = length(chunk->depth);
+  if (runner->plan->access == GLIA_MATMUL_IN_PLACE) return a;
+  if (runner->plan->access == GLIA_MATMUL_STRIPS) {
+    runner->kernels->pack_strips(runner->packed_a, a, rows, depth);
+    return (glia_matrix_t){runner->packed_a, GLIA_F32, 1, GLIA_TILE_ROWS};
+  }
+  glia_panels_t copy = {runner->packed_a, glia_scratch_stride(depth), runner->kernels->panel};
+  runner->kernels->pack(copy, a, rows, depth);
+  return glia_matrix_of_floats(copy.data, copy.row_stride);
 }
 
-// Completes `tiles` with the chunk of a, and runs it.
-static void multiply_chunk(const runner_t *runner, const piece_t *chunk,
-                           glia_block_product_t *tiles) {
-  glia_matrix_t a = a_of(runner->plan, chunk);
-  if (runner->plan->access != GLIA_MATMUL_STRIPS) {
-    if (runner->plan->access == GLIA_MATMUL_ROWS) {
-      glia_panels_t rows = widen_rows(runner, chunk);
-      a = glia_matrix_of_floats(rows.data, rows.row_stride);
-    }
-    tiles->rows = length(chunk->rows);
-    tiles->a = a.data;
-    tiles->a_row_stride = a.row_stride;
-    tiles->a_depth_stride = 1;
-    runner->kernels->multiply(tiles);
-    return;
-  }
-  runner->kernels->pack_strips(runner->packed_a, a, length(chunk->rows), tiles->depth);
-  tiles->a = runner->packed_a;
-  tiles->a_row_stride = 1;
-  tiles->a_depth_stride = GLIA_TILE_ROWS;
-  for (int64_t left = length(chunk->rows);;) {
-    tiles->rows = glia_strip_rows(left);
-    runner->kernels->multiply(tiles);
-    left -= tiles->rows;
+static void multiply_strips(const runner_t *runner, glia_block_product_t tiles) {
+  for (int64_t left = tiles.rows;;) {
+    tiles.rows = glia_strip_rows(left);
+    runner->kernels->multiply(&tiles);
+    left -= tiles.rows;
     if (left == 0) return;
-    tiles->a += glia_strip_stride(tiles->depth);
-    tiles->c += tiles->rows * tiles->c_stride;
-    if (tiles->initial) tiles->initial += tiles->rows * tiles->initial_stride;
+    tiles.a += glia_strip_stride(tiles.depth);
+    tiles.c += tiles.rows * tiles.c_stride;
+    if (tiles.initial) tiles.initial += tiles.rows * tiles.initial_stride;
+  }
+}
+
+static void multiply_chunk(const runner_t *runner, glia_block_product_t tiles) {
+  int64_t panels = runner->plan->group_panels, group = panels * runner->kernels->panel;
+  for (int64_t left = tiles.columns;;) {
+    tiles.columns = glia_min(left, group);
+    if (runner->plan->access == GLIA_MATMUL_STRIPS) {
+      multiply_strips(runner, tiles);
+    } else {
+      runner->kernels->multiply(&tiles);
+    }
+    left -= tiles.columns;
+    if (left == 0) return;
+    tiles.b.data += panels * tiles.b.panel_stride;
+    tiles.c += group;
+    if (tiles.initial) tiles.initial += group;
   }
 }
 
@@ -169,14 +179,45 @@ static piece_t block_at(const glia_matmul_plan_t *plan, const piece_t *task, int
   return block;
 }
 
+static glia_panels_t panels_for(const runner_t *runner, float *memory, const piece_t *block) {
+  return (glia_panels_t){memory, runner->kernels->panel,
+                         runner->kernels->panel * length(block->depth)};
+}
+
+// Adds one block's products to a chunk of c, and finishes the chunk if that block is the last.
+static void run_chunk(const runner_t *runner, const piece_t *task, const piece_t *chunk,
+                      glia_panels_t b, glia_prefetch_t *ahead, int ahead_count) {
+  const glia_matmul_plan_t *plan = runner->plan;
+  glia_matrix_t sums = sums_of(runner, task, chunk), initial = {0};
+  if (chunk->depth.begin > task->depth.begin) {
+    initial = sums;
+  } else if (sums_are_in_c(plan)) {
+    glia_matmul_block_t place = block_of(plan, chunk);
+    initial = result_at(&runner->product->bias, &place);
+  }
+  glia_matrix_t a = prepare_a(runner, chunk);
+  multiply_chunk(runner, (glia_block_product_t){.rows = length(chunk->rows),
+                                                .columns = length(chunk->columns),
+                                                .depth = length(chunk->depth),
+                                                .a = a.data,
+                                                .a_row_stride = a.row_stride,
+                                                .a_depth_stride = a.column_stride,
+                                                .b = b,
+                                                .c = sums.data,
+                                                .c_stride = sums.row_stride,
+                                                .initial = initial.data,
+                                                .initial_stride = initial.row_stride,
+                                                .ahead = ahead,
+                                                .ahead_count = ahead_count});
+  if (plan->depth.parts == 1 && chunk->depth.end == plan->k) finish(runner, chunk, sums);
+}
+
 // `next`, if any, is the block that this worker will run afterwards.
 static void run_block(const runner_t *runner, const piece_t *task, const piece_t *block,
                       const piece_t *next) {
   const glia_matmul_plan_t *plan = runner->plan;
-  int64_t panel = runner->kernels->panel;
-  int64_t depth = length(block->depth), columns = length(block->columns);
-  glia_panels_t b = {runner->packed_b, panel, panel * depth};
-  runner->kernels->pack(b, b_of(plan, block), depth, columns);
+  glia_panels_t b = panels_for(runner, runner->packed_b, block);
+  runner->kernels->pack(b, b_of(plan, block), length(block->depth), length(block->columns));
 
   glia_prefetch_t ahead[2] = {{0}};
   if (next) {
@@ -192,29 +233,13 @@ static void run_block(const runner_t *runner, const piece_t *task, const piece_t
       ahead[0] = glia_prefetch_plan(a_of(plan, &after), length(after.rows), length(after.depth),
                                     tile_count(runner, &chunk));
     }
-    glia_matrix_t sums = sums_of(runner, task, &chunk), initial = {0};
-    if (block->depth.begin > task->depth.begin) {
-      initial = sums;
-    } else if (sums_are_in_c(plan)) {
-      glia_matmul_block_t place = block_of(plan, &chunk);
-      initial = result_at(&runner->product->bias, &place);
-    }
-    glia_block_product_t tiles = {.columns = columns,
-                                  .depth = depth,
-                                  .b = b,
-                                  .c = sums.data,
-                                  .c_stride = sums.row_stride,
-                                  .initial = initial.data,
-                                  .initial_stride = initial.row_stride,
-                                  .ahead = ahead};
-    multiply_chunk(runner, &chunk, &tiles);
-    if (plan->depth.parts == 1 && block->depth.end == plan->k) finish(runner, &chunk, sums);
+    run_chunk(runner, task, &chunk, b, ahead, GLIA_COUNT(ahead));
   }
 }
 
 static void run_thin_block(const runner_t *runner, const piece_t *task, const piece_t *block) {
   glia_matrix_t sums = sums_of(runner, task, block);
-  glia_panels_t a = widen_rows(runner, block);
+  glia_matrix_t a = prepare_a(runner, block);
   glia_thin_product_t thin = {.rows = length(block->rows),
                               .columns = length(block->columns),
                               .depth = length(block->depth),
@@ -287,6 +312,68 @@ static void run_tasks(const runner_t *runner) {
   }
 }
 
+// Packs slice `number` of the block of b. Returns false if there is no such slice.
+static bool pack_slice(const runner_t *runner, const piece_t *block, float *memory,
+                       int64_t number) {
+  enum { SLICE = 64 };  // rows or columns, whichever are contiguous; whole panels on every ISA
+  glia_panels_t b = panels_for(runner, memory, block);
+  glia_matrix_t source = b_of(runner->plan, block);
+  int64_t rows = length(block->depth), columns = length(block->columns), first = number * SLICE;
+  if (first >= (source.column_stride == 1 ? rows : columns)) return false;
+  if (source.column_stride == 1) {
+    b.data += first * b.row_stride;
+    runner->kernels->pack(b, glia_matrix_at(source, first, 0), glia_min(rows - first, SLICE),
+                          columns);
+  } else {
+    b.data += first / runner->kernels->panel * b.panel_stride;
+    runner->kernels->pack(b, glia_matrix_at(source, 0, first), rows,
+                          glia_min(columns - first, SLICE));
+  }
+  return true;
+}
+
+// Chunks shrink towards the end of a shared block, so that the workers finish it together.
+static int64_t shared_chunk_rows(const runner_t *runner, int64_t left) {
+  const int64_t least = 2 * GLIA_TILE_ROWS;
+  int64_t rows = left / (2L * runner->worker->count) / least * least;
+  rows = glia_min(glia_max(rows, least), runner->plan->chunk_rows);
+  return left < rows + GLIA_TILE_ROWS && left <= runner->plan->chunk_rows ? left : rows;
+}
+
+// Runs the chunks that this worker claims, and counts all. Returns its first claim beyond them.
+static int64_t run_shared_chunks(const runner_t *runner, const cursor_t *cursor, float *packed_b,
+                                 int64_t *out_chunks) {
+  glia_panels_t b = panels_for(runner, packed_b, &cursor->block);
+  piece_t chunk = cursor->block;
+  int64_t end = chunk.rows.end, number = 0, claimed = glia_worker_claim(runner->worker);
+  for (; chunk.rows.begin < end; chunk.rows.begin = chunk.rows.end, number++) {
+    chunk.rows.end = chunk.rows.begin + shared_chunk_rows(runner, end - chunk.rows.begin);
+    if (number < claimed) continue;
+    run_chunk(runner, &cursor->task, &chunk, b, NULL, 0);
+    claimed = glia_worker_claim(runner->worker);
+  }
+  *out_chunks = number;
+  return claimed;
+}
+
+// All workers go through all blocks. Between two barriers they claim first the chunks of one block
+// and then the slices of the next, which is packed into the other of two buffers.
+static void run_shared(const runner_t *runner, float *buffers[2]) {
+  glia_worker_t *worker = runner->worker;
+  cursor_t now;
+  int64_t task = 0;
+  bool more = start_task(runner, task, &now);
+  int64_t chunks = 0, claimed = glia_worker_claim(worker);
+  for (int side = 0; more; side = !side) {
+    while (pack_slice(runner, &now.block, buffers[side], claimed - chunks)) {
+      claimed = glia_worker_claim(worker);
+    }
+    glia_worker_barrier(worker);
+    claimed = run_shared_chunks(runner, &now, buffers[side], &chunks);
+    more = advance(runner->plan, &now) || start_task(runner, ++task, &now);
+  }
+}
+
 // Adds up the parts of the depth, in their order, and finishes c.
 static void reduce_partials(const runner_t *runner) {
   const glia_matmul_plan_t *plan = runner->plan;
@@ -315,6 +402,13 @@ void glia_matmul_run(const glia_matmul_t *product, void *workspace, glia_worker_
   runner.sums = runner.packed_a + plan.a_floats;
   runner.turned = runner.sums + plan.sums_floats;
   runner.partials = (float *)workspace + worker->count * floats;
+  if (plan.shared) {
+    // The first two workers lend their room for b, and the first its room for sums that must last.
+    float *first = workspace;
+    if (plan.block_depth < plan.k) runner.sums = first + plan.b_floats + plan.a_floats;
+    run_shared(&runner, (float *[]){first, first + floats});
+    return;
+  }
   run_tasks(&runner);
   if (plan.depth.parts > 1) {
     glia_worker_barrier(worker);

@@ -1,14 +1,18 @@
 // Plans a matrix product by estimating its time. For each way round, it starts from the largest
 // blocks that the caches allow, and cuts further for as long as the workers gain more from the
-// better balance than they lose to packing the same data again.
+// better balance than they lose to packing the same data again. It also tries sharing the blocks.
 #include "kernels/matmul_plan.h"
 
 enum {
   THIN_ROWS = 8,
-  THIN_DEPTH = 2048,        // of the widened rows of a, which stay in cache
-  THIN_SUMS_FLOATS = 4096,  // stay in the first-level cache
+  THIN_RUN = 8192,  // elements of b read in one run; memory is much faster with long ones
+  THIN_SUMS_FLOATS = 1 << 15,
+  FEW_ROWS = 128,
+  FEW_COLUMNS = 256,
+  CHUNK_ROWS = 8 * GLIA_TILE_ROWS,
+  BLOCK_DEPTH = 256,
+  BLOCK_COLUMNS = 1024,
   MOST_BLOCK_DEPTH = 1024,
-  MOST_BLOCK_COLUMNS = 1024,
   MOST_SUMS_FLOATS = 1 << 18,     // per worker
   MOST_PARTIAL_FLOATS = 1 << 21,  // in all
   LEAST_PART_DEPTH = 128,
@@ -17,12 +21,14 @@ enum {
 // Costs, in the time of one multiply-add of a tile. The first ones are per element.
 enum {
   COST_READ = 1,
-  COST_COPY = 4,
-  COST_TRANSPOSE = 7,
-  COST_GATHER = 30,
+  COST_COPY = 6,
+  COST_TRANSPOSE = 10,
+  COST_TURN = 24,  // of c when flipped
+  COST_GATHER = 40,
   COST_BLOCK = 2000,
   COST_TASK = 3000,
   COST_BARRIER = 20000,
+  TAIL_ROWS = 3,  // the time that each worker loses at the end of a shared block
 };
 
 // Workers run at uneven speeds, so the last one ends about this share of a task late.
@@ -62,21 +68,29 @@ static bool tiles_can_write_c(const glia_matmul_t *product) {
 }
 
 static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernels_t *kernels) {
+  bool few_rows = plan->m <= FEW_ROWS && plan->b.column_stride == 1;
   if (plan->a.column_stride == 1) {
-    plan->access = plan->a.dtype == GLIA_F32 ? GLIA_MATMUL_IN_PLACE : GLIA_MATMUL_ROWS;
+    // A copy costs less than the cache conflicts of rows far apart, if it is used often enough.
+    bool copies = plan->a.dtype != GLIA_F32 || (plan->n > FEW_COLUMNS && !few_rows);
+    plan->access = copies ? GLIA_MATMUL_ROWS : GLIA_MATMUL_IN_PLACE;
   } else {
     plan->access = plan->a.row_stride == 1 ? GLIA_MATMUL_STRIPS : GLIA_MATMUL_ROWS;
   }
-  plan->chunk_rows = plan->access == GLIA_MATMUL_STRIPS ? 48 : plan->flipped ? 48 : 24;
+  plan->chunk_rows = CHUNK_ROWS;
 
-  // A narrow b leaves room for deeper blocks, which read longer runs of a.
-  int64_t floats = kernels->block_floats, depth = kernels->block_depth;
-  if (plan->access == GLIA_MATMUL_IN_PLACE) {
+  int64_t floats = BLOCK_DEPTH * BLOCK_COLUMNS, depth = BLOCK_DEPTH;
+  if (few_rows) {
+    // Packing b is much of the work, so its block is wide, to read long runs, and stays close.
+    floats = 2 * kernels->group_floats;
+    depth = glia_min(floats / glia_min(plan->n, BLOCK_COLUMNS), depth);
+  } else if (plan->access != GLIA_MATMUL_STRIPS) {
+    // A narrow b leaves room for a deeper block, which reads longer runs of a.
     depth = glia_max(depth, glia_min(floats / plan->n, MOST_BLOCK_DEPTH));
   }
   plan->block_depth = cut_at(plan->k, depth, GLIA_LINE_FLOATS).size;
-  int64_t columns = glia_min(floats / plan->block_depth, MOST_BLOCK_COLUMNS);
+  int64_t columns = glia_min(floats / plan->block_depth, BLOCK_COLUMNS);
   plan->columns = cut_at(plan->n, columns, kernels->panel);
+  plan->group_panels = glia_max(kernels->group_floats / (plan->block_depth * kernels->panel), 1);
   if (plan->staged && plan->block_depth < plan->k) {
     plan->rows = cut_at(plan->m, MOST_SUMS_FLOATS / glia_scratch_stride(plan->columns.size),
                         plan->chunk_rows);
@@ -107,8 +121,8 @@ static glia_matmul_plan_t coarsest_plan(const glia_matmul_t *product, bool flipp
   if (plan.thin) {
     plan.access = GLIA_MATMUL_ROWS;
     plan.chunk_rows = plan.m;
-    plan.block_depth = cut_at(plan.k, THIN_DEPTH, GLIA_LINE_FLOATS).size;
-    plan.columns = cut_at(plan.n, THIN_SUMS_FLOATS / plan.m, kernels->panel);
+    plan.block_depth = cut_at(plan.k, THIN_RUN, GLIA_LINE_FLOATS).size;
+    plan.columns = cut_at(plan.n, glia_min(THIN_SUMS_FLOATS / plan.m, THIN_RUN), kernels->panel);
   } else {
     choose_tiled_blocks(&plan, kernels);
     plan.b_floats = glia_round_up(plan.columns.size, kernels->panel) * plan.block_depth;
@@ -149,7 +163,7 @@ static double task_cost(const glia_matmul_plan_t *plan, int64_t lanes) {
   double columns = (double)((plan->columns.size + lanes - 1) & -lanes);
   double per_a = plan->access == GLIA_MATMUL_IN_PLACE ? COST_READ : packing_cost(plan->a);
   double per_b = packing_cost(plan->b);
-  double per_c = plan->flipped ? COST_TRANSPOSE + COST_COPY : plan->staged ? COST_COPY : 0;
+  double per_c = plan->flipped ? COST_TURN : plan->staged ? COST_COPY : 0;
   if (plan->thin) {
     per_b = COST_READ;
     if (plan->b.column_stride != 1) columns = (double)plan->columns.size;
@@ -174,6 +188,14 @@ static estimate_t estimate(const glia_matmul_plan_t *plan, int workers) {
   return (estimate_t){task * (double)tasks + reduction, task * rounds + reduction / workers};
 }
 
+// For `plan` at its coarsest. Each block ends in a barrier, after some short chunks.
+static double shared_time(const glia_matmul_plan_t *plan, int workers) {
+  int64_t blocks = plan->batches.size * plan->rows.parts * plan->columns.parts *
+                   glia_ceil_div(plan->k, plan->block_depth);
+  int64_t per_block = COST_BARRIER + TAIL_ROWS * plan->block_depth * plan->columns.size;
+  return estimate(plan, 1).work / workers + (double)blocks * (double)per_block;
+}
+
 // Improves `*best` with ever finer cuts of `plan`, each time going on from the least wasteful.
 static void search(const glia_matmul_t *product, glia_matmul_plan_t plan, int workers,
                    glia_matmul_plan_t *best, double *best_time) {
@@ -185,6 +207,14 @@ static void search(const glia_matmul_t *product, glia_matmul_plan_t plan, int wo
   if (current.time < *best_time) {
     *best = plan;
     *best_time = current.time;
+  }
+  if (workers > 1 && !plan.thin && plan.rows.size >= 2 * workers * plan.chunk_rows) {
+    double time = shared_time(&plan, workers);
+    if (time < *best_time) {
+      *best = plan;
+      best->shared = true;
+      *best_time = time;
+    }
   }
   // Finer cuts only add work, so the search ends when even a perfect balance would gain little.
   while (current.work / workers < 0.995 * *best_time) {

@@ -32,8 +32,11 @@ typedef struct glia_matmul_plan {
 
   // A task is one part of each. With several parts of the depth, tasks leave partial sums.
   glia_matmul_cut_t batches, rows, columns, depth;
+  bool shared;          // the workers run each task together
   int64_t block_depth;  // of the blocks in which a task walks its depth
   int64_t chunk_rows;   // of a, made ready and then finished at one time
+
+  int64_t group_panels;  // of b, that a chunk meets at one time
 
   // Each worker's scratch memory, in floats.
   int64_t b_floats, a_floats, sums_floats, turned_floats;

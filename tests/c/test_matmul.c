@@ -158,7 +158,7 @@ static void random_products_are_exact(void **state) {
 static void every_kind_of_plan_is_exact(void **state) {
   (void)state;
   static const shape_t shapes[] = {
-      {1, 51, 290, 530}, {1, 290, 50, 530}, {1, 1, 4200, 19},  {1, 4200, 1, 70},   {1, 7, 33, 2100},
+      {1, 51, 290, 530}, {1, 290, 50, 530}, {1, 1, 8300, 19},  {1, 8300, 1, 70},   {1, 7, 13, 8300},
       {1, 16, 15, 5000}, {2, 1, 1, 40000},  {1, 20, 1100, 16}, {1, 300, 16, 1100}, {200, 3, 5, 4},
   };
   test_rng_t rng = {3};
@@ -176,6 +176,21 @@ static void every_kind_of_plan_is_exact(void **state) {
     }
   }
   assert_true(flipped && thin && split && accesses[0] && accesses[1] && accesses[2]);
+}
+
+static void shared_blocks_are_exact(void **state) {
+  (void)state;
+  static const shape_t shapes[] = {
+      {1, 413, 130, 1100}, {2, 601, 70, 400}, {1, 330, 1030, 40}, {1, 40, 700, 1100}};
+  test_rng_t rng = {8};
+  int shared = 0;
+  for (int i = 0; i < 2 * GLIA_COUNT(shapes); i++) {
+    layout_t layout = random_layout(&rng);
+    layout.a = i & 1 ? "0_1_2" : "0_2_1";
+    layout.b = test_integer(&rng, 0, 1) ? "0_1_2" : "0_2_1";
+    shared += check(&rng, shapes[i / 2], layout, 2 + i % 3 / 2).shared;
+  }
+  assert_true(shared >= 6);
 }
 
 static void many_workers_share_a_product(void **state) {
@@ -277,6 +292,7 @@ int main(void) {
       cmocka_unit_test(every_edge_of_a_tile_is_exact),
       cmocka_unit_test(random_products_are_exact),
       cmocka_unit_test(every_kind_of_plan_is_exact),
+      cmocka_unit_test(shared_blocks_are_exact),
       cmocka_unit_test(many_workers_share_a_product),
       cmocka_unit_test(infinities_and_nans_reach_only_their_own_results),
       cmocka_unit_test(offsets_may_pass_32_bits),

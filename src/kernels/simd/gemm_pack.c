@@ -71,21 +71,34 @@ static vec_t gather(const glia_matrix_t *matrix, int64_t row, int64_t column, in
   return vec_load(lanes);
 }
 
+GLIA_INLINE void prefetch(glia_dtype_t dtype, const void *array, int64_t index) {
+  __builtin_prefetch((const char *)array + index * glia_dtype_size(dtype), 0, 2);
+}
+
 GLIA_INLINE void pack_rows(glia_dtype_t dtype, glia_panels_t target, glia_matrix_t source,
                            int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; row++) {
-    int64_t from = row * source.row_stride, left = columns;
-    float *to = target.data + row * target.row_stride;
-    for (; left >= TILE_COLUMNS; left -= TILE_COLUMNS) {
+  // Several rows at a time give each panel a run of lines to write, which the CPU can prefetch.
+  enum { BAND = 8 };
+
+  for (int64_t first = 0; first < rows; first += BAND) {
+    int64_t end = glia_min(first + BAND, rows), column = 0;
+    float *panel = target.data;
+    for (; column + TILE_COLUMNS <= columns; column += TILE_COLUMNS, panel += target.panel_stride) {
+      for (int64_t row = first; row < end; row++) {
+        prefetch(dtype, source.data, (row + BAND) * source.row_stride + column);
 #pragma GCC unroll 4
-      for (int64_t j = 0; j < TILE_COLUMNS; j += VEC_LANES) {
-        vec_store(to + j, vec_load_as(dtype, source.data, from + j));
+        for (int64_t j = 0; j < TILE_COLUMNS; j += VEC_LANES) {
+          vec_t v = vec_load_as(dtype, source.data, row * source.row_stride + column + j);
+          vec_store(panel + row * target.row_stride + j, v);
+        }
       }
-      from += TILE_COLUMNS;
-      to += target.panel_stride;
     }
-    for (int64_t j = 0; j < left; j += VEC_LANES) {
-      vec_store(to + j, vec_load_up_to(dtype, source.data, from + j, left - j));
+    for (int64_t j = 0; column + j < columns; j += VEC_LANES) {
+      for (int64_t row = first; row < end; row++) {
+        int64_t from = row * source.row_stride + column + j;
+        vec_store(panel + row * target.row_stride + j,
+                  vec_load_up_to(dtype, source.data, from, columns - column - j));
+      }
     }
   }
 }
@@ -108,6 +121,11 @@ GLIA_INLINE void pack_columns(glia_dtype_t dtype, glia_panels_t target, glia_mat
     int64_t row = 0, whole_rows = column + VEC_LANES <= columns ? rows : 0;
     for (; row + VEC_LANES <= whole_rows; row += VEC_LANES) {
       vec_t square[VEC_LANES];
+      // Each line of the next columns, once in the course of the squares that it spans.
+      enum { PER_SQUARE = VEC_LANES * VEC_LANES / GLIA_LINE_FLOATS };
+      int64_t next = column + VEC_LANES + row % GLIA_LINE_FLOATS / VEC_LANES * PER_SQUARE;
+      for (int64_t j = next; j < next + PER_SQUARE; j++)
+        prefetch(dtype, source.data, j * source.column_stride + row);
 #pragma GCC unroll 16
       for (int j = 0; j < VEC_LANES; j++) {
         square[j] = vec_load_as(dtype, source.data, (column + j) * source.column_stride + row);
@@ -184,6 +202,7 @@ GLIA_INLINE void store(glia_dtype_t dtype, glia_matrix_t target, const float *su
       } else if (bias.data && !constant) {
         addend = gather(&bias, row, column, left);
       }
+
       vec_t v = vec_load(sums + row * sums_stride + column) + addend;
       vec_store_up_to(dtype, target.data, row * target.row_stride + column, v, left);
     }

@@ -30,6 +30,7 @@ GLIA_INLINE void accumulate(int rows, int vectors, const tile_t *tile,
   const float *a = tile->a, *b = tile->b;
   int64_t a_row = tile->product->a_row_stride, a_step = tile->product->a_depth_stride;
   int64_t b_step = tile->product->b.row_stride;
+#pragma GCC unroll 4
   for (int64_t left = tile->product->depth; left > 0; left--, a += a_step, b += b_step) {
     vec_t row_of_b[TILE_VECTORS];
 #pragma GCC unroll 4
@@ -43,18 +44,21 @@ GLIA_INLINE void accumulate(int rows, int vectors, const tile_t *tile,
   }
 }
 
+// Hides from the compiler how `pointer` came about. It then steps from row to row, where it would
+// have kept the address of every row on the stack.
+#define FORGET(pointer) __asm__("" : "+r"(pointer))
+
 GLIA_INLINE void run_tile(int rows, int vectors, const tile_t *tile) {
   vec_t sums[GLIA_TILE_ROWS][TILE_VECTORS];
   float *c = tile->c;
-  int64_t c_stride = tile->product->c_stride;
 #pragma GCC unroll 6
   for (int i = 0; i < rows; i++) {
+    if (i > 0) c += tile->product->c_stride;
+    FORGET(c);
 #pragma GCC unroll 4
     for (int64_t v = 0; v < vectors; v++) {
       sums[i][v] = (vec_t){0};
-      if (v * VEC_LANES % GLIA_LINE_FLOATS == 0) {
-        __builtin_prefetch(c + i * c_stride + v * VEC_LANES, 1, 3);
-      }
+      if (v * VEC_LANES % GLIA_LINE_FLOATS == 0) __builtin_prefetch(c + v * VEC_LANES, 1, 3);
     }
   }
   accumulate(rows, vectors, tile, sums);
@@ -62,29 +66,32 @@ GLIA_INLINE void run_tile(int rows, int vectors, const tile_t *tile) {
     const float *initial = tile->initial;
 #pragma GCC unroll 6
     for (int i = 0; i < rows; i++) {
-      const float *row = initial + i * tile->product->initial_stride;
+      if (i > 0) initial += tile->product->initial_stride;
+      FORGET(initial);
 #pragma GCC unroll 4
-      for (int64_t v = 0; v < vectors; v++) sums[i][v] += vec_load(row + v * VEC_LANES);
+      for (int64_t v = 0; v < vectors; v++) sums[i][v] += vec_load(initial + v * VEC_LANES);
     }
   }
+  c = tile->c;
+  int64_t c_stride = tile->product->c_stride;
 #pragma GCC unroll 6
   for (int i = 0; i < rows; i++) {
+    if (i > 0) c += c_stride;
+    FORGET(c);
 #pragma GCC unroll 4
-    for (int64_t v = 0; v < vectors; v++) vec_store(c + i * c_stride + v * VEC_LANES, sums[i][v]);
+    for (int64_t v = 0; v < vectors; v++) vec_store(c + v * VEC_LANES, sums[i][v]);
   }
 }
 
 // Runs `count` tiles side by side.
 GLIA_INLINE void run_tiles(int rows, int vectors, tile_t tile, int64_t count) {
-  glia_prefetch_t *ahead = tile.product->ahead;
+  const glia_block_product_t product = *tile.product;  // which no store to c can then alias
+  tile.product = &product;
   for (;;) {
-    if (ahead) {
-      prefetch_some(&ahead[0]);
-      prefetch_some(&ahead[1]);
-    }
+    for (int i = 0; i < product.ahead_count; i++) prefetch_some(&product.ahead[i]);
     run_tile(rows, vectors, &tile);
     if (--count == 0) return;
-    tile.b += tile.product->b.panel_stride;
+    tile.b += product.b.panel_stride;
     tile.c += TILE_COLUMNS;
     if (tile.initial) tile.initial += TILE_COLUMNS;
   }
@@ -152,13 +159,12 @@ void gemm_multiply(const glia_block_product_t *product) {
   }
 }
 
-// The block of b takes half of the smallest second-level cache that is common for the ISA: 512 KB
+// A group takes a quarter of the smallest second-level cache that is common for the ISA: 512 KB
 // with 32-byte vectors or less, 1 MB with 64.
 const glia_gemm_kernels_t GLIA_SIMD(glia_gemm_kernels) = {
     .lanes = VEC_LANES,
     .panel = TILE_COLUMNS,
-    .block_depth = GLIA_VECTOR_BYTES == 64 ? 512 : 256,
-    .block_floats = GLIA_VECTOR_BYTES == 64 ? 1 << 17 : 1 << 16,
+    .group_floats = GLIA_VECTOR_BYTES == 64 ? 1 << 16 : 1 << 15,
     .multiply = gemm_multiply,
     .multiply_thin = gemm_multiply_thin,
     .pack = gemm_pack,
