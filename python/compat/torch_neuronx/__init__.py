@@ -10,6 +10,7 @@ from glia.torch._devices import (
     synchronize,
 )
 from glia.torch._devices import is_initialized as is_neuron_runtime_initialized
+from glia.torch._graph_metrics import get_dynamo_metrics, reset_dynamo_metrics
 from glia.torch._memory import (
     empty_cache,
     max_memory_allocated,
@@ -27,7 +28,7 @@ from glia.torch._memory import (
 )
 from glia.torch._streams import Event, Stream, current_stream, default_stream, set_stream, stream
 from glia.torch._version import __version__
-from torch_neuronx import memory, streams, utils
+from torch_neuronx import memory, metrics, neuron_dynamo_backend, streams, utils
 
 __all__ = [
     "Event",
@@ -40,6 +41,7 @@ __all__ = [
     "device_count",
     "empty_cache",
     "get_device_properties",
+    "get_dynamo_metrics",
     "is_neuron_runtime_initialized",
     "max_memory_allocated",
     "max_memory_reserved",
@@ -49,8 +51,11 @@ __all__ = [
     "memory_stats",
     "memory_stats_as_nested_dict",
     "memory_summary",
+    "metrics",
+    "neuron_dynamo_backend",
     "peak_memory_stats",
     "reset_accumulated_memory_stats",
+    "reset_dynamo_metrics",
     "reset_peak_memory_stats",
     "segment_pool_analysis",
     "segment_pool_analysis_summary",

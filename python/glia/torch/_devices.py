@@ -46,7 +46,9 @@ def device_index(device: Device) -> int:
         return current_device()
     if not isinstance(device, int):
         raise TypeError(f"expected a device, its name or its index, but got {device!r}")
-    if not 0 <= device < (count := device_count()):
+    _shim.handle()
+    count = device_count()
+    if not 0 <= device < count:
         raise ValueError(f"there is no neuron:{device}: the valid indices are 0 to {count - 1}")
     return device
 
@@ -97,7 +99,6 @@ def current_device() -> int:
 
 def set_device(device: Device) -> None:
     """Chooses this thread's current device."""
-    _shim.handle()
     torch._C._accelerator_setDeviceIndex(device_index(device))
 
 

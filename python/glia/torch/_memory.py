@@ -98,8 +98,9 @@ def reset_accumulated_memory_stats(device: Device = None) -> None:
 
 
 def empty_cache() -> None:
-    """Gives up the segments that hold no tensor."""
+    """Gives up the segments that hold no tensor, and the host memory that is kept for reuse."""
     _library.load().glia_devices_release_segments()
+    _library.load().glia_host_memory_trim()
 
 
 def segment_pool_analysis(device: Device = None) -> dict[str, dict[str, int]]:

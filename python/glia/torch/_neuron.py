@@ -16,6 +16,7 @@ from glia.torch._devices import (
     set_device,
     synchronize,
 )
+from glia.torch._graph_metrics import get_dynamo_metrics, reset_dynamo_metrics
 from glia.torch._memory import (
     empty_cache,
     max_memory_allocated,
@@ -64,6 +65,7 @@ __all__ = [
     "get_amp_supported_dtype",
     "get_device_name",
     "get_device_properties",
+    "get_dynamo_metrics",
     "get_rng_state",
     "init",
     "initial_seed",
@@ -83,6 +85,7 @@ __all__ = [
     "query",
     "record_event",
     "reset_accumulated_memory_stats",
+    "reset_dynamo_metrics",
     "reset_peak_memory_stats",
     "seed",
     "seed_all",

@@ -21,7 +21,7 @@ class _Engine(torch._C._ImperativeEngine):
         # The engine counts devices once, in its first run; this one has nothing to compute.
         _shim.handle().glia_shim_hide_devices(True)
         try:
-            super().run_backward((), (), False, False, (), True, True)  # type: ignore[arg-type]
+            super().run_backward((), (), False, False, (), True, True)
         finally:
             _shim.handle().glia_shim_hide_devices(False)
         self.started = True
@@ -75,7 +75,22 @@ def _gru_cell(
     return new + (input_update + hidden_update).sigmoid() * (hidden - new), hidden.new_empty(0)
 
 
+def _reroute_inductor() -> None:
+    """Makes `torch.compile` work without `backend=`: Inductor cannot compile for the device."""
+    inductor: Any = torch._TorchCompileInductorWrapper.__call__
+
+    def compile_graph(wrapper: Any, graph: Any, inputs: Any, **kwargs: Any) -> Any:
+        from glia.torch import _compile, _fx
+
+        if _fx.uses_device(graph):
+            return _compile.backend(graph, inputs)
+        return inductor(wrapper, graph, inputs, **kwargs)
+
+    torch._TorchCompileInductorWrapper.__call__ = compile_graph  # type: ignore[method-assign,assignment]
+
+
 def apply() -> None:
+    _reroute_inductor()
     torch.autograd.Variable._execution_engine = _Engine()
     torch.UntypedStorage._byteswap = _byteswap  # type: ignore[assignment]
     # Recurrent layers call these on every accelerator, and the CPU has no kernel to delegate to.

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import torch
+from torch.utils import backend_registration
 
 from glia import _library
 from glia.torch import _build, _memory, _neuron, _patches, _shim
@@ -50,10 +51,10 @@ def _install() -> None:
     _check_alone()
     _library.load()
     _shim.load(*_build.build(retry=False))
-    torch.utils.rename_privateuse1_backend("neuron")
+    backend_registration.rename_privateuse1_backend("neuron")
     torch._register_device_module("neuron", _neuron)
     sys.modules["torch.neuron.memory"] = _memory
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _patches.apply()
 
 

@@ -13,14 +13,17 @@ def _device(device: Device) -> torch.device:
     return torch.device("neuron", _devices.device_index(device))
 
 
-class Event(torch.Event):
+class _EventType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch.Event) and instance.device.type == "neuron"
+
+
+class Event(metaclass=_EventType):
     """A mark in a stream. Recording one that keeps time first runs the work before it."""
 
-    def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> "Event":
-        return super().__new__(cls, _device(None), enable_timing=enable_timing, blocking=blocking)
-
-    def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
-        pass
+    # Not a subclass, since `torch.Event.elapsed_time` refuses those.
+    def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> torch.Event:  # type: ignore[misc]
+        return torch.Event(_device(None), enable_timing=enable_timing, blocking=blocking)
 
 
 class Stream(torch.Stream):
@@ -33,12 +36,6 @@ class Stream(torch.Stream):
 
     def __init__(self, device: Device = None, priority: int = 0, **identity: int) -> None:
         pass
-
-    def record_event(self, event: torch.Event | None = None) -> torch.Event:
-        """Records `event`, or a new one, and returns it."""
-        event = Event() if event is None else event
-        event.record(self)
-        return event
 
 
 def _stream_like(model: torch.Stream, stream_id: int) -> Stream:
@@ -83,7 +80,9 @@ def wait_event(event: torch.Event) -> None:
 
 def record_event(event: torch.Event | None = None) -> torch.Event:
     """Records `event`, or a new one, in the current stream."""
-    return current_stream().record_event(event)
+    event = torch.Event(_device(None)) if event is None else event
+    event.record(current_stream())
+    return event
 
 
 def query() -> bool:

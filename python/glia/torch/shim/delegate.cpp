@@ -77,7 +77,15 @@ c10::Device common_device(const Operator &op, Values arguments) {
 void call_host_kernel(const Operator &op, Stack &stack) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  std::vector<std::pair<at::Tensor, at::Tensor>> staged;  // written tensors, and their stand-ins
+  for (size_t i = 0; op.ignores_strides && i < stack.size(); i++) {
+    stack[i] = map_tensors(stack[i], [&](const at::Tensor &tensor) {
+      if (tensor.is_contiguous() || !op.parameters[i].written) return tensor.contiguous();
+      return staged.emplace_back(tensor, tensor.contiguous()).second;
+    });
+  }
   op.handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+  for (const auto &[tensor, stand_in] : staged) tensor.copy_(stand_in);
 }
 
 void delegate(const Operator &op, Stack &stack) {

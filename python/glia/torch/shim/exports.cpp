@@ -9,6 +9,7 @@
 #include "delegate.h"
 #include "device.h"
 #include "generator.h"
+#include "graphs.h"
 #include "hooks.h"
 #include "kernels.h"
 #include "storage.h"
@@ -33,6 +34,7 @@ void define_operators(torch::Library &library) {
     for (const auto &[name, count] : delegation_counts()) counts.insert(name, count);
     return counts;
   });
+  define_graph_operators(library);
 }
 
 void install() {
@@ -41,6 +43,7 @@ void install() {
   register_hooks();
   register_device_guard();
   register_allocator();
+  register_host_caller();
   define_operators(permanent_library(Library::FRAGMENT, "glia", std::nullopt));
   Library &aten = permanent_library(Library::IMPL, "aten", DispatchKey::PrivateUse1);
   register_tensor_kernels(aten);

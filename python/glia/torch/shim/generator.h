@@ -34,9 +34,10 @@ class Generator final : public c10::GeneratorImpl {
   void set_state(const c10::TensorImpl &bytes) override;
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override;
 
- private:
+ protected:
   Generator *clone_impl() const override { return new Generator(device_, state_); }
 
+ private:
   glia_random_state_t state_;
 };
 

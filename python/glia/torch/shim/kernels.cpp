@@ -8,6 +8,7 @@
 #include "delegate.h"
 #include "device.h"
 #include "generator.h"
+#include "graphs.h"
 #include "status.h"
 #include "values.h"
 
@@ -23,6 +24,8 @@ class GenericKernel final : public c10::OperatorKernel {
     if (row_ >= 0 && enqueue(*stack)) return;
     if (op_.composite) {
       handle.callBoxedForDispatchKey(*op_.composite, *stack);
+    } else if (HostCalls *calls = capturing()) {
+      record_host_call(op_, *stack, *calls);
     } else {
       delegate(op_, *stack);
     }

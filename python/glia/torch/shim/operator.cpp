@@ -58,6 +58,7 @@ Operator::Operator(const c10::OperatorHandle &op)
     parameters.push_back(describe(schema, argument));
     writes_lists |= parameters.back().written && argument.type()->kind() == c10::TypeKind::ListType;
   }
+  ignores_strides = writes_lists && name.starts_with("aten::_fused_");
   for (const c10::Argument &result : schema.returns()) {
     returned_arguments.push_back(returned_argument(schema, result));
   }

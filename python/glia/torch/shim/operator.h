@@ -39,6 +39,7 @@ struct Operator {
   int generator_argument = -1;
   bool draws = false;
   bool writes_lists = false;
+  bool ignores_strides = false;  // its CPU kernel walks memory, as the fused optimizers' do
   // Set if the operator is made of others rather than run by a CPU kernel: that kernel's key.
   std::optional<c10::DispatchKey> composite;
 };

@@ -51,7 +51,12 @@ class DeviceAllocator final : public c10::DeviceAllocator {
   }
 
   bool initialized() override { return true; }
-  void emptyCache(c10::MempoolId_t /*pool*/) override { glia_devices_release_segments(); }
+
+  void emptyCache(c10::MempoolId_t /*pool*/) override {
+    glia_devices_release_segments();
+    glia_host_memory_trim();
+  }
+
   void recordStream(const c10::DataPtr & /*data*/, c10::Stream /*stream*/) override {}
 
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex index) override {

@@ -70,7 +70,7 @@ const at::Tensor &resize(const at::Tensor &self, c10::IntArrayRef sizes,
     impl->set_sizes_contiguous(sizes);
   }
   if (format) impl->empty_tensor_restride(*format);
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the schema's signature
 }
 
 at::Tensor &set_storage(at::Tensor &self, c10::Storage storage, int64_t offset,

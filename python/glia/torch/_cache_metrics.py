@@ -1,0 +1,153 @@
+"""`torch_neuronx.metrics`: how the caches of programs have done, while metrics were enabled.
+
+The in-memory cache holds the programs of the queue, and the persistent one the graphs of
+`torch.compile`. Times and sizes are sampled from those graphs.
+"""
+
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from glia import _programs
+
+_PREFIX = "CompilationCache."
+_MAX_SAMPLES = 1024
+
+
+@dataclass
+class _Metric:
+    unit: str
+    accumulator: int = 0
+    total_samples: int = 0
+    samples: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=_MAX_SAMPLES))
+
+
+_enabled = os.environ.get("TORCH_NEURONX_METRICS_ENABLED", "").lower() in ("1", "true", "on")
+_counters: Counter[str] = Counter()
+_metrics: dict[str, _Metric] = {}
+_collected: Counter[str] = Counter()  # libglia's own counters, when they were last read
+
+
+def _count(event: str, times: int = 1) -> None:
+    if _enabled and times:
+        _counters[_PREFIX + event] += times
+
+
+def _sample(name: str, unit: str, value: int) -> None:
+    if _enabled:
+        metric = _metrics.setdefault(_PREFIX + name, _Metric(unit))
+        metric.accumulator += value
+        metric.total_samples += 1
+        metric.samples.append((time.time(), value))
+
+
+def _growth(name: str) -> int:
+    growth = _programs.counter(name) - _collected[name]
+    _collected[name] += growth
+    return growth
+
+
+def _collect() -> None:
+    misses = _growth("programs_compiled")
+    hits = _growth("programs_run") - misses
+    for event, times in (("Hits", hits), ("Misses", misses)):
+        _count(event, times)
+        _count(f"InMemory{event}", times)
+
+
+def note_graph(from_cache: bool, cache_is_on: bool, nanoseconds: int, size: int) -> None:
+    event = "Hits" if from_cache else "Misses"
+    _count(event)
+    if cache_is_on:
+        _count(f"Persistent{event}")
+    if not from_cache:
+        _sample("CompilationTime", "ns", nanoseconds)
+        _sample("NeffSize", "B", size)
+
+
+def is_enabled() -> bool:
+    """False unless `set_enabled` or TORCH_NEURONX_METRICS_ENABLED=1 says otherwise."""
+    return _enabled
+
+
+def set_enabled(enabled: bool) -> None:
+    """Starts or stops counting."""
+    global _enabled
+    _collect()
+    _enabled = bool(enabled)
+
+
+def get_counter_names() -> list[str]:
+    """The counters that have counted something."""
+    _collect()
+    return sorted(_counters)
+
+
+def get_counter_value(name: str) -> int | None:
+    """None for a counter that has counted nothing, or does not exist."""
+    _collect()
+    return _counters.get(name)
+
+
+def get_metric_names() -> list[str]:
+    """The metrics that have samples."""
+    return sorted(_metrics)
+
+
+def get_metric_data(name: str) -> dict[str, Any] | None:
+    """A metric's sum, its number of samples and the latest of them as (time, value); or None."""
+    if (metric := _metrics.get(name)) is None:
+        return None
+    return {
+        "accumulator": metric.accumulator,
+        "total_samples": metric.total_samples,
+        "repr": f"{metric.accumulator} {metric.unit}",
+        "samples": list(metric.samples),
+    }
+
+
+def get_metrics_dict(prefix: str | None = None) -> dict[str, Any]:
+    """The value of each counter and the data of each metric whose name starts with `prefix`."""
+    _collect()
+    found = {**_counters, **{name: get_metric_data(name) for name in _metrics}}
+    return {name: found[name] for name in sorted(found) if name.startswith(prefix or "")}
+
+
+def report_filtered(
+    counter_names: Iterable[str] | None = None, metric_names: Iterable[str] | None = None
+) -> str:
+    """The named counters and metrics as text. None names all."""
+    lines = []
+    for name in get_metric_names() if metric_names is None else metric_names:
+        if data := get_metric_data(name):
+            lines.append(f"Metric: {name}\n  TotalSamples: {data['total_samples']}\n")
+            lines.append(f"  Accumulator: {data['repr']}\n")
+    for name in get_counter_names() if counter_names is None else counter_names:
+        if value := get_counter_value(name):
+            lines.append(f"Counter: {name}\n  Value: {value}\n")
+    return "".join(lines)
+
+
+def report() -> str:
+    """Every counter and metric as text."""
+    return report_filtered()
+
+
+def clear_counters() -> None:
+    """Forgets what the counters have counted."""
+    _collect()
+    _counters.clear()
+
+
+def clear_metrics() -> None:
+    """Forgets the metrics' samples."""
+    _metrics.clear()
+
+
+def clear_all() -> None:
+    """Forgets the counts and the samples."""
+    clear_counters()
+    clear_metrics()

@@ -1,0 +1,20 @@
+// Captured graphs, for torch.compile: calls on placeholders are recorded once, and each later step
+// joins the queue in one call.
+#ifndef GLIA_SHIM_GRAPHS_H
+#define GLIA_SHIM_GRAPHS_H
+
+#include <torch/library.h>
+
+#include "host_calls.h"
+
+namespace glia {
+
+// The host calls of the graph that this thread is capturing, or null if it is not.
+HostCalls *capturing();
+
+// Defines the operators that glia/torch/_program.py calls.
+void define_graph_operators(torch::Library &library);
+
+}  // namespace glia
+
+#endif
