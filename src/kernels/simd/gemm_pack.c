@@ -2,36 +2,41 @@
 // from float32 sums back out.
 #include "kernels/simd/gemm.h"
 
-// Lane i gets lane from[i] of the concatenation of a and b. `from` is a constant.
-GLIA_INLINE vec_t shuffle(vec_t a, vec_t b, ivec_t from) {
-#ifdef __clang__
-  vec_t result = a;
-#pragma GCC unroll 16
-  for (int i = 0; i < VEC_LANES; i++) {
-    result[i] = from[i] < VEC_LANES ? a[from[i] % VEC_LANES] : b[from[i] % VEC_LANES];
-  }
-  return result;
+// LANES(f, n) lists f(0, n), f(1, n), ... for every lane.
+#define FOUR_LANES(f, n, i) f((i), n), f((i) + 1, n), f((i) + 2, n), f((i) + 3, n)
+#if GLIA_VECTOR_BYTES == 16
+#define LANES(f, n) FOUR_LANES(f, n, 0)
+#elif GLIA_VECTOR_BYTES == 32
+#define LANES(f, n) FOUR_LANES(f, n, 0), FOUR_LANES(f, n, 4)
 #else
-  return __builtin_shuffle(a, b, from);
+#define LANES(f, n) \
+  FOUR_LANES(f, n, 0), FOUR_LANES(f, n, 4), FOUR_LANES(f, n, 8), FOUR_LANES(f, n, 12)
 #endif
-}
 
-// Within each group of four lanes, interleaves the low halves into *a and the high ones into *b.
+// Lane i gets lane f(i, n) of the concatenation of a and b.
+#ifdef __clang__
+#define SHUFFLE(a, b, f, n) __builtin_shufflevector(a, b, LANES(f, n))
+#else
+#define SHUFFLE(a, b, f, n) __builtin_shuffle(a, b, (ivec_t){LANES(f, n)})
+#endif
+
+// Within each group of four lanes, a's and b's by turns, from lane `first` on.
+#define ALTERNATE(i, first) ((i) / 4 * 4 + (first) + (i) % 4 / 2 + (i) % 2 * VEC_LANES)
+// The even or the odd groups of `size` lanes, a's and b's by turns.
+#define EVEN_GROUPS(i, size) ((i) / (size) % 2 ? (i) + VEC_LANES - (size) : (i))
+#define ODD_GROUPS(i, size) ((EVEN_GROUPS(i, size) + (size)) % (2 * VEC_LANES))
+
 GLIA_INLINE void interleave(vec_t *a, vec_t *b) {
-  ivec_t lane = vec_iota();
-  ivec_t low = (lane & ~3) + ((lane & 2) >> 1) + (lane & 1) * VEC_LANES;
-  vec_t first = shuffle(*a, *b, low);
-  *b = shuffle(*a, *b, low + 2);
-  *a = first;
+  vec_t low = SHUFFLE(*a, *b, ALTERNATE, 0);
+  *b = SHUFFLE(*a, *b, ALTERNATE, 2);
+  *a = low;
 }
 
-// Swaps the odd groups of `size` lanes of *a with the even ones of *b.
+// Swaps the odd groups of 4 or 8 lanes of *a with the even ones of *b.
 GLIA_INLINE void swap_groups(vec_t *a, vec_t *b, int size) {
-  ivec_t lane = vec_iota();
-  ivec_t even = lane + (((lane & size) != 0) & (VEC_LANES - size));
-  vec_t first = shuffle(*a, *b, even);
-  *b = shuffle(*a, *b, even + size);
-  *a = first;
+  vec_t even = size == 4 ? SHUFFLE(*a, *b, EVEN_GROUPS, 4) : SHUFFLE(*a, *b, EVEN_GROUPS, 8);
+  *b = size == 4 ? SHUFFLE(*a, *b, ODD_GROUPS, 4) : SHUFFLE(*a, *b, ODD_GROUPS, 8);
+  *a = even;
 }
 
 // Transposes the 4 x 4 squares, which takes only the cheap shuffles, and then moves them whole.
