@@ -111,11 +111,12 @@ def assert_parity_or_error(function, args, kwargs=None, **options):
     """The same, except that what raises on the CPU must raise on the device. True if it ran."""
     try:
         observe(function, args, kwargs or {}, "cpu")
-    except (RuntimeError, IndexError, ValueError, TypeError) as expected:
+    except Exception as expected:
+        # An error in the data is raised late, as a RuntimeError or an IndexError.
         try:
             observe(function, args, kwargs or {}, DEVICE)
             torch.accelerator.synchronize()
-        except (RuntimeError, IndexError, ValueError, TypeError):
+        except (type(expected), RuntimeError, IndexError):
             return False
         raise AssertionError(f"the device accepts what the CPU refuses: {expected}") from None
     assert_parity(function, args, kwargs, **options)
