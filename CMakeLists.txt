@@ -21,6 +21,8 @@ target_compile_definitions(glia_options INTERFACE _GNU_SOURCE GLIA_VERSION="${PR
 target_compile_options(glia_options INTERFACE -Wall -Wextra -Wshadow -Wno-psabi -fno-math-errno)
 find_package(Threads REQUIRED)
 target_link_libraries(glia_options INTERFACE m Threads::Threads)
+# The persistent cache tells builds apart by this.
+target_link_options(glia_options INTERFACE LINKER:--build-id)
 if(GLIA_TEAM_PTHREADS)
   target_compile_definitions(glia_options INTERFACE GLIA_TEAM_PTHREADS)
 else()

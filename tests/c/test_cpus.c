@@ -1,4 +1,4 @@
-// The thread count, against cgroup trees laid out in a temporary folder.
+// The thread count and the limits of cgroups, against trees laid out in a temporary folder.
 #include <ftw.h>
 #include <limits.h>
 #include <sched.h>
@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/cgroup.h"
 #include "base/cpus.h"
 #include "support/testing.h"
 
@@ -50,11 +51,11 @@ static int thread_count(void) {
 static void version_2_takes_the_tightest_ancestor(void **state) {
   (void)state;
   write_file("a/b/cpu.max", "max 100000\n");
-  assert_int_equal(glia_cpus_cgroup_quota("0::/a/b\n", root), 0);
+  assert_int_equal(glia_cgroup_cpus("0::/a/b\n", root), INT64_MAX);
   write_file("a/cpu.max", "250000 100000\n");
   write_file("cpu.max", "800000 100000\n");
-  assert_int_equal(glia_cpus_cgroup_quota("0::/a/b\n", root), 3);
-  assert_int_equal(glia_cpus_cgroup_quota("0::/", root), 8);
+  assert_int_equal(glia_cgroup_cpus("0::/a/b\n", root), 3);
+  assert_int_equal(glia_cgroup_cpus("0::/", root), 8);
 }
 
 static void version_1_is_found_among_other_controllers(void **state) {
@@ -62,23 +63,43 @@ static void version_1_is_found_among_other_controllers(void **state) {
   write_file("cpu/job/cpu.cfs_quota_us", "-1\n");
   write_file("cpu/job/cpu.cfs_period_us", "50000\n");
   const char *membership = "5:cpuset:/other\n4:cpuacct,cpu:/job\n0::/job\n";
-  assert_int_equal(glia_cpus_cgroup_quota(membership, root), 0);
+  assert_int_equal(glia_cgroup_cpus(membership, root), INT64_MAX);
   write_file("cpu/job/cpu.cfs_quota_us", "200000\n");
-  assert_int_equal(glia_cpus_cgroup_quota(membership, root), 4);
-  assert_int_equal(glia_cpus_cgroup_quota("5:cpuset:/job\n3:cpuacct:/job\n", root), 0);
+  assert_int_equal(glia_cgroup_cpus(membership, root), 4);
+  assert_int_equal(glia_cgroup_cpus("5:cpuset:/job\n3:cpuacct:/job\n", root), INT64_MAX);
 }
 
 static void container_sees_its_group_at_the_mount_point(void **state) {
   (void)state;
   write_file("cpu/cpu.cfs_quota_us", "50000\n");
   write_file("cpu/cpu.cfs_period_us", "100000\n");
-  assert_int_equal(glia_cpus_cgroup_quota("2:cpu,cpuacct:/docker/1f2e\n", root), 1);
+  assert_int_equal(glia_cgroup_cpus("2:cpu,cpuacct:/docker/1f2e\n", root), 1);
 }
 
 static void nonsense_is_no_quota(void **state) {
   (void)state;
   write_file("cpu.max", "100000 0\n");
-  assert_int_equal(glia_cpus_cgroup_quota("\n:\ncpu\n0::/\n", root), 0);
+  assert_int_equal(glia_cgroup_cpus("\n:\ncpu\n0::/\n", root), INT64_MAX);
+}
+
+static void memory_left_counts_cached_files_as_free(void **state) {
+  (void)state;
+  write_file("a/b/memory.max", "max\n");
+  write_file("memory/job/memory.limit_in_bytes", "9223372036854771712\n");
+  assert_int_equal(glia_cgroup_memory_left("4:memory:/job\n0::/a/b\n", root), INT64_MAX);
+
+  write_file("a/memory.max", "1000\n");
+  write_file("a/memory.current", "900\n");
+  write_file("a/memory.stat", "anon 600\ninactive_file 200\nactive_file 50\n");
+  assert_int_equal(glia_cgroup_memory_left("0::/a/b\n", root), 350);
+  write_file("a/memory.current", "2000\n");
+  assert_int_equal(glia_cgroup_memory_left("0::/a/b\n", root), 0);
+
+  write_file("memory/memory.limit_in_bytes", "500\n");
+  write_file("memory/memory.usage_in_bytes", "400\n");
+  write_file("memory/memory.stat",
+             "inactive_file 1\ntotal_inactive_file 20\ntotal_active_file 3\n");
+  assert_int_equal(glia_cgroup_memory_left("4:memory:/job\n", root), 123);
 }
 
 static void affinity_bounds_the_count(void **state) {
@@ -116,6 +137,7 @@ int main(void) {
       TEST(version_1_is_found_among_other_controllers),
       TEST(container_sees_its_group_at_the_mount_point),
       TEST(nonsense_is_no_quota),
+      TEST(memory_left_counts_cached_files_as_free),
       TEST(affinity_bounds_the_count),
       TEST(ranks_share_the_cpus_unless_told),
   };

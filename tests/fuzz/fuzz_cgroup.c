@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/cpus.h"
+#include "base/cgroup.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   char *membership = strndup((const char *)data, size);
   // /dev/null is no folder, so no path below it leads to a file.
-  if (!membership || glia_cpus_cgroup_quota(membership, "/dev/null/cgroup") != 0) abort();
+  if (!membership || glia_cgroup_cpus(membership, "/dev/null/cgroup") != INT64_MAX) abort();
   free(membership);
   return 0;
 }
