@@ -2,8 +2,13 @@
 #include "lower/map.h"
 #include "lower/operators.h"
 
-// The variant: how many dimensions the two factors have.
+// The variant: how many dimensions the two factors have, as decimal digits.
 enum { MATRIX_VECTOR = 21, MATRIX_MATRIX = 22, BATCHED = 33 };
+
+// Some overloads have the result's type as an argument after the factors.
+static bool has_result_type(const glia_builder_t *b, int first) {
+  return is_given(b, first + 2) && b->arguments[first + 2].kind == GLIA_VALUE_DTYPE;
+}
 
 // A vector becomes a column, and a matrix a batch of one.
 static glia_view_t as_batch(const glia_view_t *view) {
@@ -22,8 +27,9 @@ static bool find_layout(const glia_builder_t *b, int first, glia_view_t *layout)
   int64_t shape[3] = {left->shape[0], left->shape[1]};
   if (right->ndim > 1) shape[batched + 1] = right->shape[batched + 1];
   REQUIRE(glia_shape_is_sane(right->ndim, shape));
-  *layout = glia_view_contiguous(GLIA_ABSENT, left->dtype, right->ndim, shape);
-  return true;
+  glia_dtype_t dtype = has_result_type(b, first) ? b->arguments[first + 2].dtype : left->dtype;
+  *layout = glia_view_contiguous(GLIA_ABSENT, dtype, right->ndim, shape);
+  return dtype == left->dtype || dtype == GLIA_F32;
 }
 
 // `bias` is NULL or has the shape of `product`.
@@ -55,14 +61,18 @@ static bool lower_biased_product(glia_builder_t *b) {
   glia_view_t layout;
   REQUIRE(tensor_at(b, 0) && find_layout(b, 1, &layout));
   glia_view_t bias = *tensor_at(b, 0);
-  REQUIRE(bias.dtype == layout.dtype && glia_view_broadcast(&bias, layout.ndim, layout.shape));
-  double beta = real_at(b, 3), alpha = real_at(b, 4);
+  REQUIRE(bias.dtype == layout.dtype || bias.dtype == tensor_at(b, 1)->dtype);
+  REQUIRE(glia_view_broadcast(&bias, layout.ndim, layout.shape));
+  int beta_place = 3 + has_result_type(b, 1), alpha_place = beta_place + 1;
+  double beta = real_at(b, beta_place), alpha = real_at(b, alpha_place);
   REQUIRE(alpha != 0);  // BLAS then reads no factor
 
-  bool accumulates = b->row->form == GLIA_IN_PLACE && glia_view_is_contiguous(b->destination);
+  bool accumulates = b->destination && glia_view_equal(b->destination, tensor_at(b, 0));
   glia_view_t result =
       accumulates ? glia_build_updated_result(b, layout) : glia_build_result(b, 0, layout);
-  if (alpha == 1 && (beta == 0 || beta == 1)) {
+  glia_view_t batch = as_batch(&result);
+  bool is_packed = batch.stride[2] == 1 || batch.shape[2] == 1;
+  if (alpha == 1 && (beta == 0 || beta == 1) && is_packed) {
     multiply(b, 1, &result, beta == 1 ? &bias : NULL);
     return true;
   }
@@ -70,8 +80,8 @@ static bool lower_biased_product(glia_builder_t *b) {
   multiply(b, 1, &product, NULL);
   glia_map_t m;
   glia_map_begin(&m, b, &result, GLIA_F32);
-  glia_term_t y = mul(&m, load(&m, &product), parameter(&m, 4));
-  if (beta != 0) y = mul_add(&m, parameter(&m, 3), load(&m, &bias), y);
+  glia_term_t y = mul(&m, load(&m, &product), parameter(&m, alpha_place));
+  if (beta != 0) y = mul_add(&m, parameter(&m, beta_place), load(&m, &bias), y);
   glia_map_finish(&m, &result, y);
   return true;
 }
@@ -95,6 +105,10 @@ static const glia_operator_t rows[] = {
     PRODUCTS("mm", "addmm", MATRIX_MATRIX),
     PRODUCTS("bmm", "baddbmm", BATCHED),
     PRODUCTS("mv", "addmv", MATRIX_VECTOR),
+    ROW_AND_OUT("mm.dtype", "mm.dtype_out", lower_product, MATRIX_MATRIX),
+    ROW_AND_OUT("bmm.dtype", "bmm.dtype_out", lower_product, BATCHED),
+    ROW_AND_OUT("addmm.dtype", "addmm.dtype_out", lower_biased_product, MATRIX_MATRIX),
+    ROW_AND_OUT("baddbmm.dtype", "baddbmm.dtype_out", lower_biased_product, BATCHED),
     ROW("dot", GLIA_NEW, lower_dot, 0),
 };
 

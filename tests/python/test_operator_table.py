@@ -35,7 +35,7 @@ def read_table():
 
 NAMES, DRAWING = read_table()
 # The CPU has no kernel for these, or one that gives other types. test_operators.py has them.
-UNLIKE_CPU = r"_scaled_dot_product.*|_fused_rms_norm.*|native_layer_norm.*"
+UNLIKE_CPU = r"_scaled_dot_product.*|_fused_rms_norm.*|native_layer_norm.*|.*mm\.dtype.*"
 COMPARABLE = [n for n in NAMES if n not in DRAWING and not re.fullmatch(UNLIKE_CPU, n)]
 
 
@@ -241,8 +241,9 @@ def variations(value):
         yield from (0, -1, 2, -3)
 
 
+# The CPU's fused optimizers check no sizes, and overrun memory when they are wrong.
 @pytest.mark.slow
-@pytest.mark.parametrize("name", COMPARABLE)
+@pytest.mark.parametrize("name", [name for name in COMPARABLE if not name.startswith("_fused")])
 def test_a_row_accepts_only_what_cpu_accepts(name):
     made = Arguments(name, usual_dtype(name)).make()
 

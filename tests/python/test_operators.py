@@ -96,6 +96,9 @@ def test_overlap_and_broadcast_outputs_raise(function):
         lambda x: x[:, 0].add_(x[:, 1]),
         lambda x: x[:, ::2].copy_(x[:, 1::2]),
         lambda x: x[:2].addmm_(x[2:], x.clone()),
+        lambda x: x[:, :2].addmm_(x.clone(), x.clone()[:, 2:]),
+        lambda x: torch.addmm(x, x.clone(), x.clone(), out=x),
+        lambda x: torch.addmm(x.t(), x.clone(), x.clone(), alpha=2, out=x.t()),
         lambda x: x.cumsum_(0),
         lambda x: torch._foreach_mul_([x, x, x[0]], 2),
     ],
@@ -138,6 +141,20 @@ def test_a_result_too_large_to_count_raises():
     for function in (torch.add, torch.mm):
         with pytest.raises(RuntimeError):
             function(tall, tall.t())
+
+
+@pytest.mark.parametrize("given_out", [False, True])
+@pytest.mark.parametrize("name", ["mm", "bmm", "addmm", "baddbmm"])
+def test_products_of_bfloat16_may_stay_float32(name, given_out):
+    batch = (2,) if name.startswith("b") else ()
+    shapes = [(3, 5)] * ("add" in name) + [(3, 4), (4, 5)]
+    args = [normal(*batch, *shape, dtype=torch.bfloat16) for shape in shapes]
+    options = {"beta": 2, "alpha": 3} if "add" in name else {}
+    want = getattr(torch, name)(*[t.float() for t in args], **options)
+    if given_out:
+        options["out"] = torch.empty_like(want, device=DEVICE)
+    got = getattr(torch, name)(*[t.to(DEVICE) for t in args], torch.float32, **options)
+    torch.testing.assert_close(got.cpu(), want)
 
 
 def test_bfloat16_sums_do_not_stall():
