@@ -62,6 +62,7 @@ typedef struct glia_prefetch {
 static inline glia_prefetch_t glia_prefetch_plan(glia_matrix_t matrix, int64_t rows,
                                                  int64_t columns, int64_t tiles) {
   enum { MOST_LINES_PER_TILE = 32 };  // more would stall the tile for want of miss buffers
+  enum { SHORT_RUN_BYTES = 128 };
   bool by_rows = matrix.column_stride == 1;
   if (!by_rows && matrix.row_stride != 1) return (glia_prefetch_t){0};
   int64_t size = glia_dtype_size(matrix.dtype);
@@ -69,6 +70,9 @@ static inline glia_prefetch_t glia_prefetch_plan(glia_matrix_t matrix, int64_t r
                           .runs = by_rows ? rows : columns,
                           .run_bytes = (by_rows ? columns : rows) * size,
                           .stride = (by_rows ? matrix.row_stride : matrix.column_stride) * size};
+  // Short runs that follow one another are one stream, which the CPU fetches ahead by itself.
+  if (plan.stride <= plan.run_bytes && plan.run_bytes <= SHORT_RUN_BYTES)
+    return (glia_prefetch_t){0};
   // A run that starts inside a line may end in one more.
   if (((uintptr_t)plan.run | (uintptr_t)plan.stride) % GLIA_CACHE_LINE) {
     plan.run_bytes += GLIA_CACHE_LINE - size;

@@ -13,9 +13,10 @@ enum {
   BLOCK_DEPTH = 256,
   BLOCK_COLUMNS = 1024,
   MOST_BLOCK_DEPTH = 1024,
-  MOST_SUMS_FLOATS = 1 << 18,     // per worker
+  MOST_SUMS_FLOATS = 1 << 19,     // per worker
   MOST_PARTIAL_FLOATS = 1 << 21,  // in all
   LEAST_PART_DEPTH = 128,
+  LEAST_SHARED_ROWS = 96,  // per worker
 };
 
 // Costs, in the time of one multiply-add of a tile. The first ones are per element.
@@ -208,7 +209,7 @@ static void search(const glia_matmul_t *product, glia_matmul_plan_t plan, int wo
     *best = plan;
     *best_time = current.time;
   }
-  if (workers > 1 && !plan.thin && plan.rows.size >= 2 * workers * plan.chunk_rows) {
+  if (workers > 1 && !plan.thin && plan.rows.size >= workers * LEAST_SHARED_ROWS) {
     double time = shared_time(&plan, workers);
     if (time < *best_time) {
       *best = plan;

@@ -277,7 +277,7 @@ static void workspace_is_bounded_and_holds_any_smaller_team(void **state) {
       operands[i]->stride[i == 2 ? 2 : test_integer(&rng, 1, 2)] = 1;
     }
     int64_t bytes = glia_matmul_workspace(&product, THREADS);
-    assert_true(bytes <= 48 << 20);
+    assert_true(bytes <= (THREADS * 5 + 8) << 20);
     glia_matmul_plan_t plan = glia_matmul_plan(&product, 1 + trial % THREADS);
     int64_t floats = (1 + trial % THREADS) * glia_matmul_worker_floats(&plan);
     if (plan.depth.parts > 1) {

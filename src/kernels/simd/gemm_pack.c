@@ -197,19 +197,23 @@ void gemm_pack_strips(float *target, glia_matrix_t source, int64_t rows, int64_t
 
 GLIA_INLINE void store(glia_dtype_t dtype, glia_matrix_t target, const float *sums,
                        int64_t sums_stride, glia_matrix_t bias, int64_t rows, int64_t columns) {
+  bool constant = bias.data && bias.column_stride == 0, varies = bias.data && !constant;
   for (int64_t row = 0; row < rows; row++) {
-    bool constant = bias.data && bias.column_stride == 0;
+    const float *sum = sums + row * sums_stride;
+    int64_t to = row * target.row_stride, column = 0;
     vec_t addend = vec_splat(constant ? gather(&bias, row, 0, 1)[0] : 0);
-    for (int64_t column = 0; column < columns; column += VEC_LANES) {
-      int64_t left = columns - column;
-      if (bias.data && bias.column_stride == 1) {
-        addend = vec_load_up_to(bias.dtype, bias.data, row * bias.row_stride + column, left);
-      } else if (bias.data && !constant) {
-        addend = gather(&bias, row, column, left);
-      }
-
-      vec_t v = vec_load(sums + row * sums_stride + column) + addend;
-      vec_store_up_to(dtype, target.data, row * target.row_stride + column, v, left);
+    for (; !varies && column + VEC_LANES <= columns; column += VEC_LANES) {
+      vec_store_as(dtype, target.data, to + column, vec_load(sum + column) + addend);
+    }
+    for (; varies && bias.column_stride == 1 && column + VEC_LANES <= columns;
+         column += VEC_LANES) {
+      addend = vec_load_as(bias.dtype, bias.data, row * bias.row_stride + column);
+      vec_store_as(dtype, target.data, to + column, vec_load(sum + column) + addend);
+    }
+    for (; column < columns; column += VEC_LANES) {
+      if (varies) addend = gather(&bias, row, column, columns - column);
+      vec_store_up_to(dtype, target.data, to + column, vec_load(sum + column) + addend,
+                      columns - column);
     }
   }
 }
