@@ -26,54 +26,56 @@ typedef enum glia_signature {
 // Integer arithmetic wraps. Nothing traps: integer division by zero gives 0, and a shift by a
 // negative or too large count gives what shifting all bits out would.
 // X(id, name, arity, lanes, signature, commutes)
-#define GLIA_FUNCTIONS(X)                                                                        \
-  X(NEG, "neg", 1, NUMBER, SAME, 0)                                                              \
-  X(ABS, "abs", 1, NUMBER, SAME, 0)                                                              \
-  X(NOT, "not", 1, BITS, SAME, 0)                                                                \
-  X(FLOOR, "floor", 1, FLOAT, SAME, 0)                                                           \
-  X(CEIL, "ceil", 1, FLOAT, SAME, 0)                                                             \
-  X(TRUNC, "trunc", 1, FLOAT, SAME, 0)                                                           \
-  X(ROUND, "round", 1, FLOAT, SAME, 0) /* ties to even */                                        \
-  X(SQRT, "sqrt", 1, FLOAT, SAME, 0)                                                             \
-  X(RSQRT, "rsqrt", 1, FLOAT, SAME, 0)                                                           \
-  X(EXP, "exp", 1, FLOAT, SAME, 0)                                                               \
-  X(EXPM1, "expm1", 1, FLOAT, SAME, 0)                                                           \
-  X(LOG, "log", 1, FLOAT, SAME, 0)                                                               \
-  X(LOG1P, "log1p", 1, FLOAT, SAME, 0)                                                           \
-  X(SIN, "sin", 1, FLOAT, SAME, 0)                                                               \
-  X(COS, "cos", 1, FLOAT, SAME, 0)                                                               \
-  X(TANH, "tanh", 1, FLOAT, SAME, 0)                                                             \
-  X(ERF, "erf", 1, FLOAT, SAME, 0)                                                               \
-  X(SIGMOID, "sigmoid", 1, FLOAT, SAME, 0)                                                       \
-  X(SILU, "silu", 1, FLOAT, SAME, 0)                                                             \
-  X(GELU, "gelu", 1, FLOAT, SAME, 0)                                                             \
-  X(GELU_TANH, "gelu_tanh", 1, FLOAT, SAME, 0)                                                   \
-  X(SILU_GRAD, "silu_grad", 2, FLOAT, SAME, 0)           /* (gradient, x) */                     \
-  X(GELU_GRAD, "gelu_grad", 2, FLOAT, SAME, 0)           /* (gradient, x) */                     \
-  X(GELU_TANH_GRAD, "gelu_tanh_grad", 2, FLOAT, SAME, 0) /* (gradient, x) */                     \
-  X(ADD, "add", 2, NUMBER, SAME, 1)                                                              \
-  X(SUB, "sub", 2, NUMBER, SAME, 0)                                                              \
-  X(MUL, "mul", 2, NUMBER, SAME, 1)                                                              \
-  X(DIV, "div", 2, NUMBER, SAME, 0)             /* integers round toward zero */                 \
-  X(FLOOR_DIV, "floor_div", 2, NUMBER, SAME, 0) /* Python's // */                                \
-  X(FMOD, "fmod", 2, NUMBER, SAME, 0)           /* the sign of the dividend */                   \
-  X(REMAINDER, "remainder", 2, NUMBER, SAME, 0) /* the sign of the divisor */                    \
-  X(POW, "pow", 2, NUMBER, SAME, 0)                                                              \
-  X(MAX, "max", 2, ANY, SAME, 0) /* NaN wins; of equals, the first */                            \
-  X(MIN, "min", 2, ANY, SAME, 0)                                                                 \
-  X(AND, "and", 2, BITS, SAME, 1)                                                                \
-  X(OR, "or", 2, BITS, SAME, 1)                                                                  \
-  X(XOR, "xor", 2, BITS, SAME, 1)                                                                \
-  X(SHIFT_LEFT, "shift_left", 2, INT, SAME, 0)                                                   \
-  X(SHIFT_RIGHT, "shift_right", 2, INT, SAME, 0)                                                 \
-  X(EQ, "eq", 2, ANY, COMPARE, 1)                                                                \
-  X(NE, "ne", 2, ANY, COMPARE, 1)                                                                \
-  X(LT, "lt", 2, ANY, COMPARE, 0)                                                                \
-  X(LE, "le", 2, ANY, COMPARE, 0)                                                                \
-  X(FMA, "fma", 3, NUMBER, SAME, 0)    /* a * b + c, rounded once where the ISA can */           \
-  X(LERP, "lerp", 3, FLOAT, SAME, 0)   /* (start, end, weight), exact at both ends */            \
-  X(SELECT, "select", 3, ANY, SELECT, 0) /* c ? a : b */                                         \
-  X(UNIFORM, "uniform", 3, INT, DRAW, 0) /* (index, seed, offset): 24 random bits in [0, 1) */   \
+#define GLIA_FUNCTIONS(X)                                                                      \
+  X(NEG, "neg", 1, NUMBER, SAME, 0)                                                            \
+  X(ABS, "abs", 1, NUMBER, SAME, 0)                                                            \
+  X(NOT, "not", 1, BITS, SAME, 0)                                                              \
+  X(FLOOR, "floor", 1, FLOAT, SAME, 0)                                                         \
+  X(CEIL, "ceil", 1, FLOAT, SAME, 0)                                                           \
+  X(TRUNC, "trunc", 1, FLOAT, SAME, 0)                                                         \
+  X(ROUND, "round", 1, FLOAT, SAME, 0) /* ties to even */                                      \
+  X(SQRT, "sqrt", 1, FLOAT, SAME, 0)                                                           \
+  X(RSQRT, "rsqrt", 1, FLOAT, SAME, 0)                                                         \
+  X(EXP, "exp", 1, FLOAT, SAME, 0)                                                             \
+  X(EXPM1, "expm1", 1, FLOAT, SAME, 0)                                                         \
+  X(LOG, "log", 1, FLOAT, SAME, 0)                                                             \
+  X(LOG1P, "log1p", 1, FLOAT, SAME, 0)                                                         \
+  X(SIN, "sin", 1, FLOAT, SAME, 0)                                                             \
+  X(COS, "cos", 1, FLOAT, SAME, 0)                                                             \
+  X(TANH, "tanh", 1, FLOAT, SAME, 0)                                                           \
+  X(ERF, "erf", 1, FLOAT, SAME, 0)                                                             \
+  X(SIGMOID, "sigmoid", 1, FLOAT, SAME, 0)                                                     \
+  X(SILU, "silu", 1, FLOAT, SAME, 0)                                                           \
+  X(GELU, "gelu", 1, FLOAT, SAME, 0)                                                           \
+  X(GELU_TANH, "gelu_tanh", 1, FLOAT, SAME, 0)                                                 \
+  X(SILU_GRAD, "silu_grad", 2, FLOAT, SAME, 0)           /* (gradient, x) */                   \
+  X(GELU_GRAD, "gelu_grad", 2, FLOAT, SAME, 0)           /* (gradient, x) */                   \
+  X(GELU_TANH_GRAD, "gelu_tanh_grad", 2, FLOAT, SAME, 0) /* (gradient, x) */                   \
+  X(DITHER_BF16, "dither_bf16", 2, F32, SAME, 0) /* (x, uniform): rounds x stochastically */   \
+  X(DITHER_F16, "dither_f16", 2, F32, SAME, 0)                                                 \
+  X(ADD, "add", 2, NUMBER, SAME, 1)                                                            \
+  X(SUB, "sub", 2, NUMBER, SAME, 0)                                                            \
+  X(MUL, "mul", 2, NUMBER, SAME, 1)                                                            \
+  X(DIV, "div", 2, NUMBER, SAME, 0)             /* integers round toward zero */               \
+  X(FLOOR_DIV, "floor_div", 2, NUMBER, SAME, 0) /* Python's // */                              \
+  X(FMOD, "fmod", 2, NUMBER, SAME, 0)           /* the sign of the dividend */                 \
+  X(REMAINDER, "remainder", 2, NUMBER, SAME, 0) /* the sign of the divisor */                  \
+  X(POW, "pow", 2, NUMBER, SAME, 0)                                                            \
+  X(MAX, "max", 2, ANY, SAME, 0) /* NaN wins; of equals, the first */                          \
+  X(MIN, "min", 2, ANY, SAME, 0)                                                               \
+  X(AND, "and", 2, BITS, SAME, 1)                                                              \
+  X(OR, "or", 2, BITS, SAME, 1)                                                                \
+  X(XOR, "xor", 2, BITS, SAME, 1)                                                              \
+  X(SHIFT_LEFT, "shift_left", 2, INT, SAME, 0)                                                 \
+  X(SHIFT_RIGHT, "shift_right", 2, INT, SAME, 0)                                               \
+  X(EQ, "eq", 2, ANY, COMPARE, 1)                                                              \
+  X(NE, "ne", 2, ANY, COMPARE, 1)                                                              \
+  X(LT, "lt", 2, ANY, COMPARE, 0)                                                              \
+  X(LE, "le", 2, ANY, COMPARE, 0)                                                              \
+  X(FMA, "fma", 3, NUMBER, SAME, 0)      /* a * b + c, rounded once where the ISA can */       \
+  X(LERP, "lerp", 3, FLOAT, SAME, 0)     /* (start, end, weight), exact at both ends */        \
+  X(SELECT, "select", 3, ANY, SELECT, 0) /* c ? a : b */                                       \
+  X(UNIFORM, "uniform", 3, INT, DRAW, 0) /* (index, seed, offset): 24 random bits in [0, 1) */ \
   X(RANDOM_BITS, "random_bits", 3, INT, SAME, 0) /* (index, seed, offset): 64 random bits */
 
 #define GLIA_FUNCTION_ID(id, ...) GLIA_FN_##id,

@@ -4,6 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #define NAME(isa, unused) #isa,
 static const char *const names[] = {GLIA_ISAS(NAME, 0)};
 
@@ -49,4 +55,22 @@ glia_status_t glia_isa_select(const char *name) {
   }
   return glia_fail(GLIA_INVALID, "GLIA_ISA is '%s'; the valid values on this CPU are %s", name,
                    valid);
+}
+
+bool glia_isa_has_bf16_matrix_unit(void) {
+#if defined(__x86_64__)
+  enum { AMX_BF16 = 1 << 22, AMX_TILE = 1 << 24, TILE_STATE = 3 << 17 };
+  unsigned a, b, c, d;
+  if (!glia_isa_runs_here(GLIA_ISA_avx512) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) ||
+      !(d & AMX_BF16) || !(d & AMX_TILE)) {
+    return false;
+  }
+  __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));  // does the system save the tiles?
+  return (a & TILE_STATE) == TILE_STATE;
+#elif defined(__aarch64__)
+  enum { HAS_BF16 = 1 << 14 };
+  return getauxval(AT_HWCAP2) & HAS_BF16;
+#else
+  return false;
+#endif
 }

@@ -40,15 +40,19 @@ glia_isa_t glia_isa(void);
 // Call while no kernel runs. Fails, naming the valid choices, unless `name` runs here.
 glia_status_t glia_isa_select(const char *name);
 
+// Whether the CPU multiplies bfloat16 matrices in hardware (Intel's AMX, Arm's BFMMLA), which is
+// several times faster than any of our kernels.
+bool glia_isa_has_bf16_matrix_unit(void);
+
 #define GLIA_ISA_EXTERN(isa, type, table) extern const type table##_##isa;
 #define GLIA_ISA_ADDRESS(isa, table) &table##_##isa,
 
 // Defines `const type *table(void)`, which returns the table of the ISA in use.
-#define GLIA_ISA_DISPATCH(type, table)                                    \
-  GLIA_ISAS(GLIA_ISA_EXTERN, type, table)                                 \
-  static inline const type *table(void) {                                 \
+#define GLIA_ISA_DISPATCH(type, table)                                     \
+  GLIA_ISAS(GLIA_ISA_EXTERN, type, table)                                  \
+  static inline const type *table(void) {                                  \
     static const type *const all[] = {GLIA_ISAS(GLIA_ISA_ADDRESS, table)}; \
-    return all[glia_isa()];                                               \
+    return all[glia_isa()];                                                \
   }
 
 // Inside kernels/simd/: `name` with the suffix of the ISA being compiled.

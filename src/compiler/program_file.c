@@ -103,7 +103,7 @@ glia_status_t glia_program_read(const int64_t *words, int64_t count, glia_progra
     return glia_fail(GLIA_INVALID, "its scalars and plan do not suit its graph");
   }
   for (int64_t s = 0; s < graph->scalars.count; s++, rest += 2) {
-    if ((uint64_t)rest[1] > GLIA_SCALAR_OFFSET)
+    if ((uint64_t)rest[1] >= GLIA_SCALAR_ROLE_COUNT)
       return glia_fail(GLIA_INVALID, "a scalar is malformed");
     graph->scalars.items[s] = (glia_scalar_t){{.integer = rest[0]}, (glia_scalar_role_t)rest[1]};
   }

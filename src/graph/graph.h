@@ -26,6 +26,8 @@ typedef enum glia_scalar_role {
   GLIA_SCALAR_PLAIN,
   GLIA_SCALAR_SEED,
   GLIA_SCALAR_OFFSET,
+  GLIA_SCALAR_NONCE,  // gets a number that it never had before
+  GLIA_SCALAR_ROLE_COUNT
 } glia_scalar_role_t;
 
 // An argument that is bound when the graph runs, so that a new value needs no new program.

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "compiler/stochastic.h"
+#include "graph/table.h"
 #include "graph/verify.h"
 #include "lower/lower.h"
 #include "runtime/buffers.h"
@@ -101,12 +103,29 @@ static glia_status_t record(int device, const glia_graph_t *graph) {
   return status;
 }
 
+// PyTorch's own kernel uses the CPU's bfloat16 matrix unit. That pays for the cut in the fused
+// program once a product is large in every direction.
+static bool is_faster_on_the_host(const glia_graph_t *graph) {
+  enum { LEAST_SIZE = 32, LEAST_PRODUCTS = 1 << 24 };
+  const glia_instruction_t *matmul = graph->instructions.items;
+  if (!glia_config.delegate_bf16_matmul || graph->instructions.count != 1 ||
+      matmul->opcode != GLIA_OP_MATMUL) {
+    return false;
+  }
+  const glia_view_t *c = matmul->views, *a = glia_inputs(matmul);
+  return a->dtype == GLIA_BF16 && c->dtype == GLIA_BF16 &&
+         glia_min(glia_min(c->shape[1], c->shape[2]), a->shape[2]) >= LEAST_SIZE &&
+         glia_view_count(c) >= LEAST_PRODUCTS / a->shape[2];
+}
+
 static glia_status_t lower_and_record(int device, glia_call_t *call) {
   glia_graph_t *graph = fresh_graph();
   GLIA_TRY(renumber_arguments(graph, call));
   bool accepted = glia_lower(graph, call);
+  if (accepted && glia_config.stochastic_rounding)
+    glia_round_stochastically(graph, glia_config.rounding_seed);
   if (graph->out_of_memory) return GLIA_OUT_OF_MEMORY;
-  if (!accepted) return GLIA_UNSUPPORTED;
+  if (!accepted || is_faster_on_the_host(graph)) return GLIA_UNSUPPORTED;
   if (glia_config.verify && glia_graph_verify(graph) != GLIA_OK) {
     return glia_fail(GLIA_INVALID, "%s: %s", glia_operator_info(call->op)->name, glia_message());
   }

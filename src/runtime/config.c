@@ -19,6 +19,12 @@ glia_status_t glia_config_load(void) {
   GLIA_TRY(glia_setting_flag("GLIA_VERIFY", &config.verify));
   GLIA_TRY(glia_setting_flag("GLIA_EXPLAIN", &config.explain));
   GLIA_TRY(glia_setting_flag("GLIA_PROFILE", &config.profile));
+  GLIA_TRY(glia_setting_flag("NEURON_RT_STOCHASTIC_ROUNDING_EN", &config.stochastic_rounding));
+  GLIA_TRY(glia_setting_integer("NEURON_RT_STOCHASTIC_ROUNDING_SEED", 0, INT64_MAX,
+                                &config.rounding_seed));
+  // PyTorch's kernels round to nearest.
+  config.delegate_bf16_matmul = glia_isa_has_bf16_matrix_unit() && !config.stochastic_rounding;
+  GLIA_TRY(glia_setting_flag("GLIA_DELEGATE_BF16_MATMUL", &config.delegate_bf16_matmul));
   glia_config = config;
   loaded = true;
   return GLIA_OK;

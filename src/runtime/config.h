@@ -6,12 +6,16 @@
 #include "base/util.h"
 
 typedef struct glia_config {
-  int threads;               // GLIA_THREADS, or what cpus.h finds
-  unsigned disabled_passes;  // GLIA_DISABLE_PASSES
-  bool blocking;             // NEURON_LAUNCH_BLOCKING: run each call at once
-  bool verify;               // GLIA_VERIFY: verify every graph and program
-  bool explain;              // GLIA_EXPLAIN: print every program that the queue compiles
-  bool profile;              // GLIA_PROFILE: print the time per kernel at exit
+  int threads;                // GLIA_THREADS, or what cpus.h finds
+  unsigned disabled_passes;   // GLIA_DISABLE_PASSES
+  bool blocking;              // NEURON_LAUNCH_BLOCKING: run each call at once
+  bool verify;                // GLIA_VERIFY: verify every graph and program
+  bool explain;               // GLIA_EXPLAIN: print every program that the queue compiles
+  bool profile;               // GLIA_PROFILE: print the time per kernel at exit
+  bool stochastic_rounding;   // NEURON_RT_STOCHASTIC_ROUNDING_EN
+  int64_t rounding_seed;      // NEURON_RT_STOCHASTIC_ROUNDING_SEED
+  bool delegate_bf16_matmul;  // GLIA_DELEGATE_BF16_MATMUL, or whether the CPU has matrix units for
+                              // it
 } glia_config_t;
 
 // Valid once glia_config_load has succeeded.

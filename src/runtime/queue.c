@@ -35,6 +35,7 @@ static glia_status_t start_run(void) {
   glia_recording_t empty = running;
   running = waiting;
   waiting = empty;
+  waiting.next_nonce = running.next_nonce;
   run.recording = &running;
   freed_bytes = 0;
   return GLIA_OK;

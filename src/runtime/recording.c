@@ -88,7 +88,9 @@ glia_status_t glia_recording_add(glia_recording_t *recording, const glia_additio
   }
   for (int64_t s = 0; s < graph->scalars.count; s++) {
     glia_scalar_t scalar = graph->scalars.items[s];
-    if (addition->random && scalar.role == GLIA_SCALAR_SEED) {
+    if (scalar.role == GLIA_SCALAR_NONCE) {
+      scalar.value.integer = recording->next_nonce++;
+    } else if (addition->random && scalar.role == GLIA_SCALAR_SEED) {
       scalar.value.integer = (int64_t)addition->random->seed;
     } else if (addition->random && scalar.role == GLIA_SCALAR_OFFSET) {
       scalar.value.integer = (int64_t)((uint64_t)scalar.value.integer + addition->random->offset);

@@ -30,6 +30,7 @@ typedef struct glia_recording {
   glia_words_t words;  // the instructions
   int64_t instruction_count;
   GLIA_ARRAY(glia_scalar_t) scalars;
+  int64_t next_nonce;
   // Per buffer, in three parallel arrays. The recording holds each handle.
   glia_handle_list_t list;
   GLIA_ARRAY(glia_buffer_info_t) buffers;  // the flags are its user's to set

@@ -9,6 +9,19 @@ GLIA_INLINE vec_t lerp(vec_t start, vec_t end, vec_t weight) {
                  vec_select(near_start, start, end));
 }
 
+// Adds a random fraction of a step to the magnitude, and cuts off the `dropped` low bits.
+GLIA_INLINE vec_t dither(vec_t x, vec_t uniform, int dropped) {
+  uvec_t noise = (uvec_t) __builtin_convertvector(uniform * (float)(1 << dropped), ivec_t);
+  return vec_select(vec_abs(x) < INFINITY, (vec_t)(((uvec_t)x + noise) >> dropped << dropped), x);
+}
+
+// Float16's subnormals are the multiples of 2^-24.
+GLIA_INLINE vec_t dither_f16(vec_t x, vec_t uniform) {
+  vec_t steps = vec_abs(x) * 0x1p24F, whole = vec_floor(steps);
+  vec_t tiny = (whole + vec_keep(uniform < steps - whole, vec_splat(1))) * 0x1p-24F;
+  return vec_select(vec_abs(x) < 0x1p-14F, vec_copy_sign(tiny, x), dither(x, uniform, 13));
+}
+
 // X(function, expression), over the vectors A, B and C.
 #define A vec_load_up_to(GLIA_F32, a, i, n)
 #define B vec_load_up_to(GLIA_F32, b, i, n)
@@ -34,6 +47,8 @@ GLIA_INLINE vec_t lerp(vec_t start, vec_t end, vec_t weight) {
   X(SQRT, vec_sqrt(A))                      \
   X(RSQRT, 1 / vec_sqrt(A))                 \
   X(LERP, lerp(A, B, C))                    \
+  X(DITHER_BF16, dither(A, B, 16))          \
+  X(DITHER_F16, dither_f16(A, B))           \
   X(EXP, vec_exp(A))                        \
   X(EXPM1, vec_expm1(A))                    \
   X(LOG, vec_log(A))                        \
