@@ -3,42 +3,54 @@
 
 #include "compiler/pass.h"
 
-// The names by which GLIA_DISABLE_PASSES knows them. Bit i of a set of passes is name i.
-enum { SIMPLIFY, DEAD, SHARE, LOSS, FUSE, RECOMPUTE, GELU, ADAMW, EPILOGUE, PLAN, PASS_COUNT };
-static const char *const names[PASS_COUNT] = {"simplify",  "dead", "share", "loss",     "fuse",
-                                              "recompute", "gelu", "adamw", "epilogue", "plan"};
-
+// Bit i of a set of passes is row i. GLIA_DISABLE_PASSES knows them by name.
 static const struct {
-  int name;
+  const char *name;
   void (*run)(glia_pass_t *pass);
 } pipeline[] = {
-    {DEAD, glia_pass_drop_dead},
-    {SIMPLIFY, glia_pass_simplify},
-    {SHARE, glia_pass_share},
-    {LOSS, glia_pass_match_loss},
-    {FUSE, glia_pass_fuse},
-    {RECOMPUTE, glia_pass_recompute},
-    {DEAD, glia_pass_drop_dead},  // what is now recomputed need not be stored
-    {GELU, glia_pass_match_gelu},
-    {ADAMW, glia_pass_match_adamw},
-    {EPILOGUE, glia_pass_fuse_epilogues},
+    {"dead", glia_pass_drop_dead},
+    {"simplify", glia_pass_simplify},
+    {"share", glia_pass_share},
+    {"loss", glia_pass_match_loss},
+    {"scatter", glia_pass_match_scatter},
+    {"casts", glia_pass_fold_casts},
+    {"fuse", glia_pass_fuse},
+    {"split", glia_pass_split},
+    {"fuse", glia_pass_fuse},  // the pieces
+    {"recompute", glia_pass_recompute},
+    {"dead", glia_pass_drop_dead},  // what is now recomputed need not be stored
+    {"gelu", glia_pass_match_gelu},
+    {"adamw", glia_pass_match_adamw},
+    {"epilogue", glia_pass_fuse_epilogues},
+    {"plan", NULL},  // always runs; switched off, it reuses no memory
 };
+
+enum { PASS_COUNT = GLIA_COUNT(pipeline), PLAN = PASS_COUNT - 1 };
+
+static glia_status_t refuse(const char *text) {
+  char valid[256] = "all";
+  for (int i = 0; i < PASS_COUNT; i++) {
+    if (strstr(valid, pipeline[i].name)) continue;
+    (void)snprintf(valid + strlen(valid), sizeof valid - strlen(valid), ", %s", pipeline[i].name);
+  }
+  return glia_fail(GLIA_INVALID,
+                   "GLIA_DISABLE_PASSES is '%s'; it takes these, separated by commas: %s", text,
+                   valid);
+}
+
+static bool is_word(const char *text, size_t length, const char *word) {
+  return strlen(word) == length && strncmp(text, word, length) == 0;
+}
 
 glia_status_t glia_passes_parse(const char *text, unsigned *out_disabled) {
   *out_disabled = 0;
   for (const char *rest = text; *(rest += strspn(rest, ", "));) {
     size_t length = strcspn(rest, ", ");
-    unsigned found = length == 3 && strncmp(rest, "all", 3) == 0 ? (1U << PASS_COUNT) - 1 : 0;
-    char valid[160] = "all";
+    unsigned found = 0;
     for (int i = 0; i < PASS_COUNT; i++) {
-      if (strlen(names[i]) == length && strncmp(rest, names[i], length) == 0) found = 1U << i;
-      (void)snprintf(valid + strlen(valid), sizeof valid - strlen(valid), ", %s", names[i]);
+      if (is_word(rest, length, "all") || is_word(rest, length, pipeline[i].name)) found |= 1U << i;
     }
-    if (!found) {
-      return glia_fail(GLIA_INVALID,
-                       "GLIA_DISABLE_PASSES is '%s'; it takes these, separated by commas: %s", text,
-                       valid);
-    }
+    if (!found) return refuse(text);
     *out_disabled |= found;
     rest += length;
   }
@@ -88,8 +100,8 @@ static void copy_graph(glia_graph_t *copy, const glia_graph_t *graph) {
 glia_status_t glia_compile(glia_graph_t *source, unsigned disabled, glia_program_t *program) {
   *program = (glia_program_t){.source_instructions = source->instructions.count};
   glia_pass_t pass = {.graph = source, .program = program};
-  for (int i = 0; i < GLIA_COUNT(pipeline); i++) {
-    if (!(disabled >> pipeline[i].name & 1) && begin_pass(&pass)) pipeline[i].run(&pass);
+  for (int i = 0; i < PLAN; i++) {
+    if (!(disabled >> i & 1) && begin_pass(&pass)) pipeline[i].run(&pass);
   }
   if (begin_pass(&pass)) {
     copy_graph(&program->graph, source);

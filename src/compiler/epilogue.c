@@ -80,17 +80,21 @@ static bool combine(const glia_instruction_t *matmul, const glia_instruction_t *
 static int64_t fuse_into_product(glia_pass_t *pass, int64_t position, int64_t latest_heavy) {
   const glia_instruction_t *reader = glia_pass_instruction(pass, position);
   for (int k = reader->output_count; k < reader->view_count; k++) {
-    // Only into the latest heavy instruction, so that no result is in memory much earlier or later.
     int64_t from = glia_pass_writer(pass, &reader->views[k], GLIA_OP_MATMUL);
-    if (from < 0 || from != latest_heavy) continue;
+    if (from < 0) continue;
     const glia_instruction_t *matmul = glia_pass_instruction(pass, from);
     bool rises = glia_pass_can_move(pass, reader, from);
     if (matmul->node_count > 0 || !(rises || glia_pass_can_move(pass, matmul, from))) continue;
     glia_map_t map, fused;
     glia_map_copy(&map, reader);
     if (!align(&map.instruction, k, &matmul->views[0]) ||
-        !can_run_by_blocks(&map.instruction, matmul) ||
-        !combine(matmul, &map.instruction, k, find_host(pass, &map.instruction, k), &fused)) {
+        !can_run_by_blocks(&map.instruction, matmul)) {
+      continue;
+    }
+    // Past other heavy work it moves only if that keeps nothing in memory for longer.
+    int host = find_host(pass, &map.instruction, k);
+    bool is_free = rises && host >= 0 && reader->output_count == 1;
+    if ((from != latest_heavy && !is_free) || !combine(matmul, &map.instruction, k, host, &fused)) {
       continue;
     }
     glia_pass_remove(pass, rises ? position : from);
@@ -108,7 +112,9 @@ void glia_pass_fuse_epilogues(glia_pass_t *pass) {
     if (instruction->opcode == GLIA_OP_MAP && !glia_find_reduction(instruction)) {
       position = fuse_into_product(pass, i, latest_heavy);
     }
-    if (glia_pass_instruction(pass, position)->opcode != GLIA_OP_MAP) latest_heavy = position;
+    if (glia_pass_instruction(pass, position)->opcode != GLIA_OP_MAP) {
+      latest_heavy = glia_max(latest_heavy, position);
+    }
     glia_pass_visit(pass, position);
   }
 }

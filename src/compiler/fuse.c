@@ -16,18 +16,13 @@ static int find_store(const glia_group_t *group, const glia_view_t *view) {
   return -1;
 }
 
-// Whether a STORE's value comes from what its view held before, and from scalars.
+// Whether a STORE writes what its view held before, times a scalar.
 static bool only_rescales(const glia_group_t *group, int store) {
-  bool needed[GLIA_COUNT(group->nodes)] = {false}, reads_itself = false;
-  needed[store] = true;
-  for (int n = store; n >= 0; n--) {
-    const glia_node_t *node = &group->nodes[n];
-    if (!needed[n]) continue;
-    if (node->kind == GLIA_NODE_LOAD && node->ref != group->nodes[store].ref) return false;
-    reads_itself |= node->kind == GLIA_NODE_LOAD;
-    for (int a = 0; a < glia_node_arity(node); a++) needed[node->arg[a]] = true;
-  }
-  return reads_itself;
+  const glia_node_t *nodes = group->nodes, *value = &nodes[nodes[store].arg[0]];
+  if (value->kind != GLIA_NODE_APPLY || value->function != GLIA_FN_MUL) return false;
+  const glia_node_t *old = &nodes[value->arg[0]], *factor = &nodes[value->arg[1]];
+  return old->kind == GLIA_NODE_LOAD && old->ref == nodes[store].ref &&
+         factor->kind == GLIA_NODE_SCALAR;
 }
 
 // Runs the consumer after the producer at each position.

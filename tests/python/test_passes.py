@@ -1,0 +1,212 @@
+"""Each pass does what it is for, and leaves alone what it must."""
+
+import copy
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from runtime_modes import opcodes, program_of, settings, temporaries
+from torch.testing import assert_close
+
+from glia import _programs
+
+
+def values(*shape, dtype=torch.float32, grad=False):
+    generator = torch.Generator().manual_seed(sum(shape))
+    return torch.randn(shape, generator=generator).to(dtype).requires_grad_(grad)
+
+
+def test_work_whose_result_is_freed_does_not_run():
+    def wasteful(x):
+        (x @ x).softmax(1)
+        return x + 1
+
+    assert opcodes(program_of(wasteful, values(8, 8))[1]) == ["map"]
+
+
+def test_a_repeated_product_runs_once():
+    result, program = program_of(lambda x: (x @ x).sum(0) + (x @ x).sum(1), values(8, 8))
+    assert opcodes(program).count("matmul") == 1
+    square = values(8, 8) @ values(8, 8)
+    assert_close(result.cpu(), square.sum(0) + square.sum(1))
+
+
+def test_constants_that_were_equal_once_are_not_taken_for_equal():
+    x = values(16)
+    for a, b in ((2.0, 2.0), (2.0, 3.0), (5.0, 5.0)):
+        result, _ = program_of(lambda x, a=a, b=b: (x * a).cumsum(0) - (x * b).cumsum(0), x)
+        assert_close(result.cpu(), (x * a).cumsum(0) - (x * b).cumsum(0))
+
+
+def test_a_chain_and_its_reduction_are_one_group_without_temporaries():
+    def chain(x, bias):
+        return ((x + bias).view(-1).relu() * 2).view(4, 6, 10).square().sum(2)
+
+    inputs = values(24, 10), values(10)
+    result, program = program_of(chain, *inputs)
+    assert (opcodes(program), temporaries(program)) == (["map"], [])
+    assert_close(result.cpu(), chain(*inputs))
+
+
+def test_an_activation_runs_in_the_epilogue_of_its_product():
+    def layer(x, weight, skip):
+        return F.linear(x, weight).tanh() + skip
+
+    inputs = values(3, 70, 40), values(600, 40), values(3, 70, 600)
+    result, program = program_of(layer, *inputs)
+    assert (opcodes(program), temporaries(program)) == (["matmul"], [])
+    assert_close(result.cpu(), layer(*inputs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_fusion_keeps_casts_infinities_and_nans(dtype):
+    def chain(x):
+        return (x * 300).to(dtype).mul(300).div(300).float() + x * 0
+
+    x = torch.tensor([1.001, 3.14159, -2.0, math.inf, math.nan, 1e-9, 0.37])
+    result, program = program_of(chain, x)
+    assert opcodes(program) == ["map"]
+    assert_close(result.cpu(), chain(x), rtol=0, atol=0, equal_nan=True)
+
+
+GELUS = {
+    "gpt2": lambda x, k: (
+        0.5 * x * (1.0 + torch.tanh(math.sqrt(2.0 / math.pi) * (x + k * torch.pow(x, 3.0))))
+    ),
+    "factored": lambda x, k: x * 0.5 * (1.0 + torch.tanh(0.79788456 * x * (1 + k * x * x))),
+}
+
+
+@pytest.mark.parametrize("spelling", GELUS)
+def test_gelu_and_its_gradient_are_found_and_guarded(spelling):
+    def step(x, weight, k):
+        (GELUS[spelling](x @ weight, k) @ weight).sum().backward()
+        return x.grad
+
+    inputs = values(16, 16, grad=True), values(16, 16)
+    for k in (0.044715, 0.3):
+        result, program = program_of(lambda x, w, k=k: step(x, w, k), *inputs)
+        assert ("gelu_tanh_grad(" in program) == (k == 0.044715)
+        assert_close(result.cpu(), step(*copy.deepcopy(inputs), k), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_loss_makes_no_copy_of_the_logits(dtype):
+    def step(logits, labels):
+        loss = F.cross_entropy(logits.float().view(-1, 1000), labels)
+        loss.backward()
+        return loss.detach(), logits.grad
+
+    inputs = values(2, 4, 1000, dtype=dtype, grad=True), torch.tensor([1, 2, -100, 999] * 2)
+    (loss, grad), program = program_of(step, *inputs)
+    assert {"cross_entropy", "cross_entropy_backward"} <= set(opcodes(program))
+    assert "KiB" not in program.partition("temporaries:")[2]
+    assert_close((loss.cpu(), grad.cpu()), step(*inputs))
+
+
+@pytest.mark.parametrize("options", [{"foreach": True}, {"foreach": False}, {"fused": True}])
+@pytest.mark.parametrize("optimizer", [torch.optim.AdamW, torch.optim.Adam])
+def test_clipping_and_adam_are_one_kernel_whatever_the_rate(optimizer, options):
+    def train(device):
+        weight = values(40, 30).to(device).requires_grad_()
+        stepper = optimizer([weight], **options)
+        for step in range(6):
+            if step == 3 and device == "neuron":
+                compiled = _programs.counter("programs_compiled")
+            stepper.param_groups[0]["lr"] = 0.1 / (step + 1)
+            (weight @ values(30, 2).to(device)).square().sum().backward()
+            torch.nn.utils.clip_grad_norm_([weight], 1.0)
+            stepper.step()
+            stepper.zero_grad()
+            result = weight.detach().cpu()
+        assert device == "cpu" or _programs.counter("programs_compiled") == compiled
+        return result
+
+    assert_close(train("neuron"), train("cpu"))
+    assert opcodes(_programs.explain_latest()).count("adamw") == 1
+
+
+def test_a_loop_that_never_reads_repeats_one_program():
+    layer = torch.nn.Linear(8, 8).to("neuron")
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.01)
+    x = values(4, 8).to("neuron")
+    for step in range(50):
+        if step == 5:
+            before = [_programs.counter(f"programs_{what}") for what in ("compiled", "run")]
+        layer(x).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    after = [_programs.counter(f"programs_{what}") for what in ("compiled", "run")]
+    assert after == [before[0], before[1] + 45]
+
+
+def test_temporaries_share_memory():
+    def deep(x):
+        for _ in range(40):
+            x = x.softmax(1)
+        return x
+
+    assert "9.75 MiB, sharing 512" in program_of(deep, values(256, 256))[1]
+
+
+def test_checkpointed_work_is_really_done_again():
+    def block(x):
+        for _ in range(20):
+            x = (x @ x).softmax(1)
+        return x
+
+    def step(x):
+        loss = torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False).sum()
+        loss.backward()
+        return loss, x.grad
+
+    assert opcodes(program_of(step, values(8, 8, grad=True))[1]).count("softmax") >= 39
+
+
+def test_a_pass_can_be_switched_off():
+    with settings(GLIA_DISABLE_PASSES="fuse, epilogue"):
+        assert opcodes(program_of(lambda x: (x @ x + 1) * 2, values(4, 4))[1]) == [
+            "matmul",
+            "map",
+            "map",
+        ]
+
+
+def test_an_unknown_pass_names_the_valid_ones(run_python):
+    run_python(
+        """
+        import pytest, torch
+        with pytest.raises(RuntimeError, match="'fusion'.*all, dead, simplify.*fuse"):
+            torch.ones(1, device="neuron")
+        """,
+        GLIA_DISABLE_PASSES="fusion",
+    )
+
+
+def test_the_rotary_embedding_and_its_gradient_need_no_temporaries():
+    def step(q, cos, sin, grad):
+        heads = q.transpose(1, 2)
+        rotated = torch.cat((-heads[..., 4:], heads[..., :4]), dim=-1)
+        result = heads * cos + rotated * sin
+        return result.detach(), torch.autograd.grad(result, q, grad)[0]
+
+    inputs = values(2, 5, 3, 8, grad=True), values(5, 8), values(1, 5, 8), values(2, 3, 5, 8)
+    found, program = program_of(step, *inputs)
+    assert_close([x.cpu() for x in found], list(step(*inputs)))
+    assert len(opcodes(program)) <= 6, program
+    assert len(temporaries(program)) <= 3, program
+
+
+@pytest.mark.parametrize("accumulating", [False, True])
+def test_an_embeddings_gradient_is_scattered_into_the_other(accumulating):
+    def step(table, ids):
+        for _ in range(1 + accumulating):
+            rows = F.embedding(ids, table)
+            (rows if accumulating else F.linear(rows, table)).square().sum().backward()
+        return table.grad
+
+    inputs = values(500, 8, grad=True), torch.tensor([3, 499, 3])
+    grad, program = program_of(step, *inputs)
+    assert "15.62 KiB at" not in program
+    assert_close(grad.cpu(), step(*inputs), atol=1e-3, rtol=1e-5)
