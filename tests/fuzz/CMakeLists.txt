@@ -8,3 +8,6 @@ foreach(source ${sources})
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers ${name})
 endforeach()
+
+target_sources(fuzz_program_file PRIVATE ../c/support/calls.c ../c/support/programs.c)
+target_include_directories(fuzz_program_file PRIVATE ../c)

@@ -1,0 +1,69 @@
+"""Memory stays level however long a script runs."""
+
+import pytest
+
+RESIDENT = """
+import torch
+def resident_mib():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * 4096 / 2**20
+"""
+
+CHANGING_LENGTHS = """
+import random
+from transformers import GPT2Config, GPT2LMHeadModel
+config = GPT2Config(n_layer=2, n_head=2, n_embd=32, n_positions=512, vocab_size=256,
+                    bos_token_id=0, eos_token_id=0)
+model = GPT2LMHeadModel(config).to("neuron").train()
+optimizer = torch.optim.AdamW(model.parameters())
+lengths = random.Random(0)
+levels = []
+for step in range(2000):
+    ids = torch.randint(0, 256, (lengths.randint(1, 4), lengths.randint(2, 512))).to("neuron")
+    loss = model(input_ids=ids, labels=ids).loss
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    loss.item()
+    if step % 400 == 399:
+        levels.append(round(resident_mib()))
+"""
+
+NO_READS = """
+x = torch.zeros(256, device="neuron")
+levels = []
+for step in range({steps}):
+    x = x + 1
+    x.mul_(1)
+    if step % ({steps} // 5) == {steps} // 5 - 1:
+        levels.append(round(resident_mib()))
+assert x.tolist() == [{steps}] * 256
+"""
+
+UPLOADS = """
+total, batch = torch.zeros(1, device="neuron"), torch.ones(2**22)
+levels = []
+for step in range(250):
+    total += batch.to("neuron")[0]
+    if step % 50 == 49:
+        levels.append(round(resident_mib()))
+assert total.item() == 250
+"""
+
+VERDICT = """
+print("resident MiB:", levels)
+assert max(levels) - levels[0] <= 20, levels
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        pytest.param(NO_READS.format(steps=100_000), id="no reads"),
+        pytest.param(UPLOADS, id="uploads with no reads"),
+        pytest.param(NO_READS.format(steps=500_000), id="a million", marks=pytest.mark.slow),
+        pytest.param(CHANGING_LENGTHS, id="changing lengths", marks=pytest.mark.slow),
+    ],
+)
+def test_memory_stays_level(run_python, program):
+    print(run_python(RESIDENT + program + VERDICT).stdout)
