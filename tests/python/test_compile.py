@@ -1,12 +1,14 @@
 """torch.compile(backend="neuron") gives eager mode's values, from as few captures as can be."""
 
 import copy
+import gc
 import logging
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
@@ -87,6 +89,8 @@ def test_later_steps_call_no_operator_from_python(plain_calls):
         lambda x: (x + 1).t().reshape(-1).expand(2, -1),
         lambda x: x * torch.arange(3, device=x.device),
         lambda x: x.as_strided((2, 2), (1, 2), 3) * 2,
+        lambda x: x.exp().cummax(0).values * 2,
+        lambda x: x + torch.neuron.device_count() if torch.neuron.is_available() else x,
         lambda x: torch.fft.rfft(x).abs(),
         lambda x: x * torch.tensor(2.5) + torch.arange(3).to(x.device),
         lambda x: (x * 2).cpu().cumsum(0).to(x.device) + x,
@@ -144,6 +148,37 @@ def test_inputs_may_move_within_a_storage_and_come_to_share_one():
         assert_close(got, (rows - host[1:3] * 2, rows.t()), check_device=False)
 
 
+def trace_program(function, *inputs):
+    """A program that no guard of Dynamo's protects."""
+    return _program.Program(make_fx(function, tracing_mode="fake")(*inputs))
+
+
+def test_input_with_other_strides_is_captured_again(plain_calls):
+    matrix = torch.arange(4.0, device="neuron").view(2, 2)
+    program = trace_program(lambda x: x.view(4) * 2, matrix)
+    for _ in range(2):
+        plain_calls.clear()
+        assert program([matrix]).tolist() == [0, 2, 4, 6]
+        assert program([matrix.t()]).tolist() == [0, 4, 2, 6]
+    assert plain_calls == []
+
+
+def test_written_input_may_come_to_overlap_another():
+    first, second = torch.zeros(3, device="neuron"), torch.zeros(3, device="neuron")
+    program = trace_program(lambda a, b: a.add_(1) + b, first, second)
+    assert program([first, second]).tolist() == [1, 1, 1]
+    assert program([first, first]).tolist() == [4, 4, 4]
+
+
+def test_graph_may_be_dropped_while_it_is_queued():
+    x = torch.full((2,), 3.0, device="neuron")
+    programs = [trace_program(lambda x: x.lgamma().exp(), x) for _ in range(3)]
+    results = [program([x]) for program in programs]
+    programs.clear()
+    gc.collect()
+    assert_close(torch.stack(results).cpu(), torch.full((3, 2), 2.0))
+
+
 def test_each_device_gets_its_own_results():
     compiled = compile_whole(lambda x: (x + 1, (x * 3).to("neuron:2") + 1))
     for device in ("neuron:0", "neuron:1"):
@@ -155,7 +190,7 @@ def test_each_device_gets_its_own_results():
 def test_delegated_operators_stay_inside_the_graph(plain_calls):
     def function(x, kernel):
         image = F.conv2d(torch.lgamma(x.sigmoid() + 1), kernel)
-        return F.max_pool2d(image, 2).cummax(-1).values
+        return F.max_pool2d(image, 2).sort().values
 
     inputs = weights(2, 2, 6, 6), weights(3, 2, 3, 3)
     compiled = check(function, *inputs)

@@ -1,5 +1,7 @@
 """The device and its process: loading, stepping aside, forks, signals and the host's memory."""
 
+import importlib.machinery
+import importlib.util
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -41,8 +43,8 @@ def test_missing_compiler_costs_one_message(run_python, tmp_path):
 def test_foreign_package_over_ours_is_named(monkeypatch, tmp_path):
     (tmp_path / "torch_neuronx").mkdir()
     (tmp_path / "torch_neuronx" / "__init__.py").write_text("")
-    monkeypatch.delitem(sys.modules, "torch_neuronx", raising=False)
-    monkeypatch.syspath_prepend(tmp_path)
+    spec = importlib.machinery.PathFinder.find_spec("torch_neuronx", [str(tmp_path)])
+    monkeypatch.setitem(sys.modules, "torch_neuronx", importlib.util.module_from_spec(spec))
     with pytest.raises(Exception, match="pip uninstall torch-neuronx"):
         _startup._check_alone()
 
@@ -160,20 +162,25 @@ def test_forked_child_has_the_device_only_if_its_parent_never_used_it(run_python
 
 
 def test_ctrl_c_pauses_queued_work_and_loses_none(run_python):
-    done = run_python("""
+    # The signal comes from a clock of CPU time, long before any one core could be done.
+    done = run_python(
+        """
         import signal, traceback, torch
         step = torch.eye(1024).roll(1, 0).to("neuron")
         state = torch.eye(1024).to("neuron")
-        for _ in range(60):
+        for _ in range(30):
             state = state @ step
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.03)
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_PROF, 0.02)
         try:
             torch.neuron.synchronize()
         except KeyboardInterrupt as stop:
             print(traceback.extract_tb(stop.__traceback__)[-1].name)
-        assert torch.equal(state.cpu(), torch.eye(1024).roll(60, 0))
-    """)
+        assert torch.equal(state.cpu(), torch.eye(1024).roll(30, 0))
+        """,
+        GLIA_THREADS=1,
+        OMP_NUM_THREADS=1,
+    )
     assert done.stdout.split() == ["_handle_signals"]  # raised during the wait, not after it
 
 

@@ -74,6 +74,11 @@ def is_available() -> bool:
     return device_count() > 0
 
 
+# What torch.compiler.assume_constant_result does, without importing Dynamo, which takes seconds.
+device_count._dynamo_marked_constant = True  # type: ignore[attr-defined]
+is_available._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def init() -> None:
     """Checks the device's settings. Its first use does so too."""
     global _started_in

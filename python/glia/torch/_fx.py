@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import fx
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
 
@@ -18,12 +19,23 @@ _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _STORAGE_OPERATORS = (aten.as_strided, aten.as_strided_scatter, aten.as_strided_copy, aten.set_)
 
 
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, tuple | list):
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [value]
+
+
 def _values(node: fx.Node) -> list[Any]:
-    return tree_leaves(node.meta.get("val", node.meta.get("example_value")))
+    return _leaves(node.meta.get("val", node.meta.get("example_value")))
 
 
-def _tensors(node: fx.Node) -> list[torch.Tensor]:
-    return [value for value in _values(node) if isinstance(value, torch.Tensor)]
+def _device(tensor: torch.Tensor) -> torch.device:
+    """Asking a fake tensor in the usual ways goes through the dispatcher, which is slow."""
+    return tensor.fake_device if isinstance(tensor, FakeTensor) else tensor.device
+
+
+def _devices(node: fx.Node) -> set[torch.device]:
+    return {_device(value) for value in _values(node) if isinstance(value, torch.Tensor)}
 
 
 def _modules(graph: fx.GraphModule) -> list[fx.GraphModule]:
@@ -36,14 +48,16 @@ def _is_aten(node: fx.Node) -> bool:
 
 
 def _is_fixed(value: Any) -> bool:
-    if isinstance(value, (torch.Tensor, *_SYMBOLIC)):
+    if isinstance(value, torch.Tensor):
+        return not value._has_symbolic_sizes_strides or not has_free_symbols(value)
+    if isinstance(value, _SYMBOLIC):
         return not has_free_symbols(value)
     return value is None or isinstance(value, int | float)
 
 
 def uses_device(graph: fx.GraphModule) -> bool:
     nodes = (node for module in _modules(graph) for node in module.graph.nodes)
-    return any(tensor.device.type == "neuron" for node in nodes for tensor in _tensors(node))
+    return any(device.type == "neuron" for node in nodes for device in _devices(node))
 
 
 def has_collectives(graph: fx.Graph) -> bool:
@@ -58,11 +72,12 @@ def capture_device(node: fx.Node) -> torch.device | None:
         return None
     values = [value for each in (node, *node.all_input_nodes) for value in _values(each)]
     tensors = [value for value in values if isinstance(value, torch.Tensor)]
-    devices = {tensor.device for tensor in tensors}
-    if len(devices) != 1 or not all(map(_is_fixed, values)) or any(map(torch.is_complex, tensors)):
+    devices = set(map(_device, tensors))
+    if len(devices) != 1 or not all(map(_is_fixed, values)):
         return None
     (device,) = devices
-    return device if device.type == "neuron" else None
+    fits = not any(tensor.dtype.is_complex for tensor in tensors)
+    return device if fits and device.type == "neuron" else None
 
 
 def traced_layout(node: fx.Node) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
@@ -136,15 +151,15 @@ def _upload_scalars(graph: fx.Graph) -> None:
     """A CPU scalar may change from call to call, so a capture must get it as a device tensor."""
     for node in list(graph.nodes):
         scalar = node.meta.get("val")
-        if not isinstance(scalar, torch.Tensor) or not scalar.is_cpu or scalar.dim() != 0:
+        if not isinstance(scalar, FakeTensor) or scalar.dim() != 0 or not scalar.is_cpu:
             continue
         for user in list(node.users):
-            devices = {x.device for x in _tensors(user) if x.device.type == "neuron"}
+            devices = {device for device in _devices(user) if device.type == "neuron"}
             if _is_aten(user) and len(devices) == 1:
                 device = devices.pop()
                 with graph.inserting_before(user):
                     upload = graph.call_function(aten._to_copy.default, (node,), {"device": device})
-                with _tensors(user)[0].fake_mode:  # type: ignore[attr-defined]
+                with scalar.fake_mode:
                     upload.meta["val"] = torch.empty((), dtype=scalar.dtype, device=device)
                 user.replace_input_with(node, upload)
 
@@ -155,7 +170,7 @@ def _can_run_early(node: fx.Node) -> bool:
     if not _is_aten(node) or target._schema.is_mutable or node.is_impure():
         return False
     involved = node.all_input_nodes or [node]
-    return all(tensor.is_cpu for each in involved for tensor in _tensors(each))
+    return all(device.type == "cpu" for each in involved for device in _devices(each))
 
 
 def schedule(graph: fx.Graph) -> list[fx.Node]:

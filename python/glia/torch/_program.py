@@ -6,6 +6,7 @@ then on it is a single call into the shim. Most graphs are one segment. What can
 eager code would call it, and joins the same queue.
 """
 
+import ctypes
 import itertools
 import logging
 import operator
@@ -19,7 +20,7 @@ import torch
 from torch import fx
 from torch.fx.node import map_arg
 
-from glia.torch import _cache_metrics, _fx, _graph_metrics
+from glia.torch import _cache_metrics, _fx, _graph_metrics, _shim
 
 _log = logging.getLogger("glia")
 
@@ -36,9 +37,11 @@ class _Uncapturable(Exception):
 
 def _conform(value: Any, layout: tuple[tuple[int, ...], tuple[int, ...]] | None) -> Any:
     """Gives a tensor the strides that it was traced with: later views may work only on those."""
-    if layout is None or not isinstance(value, torch.Tensor) or value.shape != layout[0]:
+    if layout is None or not isinstance(value, torch.Tensor) or value.stride() == layout[1]:
         return value
-    if all(n == 1 or got == want for n, want, got in zip(*layout, value.stride(), strict=True)):
+    if value.shape != layout[0] or all(
+        size == 1 or got == want for size, want, got in zip(*layout, value.stride(), strict=True)
+    ):
         return value
     return value.new_empty_strided(*layout).copy_(value)
 
@@ -72,7 +75,8 @@ class _Capture:
     layouts: list[Any]
 
     def __post_init__(self) -> None:
-        weakref.finalize(self, torch.ops.glia.graph_release, self.graph).atexit = False
+        release = _shim.handle().glia_shim_release_graph
+        weakref.finalize(self, release, ctypes.c_int64(self.graph)).atexit = False
 
     def enqueue(self, values: _Values) -> bool:
         """False, with nothing done, if the inputs do not suit the graph."""

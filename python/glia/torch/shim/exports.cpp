@@ -82,6 +82,10 @@ GLIA_API void glia_shim_seed_all(uint64_t seed) {
   glia::seed_default_generators(seed);
 }
 
+GLIA_API void glia_shim_release_graph(int64_t graph) {
+  glia::release_graph(graph);
+}
+
 GLIA_API void glia_shim_reset_counters() {
   glia::reset_delegation_counts();
 }

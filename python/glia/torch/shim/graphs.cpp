@@ -147,13 +147,13 @@ std::optional<Tensors> graph_enqueue(int64_t address, const Tensors &inputs) {
   return outputs;
 }
 
-void graph_release(int64_t address) {
+}  // namespace
+
+void release_graph(int64_t address) {
   const std::unique_ptr<Graph> graph(std::bit_cast<Graph *>(address));
   glia_compiled_graph_release(graph->compiled);
   retire_host_calls(std::move(graph->host_calls));
 }
-
-}  // namespace
 
 HostCalls *capturing() {
   return this_capture ? &this_capture->graph->host_calls : nullptr;
@@ -164,7 +164,6 @@ void define_graph_operators(torch::Library &library) {
   library.def("capture_abandon", capture_abandon);
   library.def("capture_end", capture_end);
   library.def("graph_enqueue", graph_enqueue);
-  library.def("graph_release", graph_release);
 }
 
 }  // namespace glia

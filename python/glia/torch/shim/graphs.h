@@ -12,6 +12,10 @@ namespace glia {
 // The host calls of the graph that this thread is capturing, or null if it is not.
 HostCalls *capturing();
 
+// Takes what `capture_end` returned. This is no operator: the garbage collector calls it at any
+// time, and a tracer that was at work then would record it.
+void release_graph(int64_t address);
+
 // Defines the operators that glia/torch/_program.py calls.
 void define_graph_operators(torch::Library &library);
 
