@@ -73,6 +73,19 @@ def test_wrong_shapes_and_types_raise_as_on_the_cpu(call):
         call("neuron")
 
 
+@pytest.mark.parametrize(
+    ("kind", "state"), [(torch.optim.AdamW, "exp_avg"), (torch.optim.Adagrad, "sum")]
+)
+def test_fused_optimizer_refuses_the_state_of_another_model(kind, state):
+    weight = torch.nn.Parameter(ones(64))
+    weight.grad = ones(64)
+    optimizer = kind([weight], fused=True)
+    optimizer.step()
+    optimizer.state[weight][state] = ones(2)
+    with pytest.raises(RuntimeError, match=r"has shape \[2\], but its parameter has \[64\]"):
+        optimizer.step()
+
+
 def test_unknown_device_raises():
     for make in (lambda: ones(1, device="neuron:4"), lambda: torch.ones(1).to("neuron:4")):
         with pytest.raises(RuntimeError, match="no neuron:4"):

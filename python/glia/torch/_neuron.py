@@ -33,12 +33,14 @@ from glia.torch._memory import (
 )
 from glia.torch._random import (
     get_rng_state,
+    get_rng_state_all,
     initial_seed,
     manual_seed,
     manual_seed_all,
     seed,
     seed_all,
     set_rng_state,
+    set_rng_state_all,
 )
 from glia.torch._streams import (
     Event,
@@ -67,6 +69,7 @@ __all__ = [
     "get_device_properties",
     "get_dynamo_metrics",
     "get_rng_state",
+    "get_rng_state_all",
     "init",
     "initial_seed",
     "is_available",
@@ -93,6 +96,7 @@ __all__ = [
     "segment_pool_analysis_summary",
     "set_device",
     "set_rng_state",
+    "set_rng_state_all",
     "set_stream",
     "stream",
     "synchronize",

@@ -2,10 +2,11 @@
 
 import ctypes
 import functools
+from collections.abc import Iterable
 
 import torch
 
-from glia.torch import _devices, _shim
+from glia.torch import _devices, _libraries, _shim
 from glia.torch._devices import Device
 
 
@@ -28,6 +29,7 @@ def manual_seed(seed: int) -> None:
 def manual_seed_all(seed: int) -> None:
     """Seeds every device, as `torch.manual_seed` does."""
     _shim.handle().glia_shim_seed_all(ctypes.c_uint64(int(seed)))
+    _libraries.adapt_trainer()
 
 
 def seed() -> None:
@@ -53,3 +55,14 @@ def get_rng_state(device: Device = None) -> torch.Tensor:
 def set_rng_state(state: torch.Tensor, device: Device = None) -> None:
     """Restores what `get_rng_state` returned. The seed's eight bytes alone start it afresh."""
     _generator(device).set_state(state)
+
+
+def get_rng_state_all() -> list[torch.Tensor]:
+    """The state of every device."""
+    return [get_rng_state(index) for index in range(_devices.device_count())]
+
+
+def set_rng_state_all(states: Iterable[torch.Tensor]) -> None:
+    """Restores what `get_rng_state_all` returned."""
+    for index, state in enumerate(states):
+        set_rng_state(state, index)
