@@ -1,9 +1,10 @@
 // Instructions. Each writes some views and reads others, and depends on other instructions only
 // through the memory that those views share.
 //
-// Below, "outputs <- inputs; attributes" gives each instruction's operands in order. A `?` marks one
-// that may be GLIA_NO_VIEW. No view is without elements, and no output overlaps itself or another
-// operand, except as noted. The kernel headers give the types and strides that each one needs.
+// Below, "outputs <- inputs; attributes" gives each instruction's operands in order. A `?` marks
+// one that may be GLIA_NO_VIEW. No view is without elements, and no output overlaps itself or
+// another operand, except as noted. The kernel headers give the types and strides that each one
+// needs.
 #ifndef GLIA_GRAPH_INSTRUCTION_H
 #define GLIA_GRAPH_INSTRUCTION_H
 
@@ -21,6 +22,17 @@ typedef enum glia_opcode {
   // The compiler may add an epilogue: a body without a reduction, whose [B, M, N] outputs follow c
   // and whose inputs follow bias. It runs after the product, and may load and overwrite c.
   GLIA_OP_MATMUL,
+  // c[G, M, N] <- a[G, M, K], b[G, K, N], ends[G]; the dimension that the groups share out. Unless
+  // that is K, c has stride 0 along G. See kernels/grouped_matmul.h.
+  GLIA_OP_GROUPED_MATMUL,
+
+  // y[N, P, Q, O] <- x[N, H, W, C], w[O, R, S, C / groups], bias?[O], all contiguous; the stride,
+  // padding and dilation of the height, and then of the width. See kernels/convolution.h.
+  GLIA_OP_CONVOLUTION,
+  // x <- y, w, bias?[C]; the same.
+  GLIA_OP_CONVOLUTION_INPUT,
+  // w <- x, y; the same.
+  GLIA_OP_CONVOLUTION_WEIGHT,
 
   // out, logsumexp <- q, k, v, mask?, seed?, offset?; scale (real), dropout (real), causal.
   // seed and offset are int64 with no dimensions, and present if dropout is not 0.
@@ -38,7 +50,8 @@ typedef enum glia_opcode {
   // grad_x[R, W] <- grad_y, y; kind
   GLIA_OP_SOFTMAX_BACKWARD,
 
-  // picked[R] <- x[R, W], target[R]: x[row, target], or 0 for a target outside [0, W). Any one type.
+  // picked[R] <- x[R, W], target[R]: x[row, target], or 0 for a target outside [0, W). Any one
+  // type.
   GLIA_OP_PICK,
   // out[R, W] <- value[R], target[R]: zeros, but for value at [row, target]. PICK's gradient.
   GLIA_OP_SPREAD,

@@ -5,6 +5,12 @@
 const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT] = {
     [GLIA_OP_MAP] = {"map", NULL, 0, "", false},
     [GLIA_OP_MATMUL] = {"matmul", "f:BMN! f:BMK f:BKN ?f:BMN", 1, "", false},
+    [GLIA_OP_GROUPED_MATMUL] = {"grouped_matmul", "f:GMN! f:GMK f:GKN i:G", 1, "i", false},
+    [GLIA_OP_CONVOLUTION] = {"convolution", "f:NPQO f:NHWC f:ORSI ?f:O!", 1, "iiiiii", false},
+    [GLIA_OP_CONVOLUTION_INPUT] = {"convolution_input", "f:NHWC f:NPQO f:ORSI ?f:C!", 1, "iiiiii",
+                                   false},
+    [GLIA_OP_CONVOLUTION_WEIGHT] = {"convolution_weight", "f:ORSI f:NHWC f:NPQO", 1, "iiiiii",
+                                    false},
     [GLIA_OP_ATTENTION] = {"attention", "t:BHQV! s:BHQ " ATTENTION_INPUTS, 2, "rri", false},
     [GLIA_OP_ATTENTION_BACKWARD] = {"attention_backward",
                                     "t:BHQD! t:BGKD! t:BGKV! " ATTENTION_INPUTS
@@ -28,6 +34,16 @@ const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT] = {
     [GLIA_OP_ADAMW] = {"adamw", "t:N! t:N! t:N! ?t:N! t:N! t:N! t:N! t:N!", 4, "iiiiiiii", false},
     [GLIA_OP_HOST_CALL] = {"host_call", NULL, 0, "i", true},
 };
+
+glia_convolution_views_t glia_convolution_views(const glia_instruction_t *instruction) {
+  const glia_view_t *v = instruction->views;
+  switch (instruction->opcode) {
+    case GLIA_OP_CONVOLUTION: return (glia_convolution_views_t){.y = v, .x = v + 1, .w = v + 2};
+    case GLIA_OP_CONVOLUTION_INPUT:
+      return (glia_convolution_views_t){.x = v, .y = v + 1, .w = v + 2};
+    default: return (glia_convolution_views_t){.w = v, .x = v + 1, .y = v + 2};
+  }
+}
 
 bool glia_writes_whole_buffer(const glia_graph_t *graph, const glia_instruction_t *instruction,
                               int k) {

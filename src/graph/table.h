@@ -22,6 +22,8 @@ extern const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT];
 // Names for the operands and attributes that passes and the executor pick out.
 enum { GLIA_SOFTMAX_KIND_LOG = 1, GLIA_SOFTMAX_KIND_COUNT = 3 };
 enum { GLIA_MATMUL_A, GLIA_MATMUL_B, GLIA_MATMUL_BIAS, GLIA_MATMUL_INPUTS };
+enum { GLIA_GROUPED_ROWS, GLIA_GROUPED_COLUMNS, GLIA_GROUPED_DEPTH };
+enum { GLIA_MAX_CONVOLUTION_SIZE = 1 << 24, GLIA_MAX_CONVOLUTION_STEP = 1 << 13 };
 enum { GLIA_ADAMW_OUTPUTS = 4, GLIA_ADAMW_ARRAYS = 8 };
 enum {
   GLIA_ADAMW_GRAD_SCALE,
@@ -42,6 +44,13 @@ static inline glia_view_t *glia_inputs(const glia_instruction_t *instruction) {
 static inline int glia_input_count(const glia_instruction_t *instruction) {
   return instruction->view_count - instruction->output_count;
 }
+
+typedef struct glia_convolution_views {
+  const glia_view_t *x, *w, *y;
+} glia_convolution_views_t;
+
+// The operands of any of the three convolution instructions.
+glia_convolution_views_t glia_convolution_views(const glia_instruction_t *instruction);
 
 // Whether output `k` gives a value to every byte of its buffer.
 bool glia_writes_whole_buffer(const glia_graph_t *graph, const glia_instruction_t *instruction,

@@ -228,6 +228,37 @@ static const char *check_attention(const glia_instruction_t *attention) {
   return NULL;
 }
 
+static const char *check_grouped_matmul(const glia_instruction_t *product) {
+  int64_t shared = product->attributes[0].integer;
+  const glia_view_t *c = product->views;
+  REQUIRE(shared >= GLIA_GROUPED_ROWS && shared <= GLIA_GROUPED_DEPTH, "no such dimension");
+  REQUIRE(shared == GLIA_GROUPED_DEPTH || c->shape[0] == 1 || c->stride[0] == 0,
+          "the groups do not share their result");
+  return NULL;
+}
+
+// The kernel reads zeros outside its operands, so their sizes need not suit one another. The limits
+// keep its arithmetic from overflowing.
+static const char *check_convolution(const glia_instruction_t *convolution) {
+  glia_convolution_views_t v = glia_convolution_views(convolution);
+  for (int k = 0; k < 3; k++) {
+    const glia_view_t *view = &convolution->views[k];
+    REQUIRE(glia_view_is_contiguous(view), "an operand is not contiguous");
+    REQUIRE(glia_max(glia_max(view->shape[1], view->shape[2]), view->shape[3]) <=
+                GLIA_MAX_CONVOLUTION_SIZE,
+            "an operand is too large");
+  }
+  for (int a = 0; a < convolution->attribute_count; a++) {
+    int64_t number = convolution->attributes[a].integer, least = a % 3 != 1;
+    REQUIRE(number >= least && number <= GLIA_MAX_CONVOLUTION_STEP,
+            "a stride, padding or dilation is out of range");
+  }
+  int64_t groups = v.x->shape[3] / v.w->shape[3];
+  REQUIRE(v.x->shape[3] % v.w->shape[3] == 0 && v.y->shape[3] % groups == 0,
+          "the channels do not divide into groups");
+  return NULL;
+}
+
 static const char *check_indexing(const glia_instruction_t *instruction) {
   int indices = instruction->view_count - 2;
   REQUIRE(instruction->output_count == 1 && indices >= 1 && indices <= 4, "wrong operand count");
@@ -277,6 +308,10 @@ static const char *check_instruction(const glia_graph_t *graph,
     case GLIA_OP_ADAMW: return check_adamw(graph, instruction);
     case GLIA_OP_ATTENTION:
     case GLIA_OP_ATTENTION_BACKWARD: return check_attention(instruction);
+    case GLIA_OP_GROUPED_MATMUL: return check_grouped_matmul(instruction);
+    case GLIA_OP_CONVOLUTION:
+    case GLIA_OP_CONVOLUTION_INPUT:
+    case GLIA_OP_CONVOLUTION_WEIGHT: return check_convolution(instruction);
     case GLIA_OP_GATHER:
     case GLIA_OP_SCATTER: return check_indexing(instruction);
     case GLIA_OP_CHECK: return check_check(instruction);

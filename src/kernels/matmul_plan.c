@@ -261,3 +261,12 @@ int64_t glia_matmul_workspace(const glia_matmul_t *product, int threads) {
   }
   return floats * (int64_t)sizeof(float);
 }
+
+int64_t glia_matmul_most_solo_workspace(void) {
+  int64_t b = (int64_t)BLOCK_DEPTH * BLOCK_COLUMNS + MOST_BLOCK_DEPTH * glia_gemm_kernels()->panel;
+  int64_t a = glia_max(CHUNK_ROWS * glia_scratch_stride(MOST_BLOCK_DEPTH),
+                       THIN_ROWS * glia_scratch_stride(THIN_RUN));
+  int64_t turned = glia_max(BLOCK_COLUMNS * glia_scratch_stride(CHUNK_ROWS),
+                            THIN_RUN * glia_scratch_stride(THIN_ROWS));
+  return (b + a + MOST_SUMS_FLOATS + turned) * (int64_t)sizeof(float);
+}

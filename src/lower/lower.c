@@ -6,10 +6,13 @@
 #include "lower/operators.h"
 
 static const glia_family_t *const families[] = {
-    &glia_arithmetic_family, &glia_activation_family, &glia_copy_family,    &glia_matmul_family,
-    &glia_reduction_family,  &glia_softmax_family,    &glia_loss_family,    &glia_norm_family,
-    &glia_logic_family,      &glia_indexing_family,   &glia_factory_family, &glia_random_family,
-    &glia_attention_family,  &glia_optimizer_family,
+    &glia_arithmetic_family,   &glia_activation_family, &glia_copy_family,
+    &glia_matmul_family,       &glia_reduction_family,  &glia_softmax_family,
+    &glia_loss_family,         &glia_norm_family,       &glia_logic_family,
+    &glia_indexing_family,     &glia_factory_family,    &glia_random_family,
+    &glia_attention_family,    &glia_optimizer_family,  &glia_convolution_family,
+    &glia_channel_norm_family, &glia_max_pool_family,   &glia_resampling_family,
+    &glia_expert_family,
 };
 
 // The most that a lowering reads in a _foreach_ form.

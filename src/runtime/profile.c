@@ -27,6 +27,13 @@ static void make_label(char label[LABEL_BYTES], const glia_instruction_t *instru
                    name, a->shape[0], a->shape[1], b->shape[2], a->shape[2],
                    a->stride[2] == 1 ? 'n' : 't', b->stride[2] == 1 ? 'n' : 't',
                    instruction->node_count ? " +epilogue" : "");
+  } else if (instruction->opcode >= GLIA_OP_CONVOLUTION &&
+             instruction->opcode <= GLIA_OP_CONVOLUTION_WEIGHT) {
+    glia_convolution_views_t v = glia_convolution_views(instruction);
+    (void)snprintf(label, LABEL_BYTES,
+                   "%s %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " to %" PRId64 "x%" PRId64,
+                   name, v.w->shape[0], v.w->shape[3], v.w->shape[1], v.w->shape[2], v.y->shape[1],
+                   v.y->shape[2]);
   } else if (instruction->opcode == GLIA_OP_MAP && origin) {
     (void)snprintf(label, LABEL_BYTES, "%s %s, %d nodes", name, origin, instruction->node_count);
   } else {

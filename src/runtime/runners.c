@@ -1,6 +1,8 @@
 // Turns each instruction's views into the arguments of its kernel.
 #include "kernels/adamw.h"
 #include "kernels/attention.h"
+#include "kernels/convolution.h"
+#include "kernels/grouped_matmul.h"
 #include "kernels/index.h"
 #include "kernels/matmul.h"
 #include "kernels/rows.h"
@@ -8,6 +10,12 @@
 #include "runtime/tiles.h"
 
 _Static_assert((int)GLIA_SOFTMAX_KIND_LOG == (int)GLIA_SOFTMAX_LOG, "the attribute is the kind");
+_Static_assert((int)GLIA_GROUPED_COLUMNS == (int)GLIA_SHARED_COLUMNS &&
+                   (int)GLIA_GROUPED_DEPTH == (int)GLIA_SHARED_DEPTH,
+               "the attribute is the dimension");
+_Static_assert(GLIA_OP_CONVOLUTION_INPUT - GLIA_OP_CONVOLUTION == GLIA_CONVOLUTION_INPUT &&
+                   GLIA_OP_CONVOLUTION_WEIGHT - GLIA_OP_CONVOLUTION == GLIA_CONVOLUTION_WEIGHT,
+               "the opcodes are in the order of the kinds");
 _Static_assert((int)GLIA_MAX_DIMS == (int)GLIA_INDEX_MAX_DIMS, "views become index arrays");
 
 // A job without memory only asks for a workspace, where it matters just that an operand is there.
@@ -84,6 +92,63 @@ static int64_t matmul_workspace(const glia_job_t *job, int threads) {
 
 static double matmul_flops(const glia_instruction_t *matmul) {
   return 2.0 * (double)glia_view_count(matmul->views) * (double)glia_inputs(matmul)->shape[2];
+}
+
+static void run_grouped_matmul(const glia_job_t *job, glia_worker_t *worker) {
+  const int64_t *a = input_shape(job, 0);
+  glia_grouped_matmul_t grouped = {
+      {a[0], a[1], input_shape(job, 1)[2], a[2], output(job, 0), input(job, 0), .b = input(job, 1)},
+      (glia_shared_dimension_t)instruction_of(job)->attributes[0].integer,
+      input(job, 2)};
+  glia_grouped_matmul_run(&grouped, job->workspace, worker);
+}
+
+static int64_t grouped_matmul_workspace(const glia_job_t *job, int threads) {
+  (void)job;
+  return glia_grouped_matmul_workspace(threads);
+}
+
+static double grouped_matmul_flops(const glia_instruction_t *grouped) {
+  return matmul_flops(grouped) / (double)grouped->views->shape[0];
+}
+
+// ---- Convolution ----
+
+static glia_convolution_t convolution_of(const glia_job_t *job) {
+  const glia_instruction_t *instruction = instruction_of(job);
+  glia_convolution_views_t v = glia_convolution_views(instruction);
+  glia_convolution_t convolution = {
+      .kind = (glia_convolution_kind_t)(instruction->opcode - GLIA_OP_CONVOLUTION),
+      .batch = v.x->shape[0],
+      .groups = v.x->shape[3] / v.w->shape[3],
+      .in_channels = v.w->shape[3],
+      .x = operand(job, v.x),
+      .w = operand(job, v.w),
+      .y = operand(job, v.y)};
+  convolution.out_channels = v.y->shape[3] / convolution.groups;
+  if (convolution.kind != GLIA_CONVOLUTION_WEIGHT) convolution.bias = input(job, 2);
+  const glia_number_t *steps = instruction->attributes;
+  for (int d = 1; d <= 2; d++, steps += 3) {
+    *(d == 1 ? &convolution.height : &convolution.width) =
+        (glia_convolution_axis_t){v.x->shape[d],    v.y->shape[d],    v.w->shape[d],
+                                  steps[0].integer, steps[1].integer, steps[2].integer};
+  }
+  return convolution;
+}
+
+static void run_convolution(const glia_job_t *job, glia_worker_t *worker) {
+  glia_convolution_t convolution = convolution_of(job);
+  glia_convolution_run(&convolution, job->workspace, worker);
+}
+
+static int64_t convolution_workspace(const glia_job_t *job, int threads) {
+  glia_convolution_t convolution = convolution_of(job);
+  return glia_convolution_workspace(&convolution, threads);
+}
+
+static double convolution_flops(const glia_instruction_t *convolution) {
+  glia_convolution_views_t v = glia_convolution_views(convolution);
+  return 2.0 * (double)glia_view_count(v.y) * (double)glia_view_count(v.w) / (double)v.w->shape[0];
 }
 
 // ---- Attention ----
@@ -320,6 +385,10 @@ static void run_adamw(const glia_job_t *job, glia_worker_t *worker) {
 const glia_runner_t glia_runners[GLIA_OP_COUNT] = {
     [GLIA_OP_MAP] = {.run = glia_run_map},
     [GLIA_OP_MATMUL] = {run_matmul, matmul_workspace, matmul_flops},
+    [GLIA_OP_GROUPED_MATMUL] = {run_grouped_matmul, grouped_matmul_workspace, grouped_matmul_flops},
+    [GLIA_OP_CONVOLUTION] = {run_convolution, convolution_workspace, convolution_flops},
+    [GLIA_OP_CONVOLUTION_INPUT] = {run_convolution, convolution_workspace, convolution_flops},
+    [GLIA_OP_CONVOLUTION_WEIGHT] = {run_convolution, convolution_workspace, convolution_flops},
     [GLIA_OP_ATTENTION] = {run_attention, attention_workspace, attention_flops},
     [GLIA_OP_ATTENTION_BACKWARD] = {run_attention, attention_workspace, attention_flops},
     [GLIA_OP_NORM] = {.run = run_norm, .workspace = norm_workspace},

@@ -36,6 +36,8 @@ def read_table():
 NAMES, DRAWING = read_table()
 # The CPU has no kernel for these, or one that gives other types. test_operators.py has them.
 UNLIKE_CPU = r"_scaled_dot_product.*|_fused_rms_norm.*|native_layer_norm.*|.*mm\.dtype.*"
+# The same goes for these, of test_image_operators.py.
+UNLIKE_CPU += r"|histc|_grouped_mm|native_batch_norm|_native_batch_norm_legit.*"
 COMPARABLE = [n for n in NAMES if n not in DRAWING and not re.fullmatch(UNLIKE_CPU, n)]
 
 
@@ -71,12 +73,39 @@ class Arguments:
             values = values[~values.isnan()]  # on which the CPU's scalar and vector loops disagree
         return self.arrange(values[self.integers(0, len(values), *shape)].to(self.dtype))
 
+    def for_images(self):
+        t = self.tensor
+        x, y, pair = t(2, 4, 6, 5), t(2, 4, 3, 2), [2, 2]
+        pooled = {"self": x, "grad_output": y, "kernel_size": pair, "stride": pair}
+        statistics = {"running_mean": t(4), "running_var": t(4), "train": True}
+        # The input gradient multiplies the filter by padding, which would make infinities NaN.
+        finite = self.integers(-3, 4, 4, 4, 4, 4).to(self.dtype)
+        return {
+            r"_?convolution.*": {"input": x, "weight": finite, "grad_output": y},
+            r"_?convolution|native_group_norm|.*batch_norm.*": {"bias": t(4)},
+            r".*(group|batch)_norm.*": {"input": x, "grad_out": t(*x.shape), "weight": t(4)},
+            r".*batch_norm.*": {"save_mean": t(4), "save_invstd": t(4), **statistics},
+            r".*group_norm.*": {"N": 2, "C": 4, "HxW": 30, "mean": t(2, 1), "rstd": t(2, 1)},
+            r"native_group_norm.*": {"input": x.contiguous(), "grad_out": t(*x.shape).contiguous()},
+            r".*(convolution|norm|pool2d).*": {
+                "padding": [0, 0],
+                "output_padding": [0, 0],
+                "stride": [1, 1],
+                "dilation": [1, 1],
+                "bias_sizes": [4],
+                "output_mask": [True] * 3,
+            },
+            r".*pool2d.*": {"indices": self.integers(0, 30, *y.shape), **pooled},
+            r".*(pool|upsample).*": {"output_size": [3, 2], "divisor_override": None},
+            r"_?upsample.*": {"self": x, "grad_output": y, "input_size": list(x.shape)},
+        }
+
     def by_operator(self):
         t, i, one = self.tensor, self.integers, torch.ones(1)
         steps = [torch.tensor(3.0)] * 2
         likelihood = {"weight": t(4), "reduction": 1, "ignore_index": 2}
         likelihood |= {"grad_output": t(), "total_weight": t()}
-        return {
+        return self.for_images() | {
             r"mm": {"mat2": t(4, 5)},
             r"addmm_?": {"mat1": t(3, 5), "mat2": t(5, 4)},
             r"bmm": {"self": t(2, 3, 4), "mat2": t(2, 4, 5)},

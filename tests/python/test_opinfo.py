@@ -47,6 +47,10 @@ def layer_norm_in_one_type(x, *args):
     return [result.to(x.dtype) for result in torch.native_layer_norm(x, *args)]
 
 
+def batch_norm_in_one_type(function):
+    return lambda x, *args, **kwargs: [t.to(x.dtype) for t in function(x, *args, **kwargs)]
+
+
 def split_by_host_indices(x, indices, *args, **kwargs):
     indices = indices.cpu() if torch.is_tensor(indices) else indices
     return torch.tensor_split(x, indices, *args, **kwargs)
@@ -70,6 +74,8 @@ def with_smaller_inputs(attention):
 ADAPTED = {
     # The statistics of 16-bit inputs are float32.
     "native_layer_norm": layer_norm_in_one_type,
+    "native_batch_norm": batch_norm_in_one_type(torch.native_batch_norm),
+    "_native_batch_norm_legit": batch_norm_in_one_type(torch._native_batch_norm_legit),
     # PyTorch wants these indices on the CPU.
     "tensor_split": split_by_host_indices,
     # The result is laid out like the query.

@@ -1,0 +1,362 @@
+// Batch norm and group norm, composed of MAPs so that they fuse with the activations around them.
+//
+// Both scale and shift each channel, by statistics that are taken over some *cells*. A cell is the
+// elements that share their statistics and their channel: all of a channel for batch norm, and a
+// channel of one sample for group norm. Whatever can be is computed per cell, which leaves one or
+// two multiply-adds per element.
+#include "lower/map.h"
+#include "lower/operators.h"
+
+// Every view broadcasts to x.
+typedef struct norm {
+  glia_builder_t *builder;
+  glia_view_t x;
+  glia_view_t per_channel, per_cell, per_statistic;  // layouts, of the lane type
+  glia_view_t weight, bias;                          // each optional
+  glia_view_t mean, rstd;
+  glia_dtype_t parameter_dtype;  // of all the parameters; GLIA_NO_DTYPE until there is one
+} norm_t;
+
+// ---- The arithmetic ----
+
+static glia_view_t begin_temporary(glia_map_t *m, const norm_t *n, const glia_view_t *layout) {
+  glia_map_begin(m, n->builder, layout, layout->dtype);
+  return glia_build_temporary(n->builder, *layout);
+}
+
+static glia_view_t end_with_sums(glia_map_t *m, const glia_view_t *layout, glia_term_t term) {
+  glia_view_t sums = glia_build_temporary(m->builder, *layout);
+  glia_map_reduce(m, &sums, GLIA_FN_ADD, term);
+  return sums;
+}
+
+static glia_term_t begin_centered(glia_map_t *m, const norm_t *n) {
+  glia_map_begin(m, n->builder, &n->x, n->x.dtype);
+  glia_term_t x = load(m, &n->x);
+  return sub(m, x, load(m, &n->mean));
+}
+
+static glia_term_t weighted(glia_map_t *m, const norm_t *n, glia_term_t x) {
+  return is_present(&n->weight) ? mul(m, x, load(m, &n->weight)) : x;
+}
+
+static int64_t sample_size(const norm_t *n) {
+  return glia_view_count(&n->x) / glia_view_count(&n->per_statistic);
+}
+
+static glia_term_t divided(glia_map_t *m, const glia_view_t *sums, int64_t count) {
+  glia_term_t sum = load(m, sums);
+  return divide(m, sum, constant(m, (double)count));
+}
+
+static void find_rstd(norm_t *n, const glia_view_t *squares, int64_t count, double eps) {
+  glia_map_t m;
+  n->rstd = begin_temporary(&m, n, &n->per_statistic);
+  glia_term_t variance = divided(&m, squares, count);
+  glia_map_finish(&m, &n->rstd, unary(&m, GLIA_FN_RSQRT, add(&m, variance, constant(&m, eps))));
+}
+
+// Returns the sums of the squared deviations.
+static glia_view_t find_statistics(norm_t *n, double eps) {
+  glia_map_t m;
+  glia_map_begin(&m, n->builder, &n->x, n->x.dtype);
+  glia_view_t sums = end_with_sums(&m, &n->per_statistic, load(&m, &n->x));
+  n->mean = begin_temporary(&m, n, &n->per_statistic);
+  glia_map_finish(&m, &n->mean, divided(&m, &sums, sample_size(n)));
+  glia_view_t squares = end_with_sums(&m, &n->per_statistic, square(&m, begin_centered(&m, n)));
+  find_rstd(n, &squares, sample_size(n), eps);
+  return squares;
+}
+
+static glia_view_t find_scale(const norm_t *n) {
+  glia_map_t m;
+  glia_view_t scale = begin_temporary(&m, n, &n->per_cell);
+  glia_map_finish(&m, &scale, weighted(&m, n, load(&m, &n->rstd)));
+  return scale;
+}
+
+// x * factor + addend, of two views.
+static glia_term_t affine(glia_map_t *m, const glia_view_t *x, const glia_view_t *factor,
+                          glia_term_t addend) {
+  glia_term_t value = load(m, x);
+  return mul_add(m, value, load(m, factor), addend);
+}
+
+static void normalize(const norm_t *n, const glia_view_t *y) {
+  glia_map_t m;
+  glia_view_t scale = find_scale(n), shift = begin_temporary(&m, n, &n->per_cell);
+  glia_term_t bias = is_present(&n->bias) ? load(&m, &n->bias) : constant(&m, 0);
+  glia_term_t mean = load(&m, &n->mean);
+  glia_map_finish(&m, &shift, sub(&m, bias, mul(&m, mean, load(&m, &scale))));
+  glia_map_begin(&m, n->builder, &n->x, n->x.dtype);
+  glia_map_finish(&m, y, affine(&m, &n->x, &scale, load(&m, &shift)));
+}
+
+// Of grad_y, and of its product with the normalized x, over each cell.
+typedef struct cell_sums {
+  glia_view_t plain, slanted;
+} cell_sums_t;
+
+static cell_sums_t sum_cells(const norm_t *n, const glia_view_t *grad_y) {
+  cell_sums_t sums;
+  glia_map_t m;
+  glia_map_begin(&m, n->builder, &n->x, n->x.dtype);
+  sums.plain = end_with_sums(&m, &n->per_cell, load(&m, grad_y));
+  glia_term_t centered = begin_centered(&m, n);
+  glia_view_t products = end_with_sums(&m, &n->per_cell, mul(&m, centered, load(&m, grad_y)));
+  sums.slanted = begin_temporary(&m, n, &n->per_cell);
+  glia_term_t product = load(&m, &products);
+  glia_map_finish(&m, &sums.slanted, mul(&m, product, load(&m, &n->rstd)));
+  return sums;
+}
+
+// The sum of `sums` * `scale` over the cells of each statistic.
+static glia_view_t sum_scaled(const norm_t *n, const glia_view_t *sums, const glia_view_t *scale) {
+  glia_map_t m;
+  glia_map_begin(&m, n->builder, sums, sums->dtype);
+  glia_term_t sum = load(&m, sums);
+  return end_with_sums(&m, &n->per_statistic, mul(&m, sum, load(&m, scale)));
+}
+
+// grad_x = grad_y * scale + x * slope + shift. The last two are what the statistics pass on.
+static void find_input_gradient(const norm_t *n, const glia_view_t *grad_x,
+                                const glia_view_t *grad_y, const cell_sums_t *sums) {
+  glia_view_t scale = find_scale(n), plain = sum_scaled(n, &sums->plain, &scale);
+  glia_view_t slanted = sum_scaled(n, &sums->slanted, &scale);
+  glia_map_t m;
+  glia_view_t slope = begin_temporary(&m, n, &n->per_statistic);
+  glia_term_t term = divided(&m, &slanted, -sample_size(n));
+  glia_map_finish(&m, &slope, mul(&m, term, load(&m, &n->rstd)));
+  glia_view_t shift = begin_temporary(&m, n, &n->per_statistic);
+  term = affine(&m, &n->mean, &slope, divided(&m, &plain, sample_size(n)));
+  glia_map_finish(&m, &shift, unary(&m, GLIA_FN_NEG, term));
+  glia_map_begin(&m, n->builder, &n->x, n->x.dtype);
+  term = affine(&m, &n->x, &slope, load(&m, &shift));
+  glia_map_finish(&m, grad_x, affine(&m, grad_y, &scale, term));
+}
+
+// ---- Arguments and results ----
+
+static glia_view_t shaped(const norm_t *n, glia_view_t view, const glia_view_t *shape) {
+  return glia_build_reshaped(n->builder, &view, *shape);
+}
+
+// An optional vector with a value for each channel.
+static bool read_parameter(norm_t *n, int argument, glia_view_t *out) {
+  const glia_view_t *given = tensor_at(n->builder, argument);
+  *out = GLIA_NO_VIEW;
+  if (!given) return !is_given(n->builder, argument);
+  if (n->parameter_dtype == GLIA_NO_DTYPE) n->parameter_dtype = given->dtype;
+  REQUIRE(given->dtype == n->parameter_dtype && given->ndim == 1);
+  REQUIRE(given->dtype == n->x.dtype || given->dtype == n->per_channel.dtype);
+  REQUIRE(given->shape[0] == glia_view_count(&n->per_channel));
+  *out = shaped(n, *given, &n->per_channel);
+  return true;
+}
+
+static bool read_statistic(const norm_t *n, int argument, glia_view_t *out) {
+  const glia_view_t *given = tensor_at(n->builder, argument);
+  REQUIRE(given && is_float(given->dtype));
+  REQUIRE(glia_view_count(given) == glia_view_count(&n->per_statistic));
+  *out = shaped(n, *given, &n->per_statistic);
+  return true;
+}
+
+static glia_dtype_t parameter_dtype(const norm_t *n) {
+  return n->parameter_dtype == GLIA_NO_DTYPE ? n->x.dtype : n->parameter_dtype;
+}
+
+static glia_view_t main_result(const norm_t *n, glia_view_t layout) {
+  return shaped(n, glia_build_result(n->builder, 0, layout), &n->x);
+}
+
+static void copy_result(const norm_t *n, int index, glia_view_t layout, const glia_view_t *values) {
+  glia_view_t result = shaped(n, glia_build_result(n->builder, index, layout), values);
+  glia_build_copy(n->builder, &result, values);
+}
+
+// Makes the gradients that the last argument asks for. `fixed` statistics do not depend on x.
+static bool differentiate(const norm_t *n, glia_view_t layout, bool fixed) {
+  glia_builder_t *b = n->builder;
+  const glia_view_t *given = tensor_at(b, 0), *x = tensor_at(b, 1);
+  const glia_value_t *wanted = &b->arguments[b->argument_count - 1];
+  REQUIRE(given && given->dtype == x->dtype && glia_view_same_shape(given, x) &&
+          wanted->count == 3);
+  glia_view_t grad_y = shaped(n, *given, &n->x);
+  cell_sums_t sums = sum_cells(n, &grad_y);
+  glia_map_t m;
+  for (int i = 1; i < 3; i++) {
+    if (!wanted->items[i].integer) continue;
+    glia_view_t result = glia_build_result(b, i, GLIA_LAYOUT(parameter_dtype(n), x->shape[1]));
+    result = shaped(n, result, &n->per_channel);
+    glia_map_begin(&m, b, &n->per_cell, x->dtype);
+    glia_map_reduce(&m, &result, GLIA_FN_ADD, load(&m, i == 1 ? &sums.slanted : &sums.plain));
+  }
+  if (!wanted->items[0].integer) return true;
+  glia_view_t grad_x = main_result(n, layout);
+  if (fixed) {
+    glia_view_t scale = find_scale(n);
+    glia_map_begin(&m, b, &n->x, x->dtype);
+    glia_term_t grad = load(&m, &grad_y);
+    glia_map_finish(&m, &grad_x, mul(&m, grad, load(&m, &scale)));
+  } else {
+    find_input_gradient(n, &grad_x, &grad_y, &sums);
+  }
+  return true;
+}
+
+static bool is_batch(const glia_view_t *x) {
+  return x && is_float(x->dtype) && x->ndim >= 2 && !is_empty(x);
+}
+
+// ---- Group norm: x is [sample, group, channel, position] ----
+
+static glia_view_t group_norm_layout(const glia_view_t *x) {
+  return glia_view_suggests_channels_last(x) ? glia_layout_channels_last(x, x->dtype)
+                                             : glia_layout_contiguous(x, x->dtype);
+}
+
+// (N, C, HxW, groups) are the arguments from `first` on.
+static bool begin_group_norm(norm_t *n, glia_builder_t *b, const glia_view_t *x, int first) {
+  REQUIRE(is_batch(x));
+  int64_t samples = x->shape[0], positions = count_between(x, 2, x->ndim);
+  int64_t groups = integer_at(b, first + 3);
+  REQUIRE(integer_at(b, first) == samples && integer_at(b, first + 1) == x->shape[1]);
+  REQUIRE(integer_at(b, first + 2) == positions && groups > 0 && x->shape[1] % groups == 0);
+  int64_t channels = x->shape[1] / groups;
+  glia_dtype_t lane = glia_dtype_lane(x->dtype);
+  *n = (norm_t){b,
+                glia_build_reshaped(b, x, GLIA_LAYOUT(lane, samples, groups, channels, positions)),
+                GLIA_LAYOUT(lane, groups, channels, 1),
+                GLIA_LAYOUT(lane, samples, groups, channels, 1),
+                GLIA_LAYOUT(lane, samples, groups, 1, 1),
+                .parameter_dtype = GLIA_NO_DTYPE};
+  return true;
+}
+
+// (x, weight, bias, N, C, HxW, groups, eps) -> (y, mean, rstd)
+static bool lower_group_norm(glia_builder_t *b) {
+  norm_t n;
+  REQUIRE(begin_group_norm(&n, b, tensor_at(b, 0), 3));
+  REQUIRE(read_parameter(&n, 1, &n.weight) && read_parameter(&n, 2, &n.bias));
+  find_statistics(&n, real_at(b, 7));
+  glia_view_t y = main_result(&n, group_norm_layout(tensor_at(b, 0)));
+  glia_view_t saved = GLIA_LAYOUT(parameter_dtype(&n), n.x.shape[0], n.x.shape[1]);
+  copy_result(&n, 1, saved, &n.mean);
+  copy_result(&n, 2, saved, &n.rstd);
+  normalize(&n, &y);
+  return true;
+}
+
+// (grad_y, x, mean, rstd, weight, N, C, HxW, groups, wanted)
+static bool lower_group_norm_backward(glia_builder_t *b) {
+  norm_t n;
+  REQUIRE(begin_group_norm(&n, b, tensor_at(b, 1), 5) && read_parameter(&n, 4, &n.weight));
+  REQUIRE(read_statistic(&n, 2, &n.mean) && read_statistic(&n, 3, &n.rstd));
+  if (!is_present(&n.weight)) n.parameter_dtype = tensor_at(b, 2)->dtype;
+  return differentiate(&n, group_norm_layout(tensor_at(b, 1)), false);
+}
+
+// ---- Batch norm ----
+
+// What becomes of the running statistics. All but the first are for compiled graphs.
+enum { UPDATES, RETURNS, READS, HAS_NONE };
+
+static bool begin_batch_norm(norm_t *n, glia_builder_t *b, const glia_view_t *x) {
+  REQUIRE(is_batch(x));
+  glia_view_t channels = *x;
+  for (int d = 0; d < x->ndim; d++) channels.shape[d] = d == 1 ? x->shape[1] : 1;
+  channels = glia_layout_contiguous(&channels, glia_dtype_lane(x->dtype));
+  *n = (norm_t){b, *x, channels, channels, channels, .parameter_dtype = GLIA_NO_DTYPE};
+  return true;
+}
+
+// The mean and the variance.
+static bool read_running(norm_t *n, int first, glia_view_t running[2]) {
+  REQUIRE(read_parameter(n, first, &running[0]) && read_parameter(n, first + 1, &running[1]));
+  return is_present(&running[0]) == is_present(&running[1]);
+}
+
+static bool use_running(norm_t *n, const glia_view_t running[2], double eps) {
+  REQUIRE(is_present(&running[0]));
+  n->mean = running[0];
+  find_rstd(n, &running[1], 1, eps);
+  return true;
+}
+
+// Moves `running` toward sums / count.
+static void follow(const norm_t *n, const glia_view_t *running, const glia_view_t *sums,
+                   int64_t count, double momentum) {
+  glia_map_t m;
+  glia_map_begin(&m, n->builder, running, sums->dtype);
+  glia_term_t old = load(&m, running), new = divided(&m, sums, count);
+  glia_term_t kept = mul(&m, old, constant(&m, 1 - momentum));
+  glia_map_finish(&m, running, mul_add(&m, new, constant(&m, momentum), kept));
+}
+
+// (x, weight, bias, running_mean, running_var, training, momentum, eps) -> (y, mean, rstd), less
+// the arguments that the variant does without.
+static bool lower_batch_norm(glia_builder_t *b) {
+  int variant = b->row->variant, last = b->argument_count - 1;
+  bool training = variant != READS && integer_at(b, last - 2);
+  norm_t n;
+  glia_view_t running[] = {GLIA_NO_VIEW, GLIA_NO_VIEW};
+  REQUIRE(begin_batch_norm(&n, b, tensor_at(b, 0)));
+  REQUIRE(read_parameter(&n, 1, &n.weight) && read_parameter(&n, 2, &n.bias));
+  REQUIRE(variant == HAS_NONE || read_running(&n, 3, running));
+  glia_view_t squares = GLIA_NO_VIEW;
+  if (training) squares = find_statistics(&n, real_at(b, last));
+  REQUIRE(training || use_running(&n, running, real_at(b, last)));
+
+  // Outside training the CPU saves nothing, but PyTorch's tracer expects that of the CPU alone.
+  bool saves = training || variant == RETURNS || variant == READS;
+  glia_view_t saved = GLIA_LAYOUT(n.per_channel.dtype, saves ? n.x.shape[1] : 0);
+  for (int i = 0; i < 2; i++) {
+    if (saves) {
+      copy_result(&n, 1 + i, saved, i == 0 ? &n.mean : &n.rstd);
+    } else {
+      glia_build_result(b, 1 + i, saved);
+    }
+    if (variant != RETURNS) continue;
+    REQUIRE(is_present(&running[i]));
+    copy_result(&n, 3 + i, GLIA_LAYOUT(running[i].dtype, n.x.shape[1]), &running[i]);
+    if (!b->results[3 + i].tensor) return false;
+    running[i] = shaped(&n, *b->results[3 + i].tensor, &n.per_channel);
+  }
+  glia_view_t y = main_result(&n, glia_layout_like(&n.x, n.x.dtype));
+  normalize(&n, &y);
+  if (training && is_present(&running[0])) {
+    REQUIRE(!glia_view_may_overlap_itself(&running[0]) &&
+            !glia_view_may_overlap_itself(&running[1]));
+    follow(&n, &running[0], &n.mean, 1, real_at(b, last - 1));
+    follow(&n, &running[1], &squares, sample_size(&n) - 1, real_at(b, last - 1));
+  }
+  return true;
+}
+
+// (grad_y, x, weight, running_mean, running_var, mean, rstd, training, eps, wanted)
+static bool lower_batch_norm_backward(glia_builder_t *b) {
+  norm_t n;
+  glia_view_t running[2];
+  REQUIRE(begin_batch_norm(&n, b, tensor_at(b, 1)) && read_parameter(&n, 2, &n.weight));
+  REQUIRE(read_running(&n, 3, running));
+  const glia_view_t *inputs[] = {tensor_at(b, 0), &n.x};
+  REQUIRE(inputs[0] && glia_view_same_shape(inputs[0], &n.x));
+  bool training = integer_at(b, 7);
+  REQUIRE(training ? read_statistic(&n, 5, &n.mean) && read_statistic(&n, 6, &n.rstd)
+                   : use_running(&n, running, real_at(b, 8)));
+  return differentiate(&n, glia_layout_following(&n.x, n.x.dtype, inputs, 2), !training);
+}
+
+static const glia_operator_t rows[] = {
+    ROW("native_group_norm", GLIA_NEW, lower_group_norm, 0),
+    ROW("native_group_norm_backward", GLIA_NEW, lower_group_norm_backward, 0),
+    ROW("native_batch_norm", GLIA_NEW, lower_batch_norm, UPDATES),
+    ROW("_native_batch_norm_legit", GLIA_NEW, lower_batch_norm, UPDATES),
+    ROW("_native_batch_norm_legit_functional", GLIA_NEW, lower_batch_norm, RETURNS),
+    ROW("_native_batch_norm_legit_no_training", GLIA_NEW, lower_batch_norm, READS),
+    ROW("_native_batch_norm_legit.no_stats", GLIA_NEW, lower_batch_norm, HAS_NONE),
+    ROW("native_batch_norm_backward", GLIA_NEW, lower_batch_norm_backward, 0),
+};
+
+const glia_family_t glia_channel_norm_family = {rows, GLIA_COUNT(rows)};
