@@ -1,0 +1,279 @@
+"""Fine-tune a causal language model with LoRA, on the neuron device if there is one.
+
+Takes the flags of transformers' TrainingArguments as well as its own. It leaves the adapter in
+OUTPUT_DIR/adapter, and a model with the adapter merged in, which needs only transformers to load,
+in OUTPUT_DIR/merged. docs/fine-tuning.md is the guide.
+"""
+
+import gc
+import hashlib
+import json
+import logging
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    HfArgumentParser,
+    TrainingArguments,
+    set_seed,
+)
+from transformers.pytorch_utils import Conv1D
+
+from finetuning import InputError, dataset, memory, packing, saving
+
+# Where TrainingArguments' own suit a full training run on many devices.
+DEFAULTS = {
+    "output_dir": "finetuned",
+    "learning_rate": 5e-4,
+    "num_train_epochs": 1.0,
+    "per_device_train_batch_size": 2,
+    "per_device_eval_batch_size": None,
+    "logging_steps": 10,
+    "save_steps": 50,
+    "save_total_limit": 2,
+}
+DEFAULT_LENGTH = 512
+
+log = logging.getLogger("finetuning")
+
+
+def option(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass
+class Options:
+    model_id: str = option("HuggingFaceTB/SmolLM2-135M-Instruct", "a hub name or a folder")
+    tokenizer_id: str | None = option(None, "if not the model's own")
+    dataset: str | None = option(
+        None, "a hub name, or a .jsonl, .json, .csv, .tsv or .txt file, if not the text-to-SQL set"
+    )
+    max_seq_length: int | None = option(
+        None, f"tokens in a packed row, if not {DEFAULT_LENGTH} or the model's limit"
+    )
+    lora_r: int = option(16, "the adapters' rank")
+    lora_alpha: float = option(32.0, "the adapters are scaled by alpha / r")
+    lora_dropout: float = option(0.05, "dropout on the adapters' inputs")
+    overwrite_output_dir: bool = option(False, "delete an earlier run's checkpoints")
+
+
+def parse_arguments() -> tuple[Options, Any]:
+    parser = HfArgumentParser((Options, TrainingArguments), description=__doc__)
+    parser.set_defaults(**DEFAULTS)
+    try:
+        options, args = parser.parse_args_into_dataclasses()
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if args.per_device_eval_batch_size is None:
+        args.per_device_eval_batch_size = args.per_device_train_batch_size
+    for name, value, least in (
+        ("lora_r", options.lora_r, 1),
+        ("max_seq_length", options.max_seq_length, 2),
+        ("per_device_train_batch_size", args.per_device_train_batch_size, 1),
+        ("per_device_eval_batch_size", args.per_device_eval_batch_size, 1),
+        ("gradient_accumulation_steps", args.gradient_accumulation_steps, 1),
+    ):
+        if value is not None and value < least:
+            raise InputError(f"--{name} must be at least {least}, not {value}")
+    if not 0 <= options.lora_dropout < 1:
+        raise InputError(f"--lora_dropout must be from 0 to below 1, not {options.lora_dropout}")
+    if not options.lora_alpha > 0:
+        raise InputError(f"--lora_alpha must be above 0, not {options.lora_alpha}")
+    # With a cache, or without the positions, packed examples would attend to each other.
+    args.use_cache = args.remove_unused_columns = False
+    return options, args
+
+
+def load(kind: Any, flag: str, name: str, **arguments: Any) -> Any:
+    try:
+        return kind.from_pretrained(name, **arguments)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{flag} {name} cannot be loaded: {error}") from None
+
+
+def load_config(name: str) -> Any:
+    config = load(AutoConfig, "--model_id", name)
+    # An encoder such as BERT would load, and then learn by reading the token that it must predict.
+    encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(
+        config, "is_decoder", False
+    )
+    if encoder or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise InputError(f"{name} is a {config.model_type} model, not a causal language model")
+    return config
+
+
+def row_length(options: Options, config: Any) -> int:
+    limit = getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
+    length = options.max_seq_length or min(DEFAULT_LENGTH, limit)
+    if length > limit:
+        raise InputError(f"--max_seq_length is {length}, and the model has {limit} positions")
+    return length
+
+
+def add_adapters(model: Any, options: Options) -> Any:
+    adapters = LoraConfig(
+        r=options.lora_r,
+        lora_alpha=options.lora_alpha,
+        lora_dropout=options.lora_dropout,
+        target_modules="all-linear",
+        task_type="CAUSAL_LM",
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
+    )
+    return get_peft_model(model, adapters)
+
+
+def load_model(options: Options, args: Any, config: Any, length: int) -> Any:
+    """The model on the device. Its adapters are float32, whatever its weights are."""
+    dtype = torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32
+    with torch.device("meta"):
+        outline = add_adapters(AutoModelForCausalLM.from_config(config, dtype=dtype), options)
+    memory.check(options.model_id, memory.needs(outline, args, length), args.device)
+
+    set_seed(args.seed)
+    model = load(AutoModelForCausalLM, "--model_id", options.model_id, dtype=dtype)
+    return add_adapters(model, options).to(args.device)
+
+
+def load_sequences(
+    options: Options, args: Any, config: Any, length: int
+) -> tuple[Any, list[packing.Tokens], list[packing.Tokens]]:
+    """The tokenizer, the sequences to train on, and those held out."""
+    seed = args.seed if args.data_seed is None else args.data_seed
+    parts = dataset.hold_out(dataset.load(options.dataset), seed)
+    name = options.tokenizer_id or options.model_id
+    tokenizer = load(AutoTokenizer, "--tokenizer_id", name)
+    if tokenizer.eos_token_id is None:
+        raise InputError(f"the tokenizer of {name} has no token to end a text with")
+    training, held_out = (packing.tokenize(part, tokenizer, length) for part in parts)
+    highest = max(tokenizer.eos_token_id, *(max(ids) for ids, _ in training + held_out))
+    if highest >= (known := config.get_text_config().vocab_size):
+        raise InputError(f"the tokenizer of {name} gives token {highest}; the model has {known}")
+    log.info("%d examples to train on, and %d held out", *map(len, parts))
+    return tokenizer, training, held_out
+
+
+def make_trainer(options: Options, args: Any) -> Any:
+    config = load_config(options.model_id)
+    length = row_length(options, config)
+    tokenizer, training, held_out = load_sequences(options, args, config, length)
+    model = load_model(options, args, config, length)
+
+    if not (share := packing.keeps_examples_apart(model)):
+        log.warning("this model cannot keep packed examples apart, so each has a row to itself")
+    train_rows, held_rows = (
+        packing.pack(sequences, length, tokenizer.eos_token_id, batch * args.world_size, share)
+        for sequences, batch in (
+            (training, args.per_device_train_batch_size),
+            (held_out, args.per_device_eval_batch_size),
+        )
+    )
+    filled = sum(len(ids) for ids, _ in training) / (len(train_rows) * length)
+    log.info("%d rows of %d tokens, %.0f%% full", len(train_rows), length, 100 * filled)
+    trained, total = model.get_nb_trainable_parameters()
+    log.info("training %s of %s parameters on %s", f"{trained:,}", f"{total:,}", args.device)
+
+    digest = hashlib.sha256()
+    for sequence in training:
+        digest.update(json.dumps(sequence).encode())
+    settings = {
+        "the data's fingerprint": digest.hexdigest()[:16],
+        "--max_seq_length": length,
+        "--lora_r": options.lora_r,
+        "--lora_alpha": options.lora_alpha,
+    }
+    return saving.SealingTrainer(
+        settings,
+        model=model,
+        args=args,
+        train_dataset=train_rows,
+        eval_dataset=held_rows,
+        data_collator=torch.utils.data.default_collate,
+        processing_class=tokenizer,
+    )
+
+
+def train(options: Options, args: Any, output: Path) -> None:
+    """Leaves the adapter and the results in `output`."""
+    checkpoint = saving.find_checkpoint(
+        args.resume_from_checkpoint, output, options.overwrite_output_dir
+    )
+    trainer = make_trainer(options, args)
+    if checkpoint:
+        saving.check_settings(checkpoint, trainer.settings)
+        log.info("resuming from %s", checkpoint)
+    elif args.should_save:
+        for earlier in saving.checkpoints(output).values():
+            saving.discard(earlier)
+
+    results = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
+    if args.should_save:
+        with saving.replacing(output / "adapter") as folder:
+            trainer.model.save_pretrained(folder)
+            trainer.processing_class.save_pretrained(folder)
+
+    # The original is measured last, so that a step that does not fit is found out at once.
+    results |= trainer.evaluate(metric_key_prefix="after")
+    with trainer.model.disable_adapter():
+        results |= trainer.evaluate(metric_key_prefix="before")
+    trainer.save_metrics("all", results, combined=False)
+    log.info(
+        "held-out loss: %.4f before, %.4f after", results["before_loss"], results["after_loss"]
+    )
+
+
+def merge(model_id: str, output: Path) -> None:
+    """On the host, into the original's own weights, so that their type and settings are kept."""
+    original = AutoModelForCausalLM.from_pretrained(model_id, dtype="auto")
+    adapted = PeftModel.from_pretrained(original, output / "adapter", torch_device="cpu")
+    try:
+        model = adapted.merge_and_unload(safe_merge=True)
+    except ValueError:
+        raise InputError(
+            "training diverged: the adapter is not finite. Lower --learning_rate"
+        ) from None
+    tokenizer = AutoTokenizer.from_pretrained(output / "adapter")
+    with saving.replacing(output / "merged") as folder:
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+
+
+def main() -> None:
+    options, args = parse_arguments()
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO if args.process_index == 0 else logging.ERROR)
+    log.propagate = False
+    output = Path(args.output_dir)
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output).close()
+    except OSError as error:
+        raise InputError(f"--output_dir {output} cannot be written: {error.strerror}") from None
+
+    try:
+        train(options, args, output)
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"{options.model_id} does not fit: {error}\n{memory.ADVICE}") from None
+    if args.should_save:
+        gc.collect()  # the trained model goes before another is loaded
+        merge(options.model_id, output)
+        log.info("saved %s and %s", output / "adapter", output / "merged")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("\nstopped; --resume_from_checkpoint last continues the run", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,228 @@
+"""How the fine-tuning example reads, checks and packs its data."""
+
+import json
+import random
+import re
+import sqlite3
+
+import pytest
+import torch
+from tiny_models import CHATML, make_model, make_tokenizer
+
+from finetuning import InputError, dataset, packing, text_to_sql
+from finetuning.records import Message
+
+PAIRS = [('Café, "noir"; ok?', "Oui.\nMerci."), ("2 + 2", "4.0")]
+CHATS = [(Message("user", prompt), Message("assistant", answer)) for prompt, answer in PAIRS]
+TABLE = 'prompt|completion\n"Café, ""noir""; ok?"|"Oui.\nMerci."\n2 + 2|4.0\n'
+
+
+def lines(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def named(prompt, answer):
+    return [{prompt: one, answer: other} for one, other in PAIRS]
+
+
+def turns(role="role", content="content", speakers=("user", "assistant")):
+    return [[{role: r, content: c} for r, c in zip(speakers, pair, strict=True)] for pair in PAIRS]
+
+
+def load(folder, name, content):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return [example.content for example in dataset.load(str(folder / name))]
+
+
+FILES = {
+    "chats.jsonl": lines({"messages": chat} for chat in turns()),
+    "bare.jsonl": lines(turns()),
+    "case.JSONL": lines({"Messages": c} for c in turns("Role", "CONTENT", ("User", "Assistant"))),
+    "share.jsonl": lines({"conversations": c} for c in turns("from", "value", ("human", "gpt"))),
+    "sides.jsonl": lines({"prompt": chat[:1], "completion": chat[1:]} for chat in turns()),
+    "pairs.jsonl": lines(named("prompt", "completion")).replace('"4.0"', "4.0"),
+    "blanks.jsonl": "\n \n" + lines(named("question", "answer")).replace("}\n", "}\n\n"),
+    "array.json": json.dumps(named("instruction", "output"), indent=2),
+    "wrapped.json": json.dumps({"tags": ["a"], "data": named("input", "output"), "n": 2}, indent=2),
+    "commas.csv": TABLE.replace("|", ","),
+    "spaces.csv": TABLE.replace("|", ", "),
+    "semicolons.csv": TABLE.replace("|", ";"),
+    "tabs.tsv": TABLE.replace("|", "\t"),
+    "case.csv": TABLE.replace("prompt|completion", " Prompt |COMPLETION"),
+    "titled.csv": "sep=;\nMy data\n\n" + TABLE.replace("|", ";") + ";\n\n",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"], ids=repr)
+def test_every_way_to_save_gives_the_same_examples(tmp_path, name, ending):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"):
+        assert load(tmp_path, name, FILES[name].replace("\n", ending).encode(encoding)) == CHATS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "One, two; three.\n\n  \nFour\u2028five \r\n"),
+        ("a.csv", "Text\nOne, two; three.\nFour\u2028five\n"),
+        ("a.csv", 'id,text\n1,"One, two; three."\n2,Four\u2028five\n'),
+        ("a.jsonl", '{"text": "One, two; three."}\n\ufeff"Four\u2028five"'),
+    ],
+)
+def test_plain_text(tmp_path, name, content):
+    assert load(tmp_path, name, content) == ["One, two; three.", "Four\u2028five"]
+
+
+def test_context_and_system_join_the_chat_and_other_fields_are_named(tmp_path, caplog):
+    record = {"system": "S", "instruction": "I", "input": "C", "output": "O", "schema": "X"}
+    found = load(tmp_path, "a.jsonl", lines([record, record | {"system": None, "input": ""}]))
+    assert found == [
+        (("system", "S"), ("user", "I\n\nC"), ("assistant", "O")),
+        (("user", "I"), ("assistant", "O")),
+    ]
+    assert "not trained on: schema" in caplog.text
+
+
+GOOD = '{"text": "fine"}\n\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "line", "problem"),
+    [
+        ("a.jsonl", GOOD + '{"text": "cut\n' + GOOD, 3, "not valid JSON"),
+        ("a.jsonl", GOOD + '{"text": "open"\n' + GOOD, 3, "not valid JSON"),
+        ("a.jsonl", GOOD + '{"body": "x"}', 3, "this one has ['body']"),
+        ("a.jsonl", GOOD + '{"text": " "}', 3, "'text' is missing or empty"),
+        ("a.jsonl", GOOD + '{"text": "a", "text": "b"}', 3, "'text' appears twice"),
+        ("a.jsonl", GOOD + '{"text": "a", "Text": "b"}', 3, "'text' appears twice"),
+        ("a.jsonl", GOOD + '{"text": "\\ud83d"}', 3, "surrogate"),
+        ("a.jsonl", GOOD + "42", 3, "must be an object"),
+        ("a.jsonl", GOOD + '{"prompt": "a", "completion": null}', 3, "'completion' is missing"),
+        ("a.jsonl", GOOD + '{"prompt": "a", "completion": [1]}', 3, "must be text"),
+        ("a.jsonl", GOOD + '{"messages": [{"role": "cat", "content": "a"}]}', 3, "is 'cat'"),
+        ("a.jsonl", GOOD + '{"messages": [{"role": "user", "content": "a"}]}', 3, "no answer"),
+        ("a.json", '[\n{"text": "a"},\n{"text": true}\n]', 3, "must be text"),
+        ("a.json", '{"rows": [\n{"text": "a"},\n\n{}\n]}', 4, "a record needs"),
+        ("a.json", '[\n{"text": "a"}\n{"text": "b"}]', 3, "a comma"),
+        ("a.csv", 'prompt,completion\n"a\nb",c\nd,e,f\n', 4, "more cells"),
+        ("a.csv", 'Title\nprompt,completion\na,b\n"c,d\ne,f\n', 4, "quotation mark"),
+        ("a.csv", "prompt;completion\r\na;b\r\n\r\nc\r\n", 4, "'completion' is missing"),
+        ("a.csv", "a,b\nc,d\n", 1, "needs a header"),
+        ("a.txt", "one\ntwo\nthree\0\n", 3, "NUL byte"),
+        ("a.txt", "é\n".encode() + b"\xe9\n", 2, "save the file as UTF-8"),
+        ("a.txt", "a\nюлия\n".encode("cp1251"), 2, "save the file as UTF-8"),
+    ],
+)
+def test_broken_record_names_its_file_and_line(tmp_path, name, content, line, problem):
+    with pytest.raises(InputError, match=f"{name}:{line}: .*{re.escape(problem)}"):
+        load(tmp_path, name, content)
+
+
+def test_unusable_files_are_named(tmp_path):
+    with pytest.raises(InputError, match=r"a\.jsonl holds no examples"):
+        load(tmp_path, "a.jsonl", "\n")
+    with pytest.raises(InputError, match=r"a\.xlsx: .*\.csv"):
+        load(tmp_path, "a.xlsx", b"PK")
+    with pytest.raises(InputError, match=r"b\.csv: No such file"):
+        dataset.load(str(tmp_path / "b.csv"))
+    with pytest.raises(InputError, match=r"(?s)a\.jsonl:10: .*and 5 more"):
+        load(tmp_path, "a.jsonl", "{}\n" * 15)
+
+
+@pytest.mark.slow
+def test_other_names_go_to_the_datasets_library(tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/train.jsonl").write_text(FILES["chats.jsonl"])
+    assert [example.content for example in dataset.load(str(tmp_path / "set"))] == CHATS
+    with pytest.raises(InputError, match="nobody/nothing is neither a file nor a data set"):
+        dataset.load("nobody/nothing")
+
+
+def test_no_held_out_example_is_trained_on():
+    examples = [dataset.Example(str(n), str(n % 40)) for n in range(120)]
+    training, held = dataset.hold_out(examples, seed=1)
+    assert (len(training), len(held)) == (114, 2)
+    assert not {e.content for e in training} & {e.content for e in held}
+    with pytest.raises(InputError, match="two different examples"):
+        dataset.hold_out(examples[::40], seed=1)
+
+
+def test_default_set_repeats_and_its_queries_run():
+    assert text_to_sql.generate() == text_to_sql.generate() != text_to_sql.generate(seed=1)
+    for _, (question, answer) in dataset.load(None):
+        table, columns = re.match(r"Table (\w+) has the columns (.*?)\.", question.content).groups()
+        database = sqlite3.connect(":memory:")
+        database.execute(f"CREATE TABLE {table} ({columns})")
+        assert database.execute(answer.content).description
+        database.close()
+
+
+def learned(content, template=CHATML, length=200):
+    """Each sequence's text, and the part of it that has a loss."""
+    tokenizer = make_tokenizer(template)
+    return [
+        (tokenizer.decode(ids), tokenizer.decode([x for x in labels if x != packing.IGNORED]))
+        for ids, labels in packing.tokenize([dataset.Example("a:7", content)], tokenizer, length)
+    ]
+
+
+LONG_CHAT = tuple(map(Message, ["user", "assistant"] * 2, "abcd"))
+
+
+def test_loss_is_on_the_answers():
+    text = "<s>user\na</s>\n<s>assistant\nb</s>\n<s>user\nc</s>\n<s>assistant\nd</s>\n"
+    assert learned(LONG_CHAT) == [(text, "b</s>\nd</s>\n")]
+    text = "<s>User: a\nAssistant: b</s>User: c\nAssistant: d</s>"
+    assert learned(LONG_CHAT, template=None) == [(text, " b</s> d</s>")]
+
+
+def test_answers_that_a_template_rewrites_are_learned_as_generated():
+    template = (
+        "{% for m in messages %}{{ '?' if loop.last and m.role == 'assistant' else '' }}"
+        "{{ m.content }}.{% endfor %}"
+    )
+    assert learned(LONG_CHAT, template) == [("a.?b.", "?b."), ("a.b.c.?d.", "?d.")]
+
+
+def test_long_text_is_split_and_long_chats_are_cut(caplog):
+    assert learned("abcdefg", length=4) == [("abcd", "bcd"), ("defg", "efg"), ("g</s>", "</s>")]
+    assert [answers for _, answers in learned(LONG_CHAT, length=22)] == ["b</s>"]
+    assert "cut short" in caplog.text
+    with pytest.raises(InputError, match="a:7: no answer starts within 8 tokens"):
+        learned(LONG_CHAT, length=8)
+    with pytest.raises(InputError, match=r"a:7: .*no chats"):
+        learned(LONG_CHAT, "{{ raise_exception('no chats') }}")
+
+
+def random_sequences(count):
+    rng = random.Random(0)
+    all_ids = [rng.choices(range(2, 200), k=rng.randint(2, 16)) for _ in range(count)]
+    return [packing.Tokens(ids, [packing.IGNORED, *ids[1:]]) for ids in all_ids]
+
+
+def test_packing_keeps_every_token_in_full_batches_of_one_shape():
+    sequences = random_sequences(200)
+    rows = packing.pack(sequences, 32, pad=1, batch=4, share=True)
+    assert len(rows) % 4 == 0 and len(rows) <= sum(len(ids) for ids, _ in sequences) / 32 + 5
+    assert {column.shape for row in rows for column in row.values()} == {(32,)}
+    starts = torch.cat([row["position_ids"] for row in rows]).eq(0).nonzero().flatten()
+    pieces = torch.cat([row["input_ids"] for row in rows]).tensor_split(starts[1:])
+    assert sorted(p.tolist() for p in pieces if p[0] != 1) == sorted(ids for ids, _ in sequences)
+
+
+@pytest.mark.parametrize("kind", ["llama", "qwen3", "gpt2"])
+def test_packed_examples_have_the_loss_that_they_have_alone(kind):
+    model, sequences = make_model(kind, use_cache=False).eval(), random_sequences(6)
+    alone = sum(
+        model(torch.tensor([ids]), labels=torch.tensor([labels]), num_items_in_batch=1).loss
+        for ids, labels in sequences
+    )
+    assert packing.keeps_examples_apart(model.to("neuron"))
+    rows = packing.pack(sequences, 32, pad=1, batch=4, share=True)
+    batch = {k: v.to("neuron") for k, v in torch.utils.data.default_collate(rows).items()}
+    torch.testing.assert_close(model(**batch, num_items_in_batch=1).loss.cpu(), alone)
+
+
+def test_model_that_ignores_positions_is_found_out():
+    assert not packing.keeps_examples_apart(make_model("bloom").to("neuron"))
