@@ -16,6 +16,11 @@ enum { MAX_ENTRIES = 512, MAX_BYTES = 32 << 20, ALWAYS_KEPT = 16 };
 // Below this, waking the team and moving data between caches costs more than it saves.
 enum { PARALLEL_NANOSECONDS = 8000 };
 
+// A program with less work to share than this runs on the calling thread alone. It would gain
+// little, and lose a whole time slice to OpenMP's spinning whenever another process wants one of
+// the CPUs.
+enum { TEAM_NANOSECONDS = 400000 };
+
 typedef struct entry {
   glia_executable_t executable;
   int64_t *key;  // the recording's words, in the program's arena
@@ -49,19 +54,31 @@ static double guess_nanoseconds(const glia_instruction_t *instruction) {
   return flops / 80 + 0.04 * elements + per_element * largest;
 }
 
+static void choose_parallel_steps(glia_executable_t *executable) {
+  const glia_graph_t *graph = &executable->program.graph;
+  double shareable = 0;
+  for (int64_t i = 0; i < graph->instructions.count; i++) {
+    glia_step_t *step = &executable->steps[i];
+    step->instruction = &graph->instructions.items[i];
+    step->nanoseconds = guess_nanoseconds(step->instruction);
+    step->parallel =
+        glia_runners[step->instruction->opcode].run && step->nanoseconds > PARALLEL_NANOSECONDS;
+    if (step->parallel) shareable += step->nanoseconds;
+  }
+  executable->threads = shareable > TEAM_NANOSECONDS ? glia_config.threads : 1;
+  for (int64_t i = 0; i < graph->instructions.count; i++)
+    executable->steps[i].parallel &= executable->threads > 1;
+}
+
 static glia_status_t prepare_steps(glia_executable_t *executable) {
   glia_graph_t *graph = &executable->program.graph;
-  executable->threads = glia_config.threads;
   executable->steps = GLIA_ARENA_NEW(&graph->arena, glia_step_t, graph->instructions.count);
   if (!executable->steps) return GLIA_OUT_OF_MEMORY;
+  choose_parallel_steps(executable);
   for (int64_t i = 0; i < graph->instructions.count; i++) {
     const glia_instruction_t *instruction = &graph->instructions.items[i];
     const glia_runner_t *runner = &glia_runners[instruction->opcode];
     glia_step_t *step = &executable->steps[i];
-    step->instruction = instruction;
-    step->nanoseconds = guess_nanoseconds(instruction);
-    step->parallel =
-        runner->run && executable->threads > 1 && step->nanoseconds > PARALLEL_NANOSECONDS;
     if (instruction->node_count > 0) {
       step->tiles = glia_tiles_build(&graph->arena, instruction);
       if (!step->tiles) return GLIA_OUT_OF_MEMORY;

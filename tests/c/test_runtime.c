@@ -7,7 +7,7 @@
 #include "support/calls.h"
 #include "support/testing.h"
 
-enum { WIDTH = 160 };  // enough for the team, and for memory from huge pages
+enum { WIDTH = 256 };  // enough for the team, and for memory from huge pages
 
 // w -= relu(x @ w) / WIDTH / 2, which halves a w that is the same everywhere when x is ones.
 static glia_status_t halve(glia_view_t *x, glia_view_t *w) {

@@ -210,3 +210,16 @@ def test_an_embeddings_gradient_is_scattered_into_the_other(accumulating):
     grad, program = program_of(step, *inputs)
     assert "15.62 KiB at" not in program
     assert_close(grad.cpu(), step(*inputs), atol=1e-3, rtol=1e-5)
+
+
+@pytest.mark.parametrize("threads", ["1", "2", "3"])
+def test_the_team_shares_maps_and_reductions_of_every_layout(threads):
+    def work(x):
+        y = x.transpose(1, 2) + 1
+        sums = [(y * 2).sum(dims) for dims in ((0, 1, 2), 0, 1, 2, (0, 1), (0, 2), (1, 2))]
+        return [*sums, y.contiguous(), y[:, :3].amax(2), x.view(3, -1).amin(1), x.long().sum(1)]
+
+    x = torch.randint(-3, 3, (3, 1031, 517), generator=torch.Generator().manual_seed(0)).float()
+    with settings(GLIA_THREADS=threads):
+        found, _ = program_of(work, x)
+    assert_close([t.cpu() for t in found], work(x), rtol=0, atol=0)
