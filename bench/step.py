@@ -10,7 +10,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -88,7 +88,13 @@ def gpt2_short(device: str, small: bool) -> Workload:
     return gpt2(device, small, length=256, dropout=0.0)
 
 
-def lora(device: str, small: bool, dtype: torch.dtype = torch.bfloat16) -> Workload:
+def lora(
+    device: str,
+    small: bool,
+    dtype: torch.dtype = torch.bfloat16,
+    layers: int = 4,
+    length: int = 256,
+) -> Workload:
     """LoRA (r=16) on 4 of Qwen3-1.7B's 28 layers, random weights, activation checkpointing."""
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM, Qwen3Config
@@ -98,7 +104,7 @@ def lora(device: str, small: bool, dtype: torch.dtype = torch.bfloat16) -> Workl
         vocab_size=151936 // shrink,
         hidden_size=2048 // shrink,
         intermediate_size=6144 // shrink,
-        num_hidden_layers=4,
+        num_hidden_layers=layers,
         num_attention_heads=16,
         num_key_value_heads=8,
         head_dim=128 // shrink,
@@ -108,7 +114,7 @@ def lora(device: str, small: bool, dtype: torch.dtype = torch.bfloat16) -> Workl
     model = AutoModelForCausalLM.from_config(config, dtype=dtype)
     model.gradient_checkpointing_enable({"use_reentrant": False})
     adapters = LoraConfig(r=16, lora_alpha=32, lora_dropout=0.05, target_modules="all-linear")
-    return language_model(get_peft_model(model, adapters), device, 2, 256 // shrink, repeats=1)
+    return language_model(get_peft_model(model, adapters), device, 2, length // shrink, repeats=1)
 
 
 def lora_f32(device: str, small: bool) -> Workload:
@@ -116,8 +122,13 @@ def lora_f32(device: str, small: bool) -> Workload:
     return lora(device, small, torch.float32)
 
 
+def qwen3(device: str, small: bool) -> Workload:
+    """The same in bfloat16 at full size, on 2 x 1,024 tokens. A step takes minutes."""
+    return replace(lora(device, small, layers=28, length=1024), steps=1)
+
+
 WORKLOADS: dict[str, Callable[[str, bool], Workload]] = {
-    function.__name__: function for function in (mlp, gpt2, gpt2_short, lora, lora_f32)
+    function.__name__: function for function in (mlp, gpt2, gpt2_short, lora, lora_f32, qwen3)
 }
 
 
