@@ -25,8 +25,9 @@ typedef struct plan {
 } plan_t;
 
 static cut_t cut_into(int64_t total, int64_t parts, int64_t grain) {
+  if (parts <= 1) return (cut_t){total, 1};
   int64_t size = glia_min(glia_round_up(glia_ceil_div(total, parts), grain), total);
-  return size ? (cut_t){size, glia_ceil_div(total, size)} : (cut_t){0, 1};
+  return (cut_t){size, glia_ceil_div(total, size)};
 }
 
 // Takes the last digit off `*number`, and returns that part of `total`.

@@ -238,9 +238,13 @@ static bool begin_group_norm(norm_t *n, glia_builder_t *b, const glia_view_t *x,
 static bool lower_group_norm(glia_builder_t *b) {
   norm_t n;
   REQUIRE(begin_group_norm(&n, b, tensor_at(b, 0), 3));
+  glia_view_t layout = group_norm_layout(tensor_at(b, 0)), packed = layout;
+  packed.buffer = tensor_at(b, 0)->buffer;
+  packed.offset = tensor_at(b, 0)->offset;
+  REQUIRE(glia_view_equal(&packed, tensor_at(b, 0)));  // as PyTorch demands
   REQUIRE(read_parameter(&n, 1, &n.weight) && read_parameter(&n, 2, &n.bias));
   find_statistics(&n, real_at(b, 7));
-  glia_view_t y = main_result(&n, group_norm_layout(tensor_at(b, 0)));
+  glia_view_t y = main_result(&n, layout);
   glia_view_t saved = GLIA_LAYOUT(parameter_dtype(&n), n.x.shape[0], n.x.shape[1]);
   copy_result(&n, 1, saved, &n.mean);
   copy_result(&n, 2, saved, &n.rstd);
@@ -308,16 +312,11 @@ static bool lower_batch_norm(glia_builder_t *b) {
   if (training) squares = find_statistics(&n, real_at(b, last));
   REQUIRE(training || use_running(&n, running, real_at(b, last)));
 
-  // Outside training the CPU saves nothing, but PyTorch's tracer expects that of the CPU alone.
-  bool saves = training || variant == RETURNS || variant == READS;
-  glia_view_t saved = GLIA_LAYOUT(n.per_channel.dtype, saves ? n.x.shape[1] : 0);
-  for (int i = 0; i < 2; i++) {
-    if (saves) {
-      copy_result(&n, 1 + i, saved, i == 0 ? &n.mean : &n.rstd);
-    } else {
-      glia_build_result(b, 1 + i, saved);
-    }
-    if (variant != RETURNS) continue;
+  // As on CUDA, the statistics have the lane type, and are saved outside training too.
+  glia_view_t saved = GLIA_LAYOUT(n.per_channel.dtype, n.x.shape[1]);
+  copy_result(&n, 1, saved, &n.mean);
+  copy_result(&n, 2, saved, &n.rstd);
+  for (int i = 0; i < 2 && variant == RETURNS; i++) {
     REQUIRE(is_present(&running[i]));
     copy_result(&n, 3 + i, GLIA_LAYOUT(running[i].dtype, n.x.shape[1]), &running[i]);
     if (!b->results[3 + i].tensor) return false;

@@ -1,10 +1,12 @@
 // Convolution over one or two dimensions. A transposed one is the input gradient of a plain one.
 //
 // The instructions take channels-last arrays, so other layouts pass through copies, which the
-// compiler fuses with their neighbours. A filter of one tap is a MATMUL on the tensors as they are.
+// compiler fuses with their neighbours. A filter of one tap is a MATMUL on the tensors as they are,
+// and a 3 x 3 one over many channels goes by Winograd's method.
 #include "graph/table.h"
 #include "lower/map.h"
 #include "lower/operators.h"
+#include "lower/winograd.h"
 
 enum { LEAST_PLANE = 128 };
 
@@ -51,8 +53,23 @@ static void written_by_pixel(glia_builder_t *b, const glia_view_t *images,
   glia_build_copy(b, &pixels, written);
 }
 
-static void emit(const convolution_t *c, glia_opcode_t opcode, const glia_view_t *result,
+// Returns false if Winograd's method does not suit.
+static bool emit_winograd(convolution_t *c, glia_opcode_t opcode) {
+  glia_builder_t *b = c->builder;
+  glia_winograd_t problem = {
+      by_pixel(&c->x), by_pixel(&c->w), by_pixel(&c->y), c->bias, {c->padding[0], c->padding[1]}};
+  REQUIRE(c->stride[0] * c->stride[1] == 1 && c->dilation[0] * c->dilation[1] == 1);
+  REQUIRE(c->groups == 1 && glia_winograd_pays(&problem));
+  bool writes_w = opcode == GLIA_OP_CONVOLUTION_WEIGHT;
+  problem.w = writes_w ? write_by_pixel(b, &c->w) : read_by_pixel(b, &c->w);
+  glia_build_winograd(b, opcode, &problem);
+  if (writes_w) written_by_pixel(b, &c->w, &problem.w);
+  return true;
+}
+
+static void emit(convolution_t *c, glia_opcode_t opcode, const glia_view_t *result,
                  glia_view_t *first, glia_view_t *second) {
+  if (emit_winograd(c, opcode)) return;
   glia_builder_t *b = c->builder;
   glia_view_t views[] = {GLIA_NO_VIEW, read_by_pixel(b, first), GLIA_NO_VIEW, c->bias};
   views[2] = read_by_pixel(b, second);

@@ -78,6 +78,21 @@ def test_wide_convolutions_are_exact_and_keep_the_layout(size, taps, stride, mem
     assert y.is_contiguous(memory_format=memory_format)
 
 
+@pytest.mark.parametrize(
+    ("shape", "padding", "dtype"),
+    [((5, 64, 29, 30), (0, 2), torch.float32), ((2, 64, 17, 16), 1, torch.bfloat16)],
+)
+@pytest.mark.parametrize("function", [F.conv2d, F.conv_transpose2d])
+def test_winograd_is_exact_on_integers(function, shape, padding, dtype):
+    operands = integers(*shape), integers(64, 64, 3, 3, seed=1), integers(64, seed=2)
+    assert_exact(lambda *t: function(*t, padding=padding), *(t.to(dtype) for t in operands))
+
+
+def test_winograd_is_as_accurate_as_the_cpu():
+    x, w = normal(2, 96, 16, 16).relu(), normal(80, 96, 3, 3, seed=1) / 30
+    assert_lowered(with_gradients(lambda x, w: F.conv2d(x, w, padding=1)), x, w)
+
+
 def test_a_convolution_in_three_dimensions_is_left_to_pytorch():
     x, w = integers(1, 2, 4, 4, 4), integers(3, 2, 2, 2, 2)
     assert torch.equal(F.conv3d(x.to(DEVICE), w.to(DEVICE)).cpu(), F.conv3d(x, w))

@@ -270,9 +270,12 @@ def variations(value):
         yield from (0, -1, 2, -3)
 
 
-# The CPU's fused optimizers check no sizes, and overrun memory when they are wrong.
+# The CPU's fused optimizers check no sizes, and overrun memory when they are wrong. Its
+# group and batch norms are as trusting.
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in COMPARABLE if not name.startswith("_fused")])
+@pytest.mark.parametrize(
+    "name", [n for n in COMPARABLE if not re.search("^_fused|(group|batch)_norm", n)]
+)
 def test_a_row_accepts_only_what_cpu_accepts(name):
     made = Arguments(name, usual_dtype(name)).make()
 

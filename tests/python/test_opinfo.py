@@ -47,8 +47,14 @@ def layer_norm_in_one_type(x, *args):
     return [result.to(x.dtype) for result in torch.native_layer_norm(x, *args)]
 
 
-def batch_norm_in_one_type(function):
-    return lambda x, *args, **kwargs: [t.to(x.dtype) for t in function(x, *args, **kwargs)]
+def with_statistics_of_cpu(batch_norm):
+    """The CPU's have the input's type, and are empty outside training."""
+
+    def run(x, *args, **kwargs):
+        results = batch_norm(x, *args, **kwargs)
+        return [t.to(x.dtype) for t in results[: 3 if args[-3] else 1]]
+
+    return run
 
 
 def split_by_host_indices(x, indices, *args, **kwargs):
@@ -74,8 +80,8 @@ def with_smaller_inputs(attention):
 ADAPTED = {
     # The statistics of 16-bit inputs are float32.
     "native_layer_norm": layer_norm_in_one_type,
-    "native_batch_norm": batch_norm_in_one_type(torch.native_batch_norm),
-    "_native_batch_norm_legit": batch_norm_in_one_type(torch._native_batch_norm_legit),
+    "native_batch_norm": with_statistics_of_cpu(torch.native_batch_norm),
+    "_native_batch_norm_legit": with_statistics_of_cpu(torch._native_batch_norm_legit),
     # PyTorch wants these indices on the CPU.
     "tensor_split": split_by_host_indices,
     # The result is laid out like the query.

@@ -1,0 +1,23 @@
+// Convolution with a 3 x 3 filter and stride 1, by Winograd's F(2 x 2, 3 x 3): 16 multiplications
+// for a square of four pixels in place of 36.
+//
+// Its coefficients are 1 and 1/2, so it is about as accurate as the plain sum; those of larger
+// squares are not. An infinity may turn into NaN within the squares that see it.
+#ifndef GLIA_LOWER_WINOGRAD_H
+#define GLIA_LOWER_WINOGRAD_H
+
+#include "lower/builder.h"
+
+// The operands of graph/instruction.h's convolutions, with one group and any strides.
+typedef struct glia_winograd {
+  glia_view_t x, w, y, bias;
+  int64_t padding[2];
+} glia_winograd_t;
+
+// Whether it applies to these shapes, and is faster.
+bool glia_winograd_pays(const glia_winograd_t *c);
+
+// Does the work of one of the three convolution instructions.
+void glia_build_winograd(glia_builder_t *b, glia_opcode_t opcode, const glia_winograd_t *c);
+
+#endif
