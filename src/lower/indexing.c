@@ -147,9 +147,8 @@ static void gather(glia_builder_t *b, const selection_t *s, glia_view_t dense) {
   glia_build(b, instruction);
 }
 
-static bool scatter(glia_builder_t *b, const selection_t *s, glia_view_t dense, bool accumulate) {
-  REQUIRE(dense.dtype == s->positions.dtype);
-  REQUIRE(glia_view_broadcast(&dense, s->positions.ndim, s->positions.shape));
+static void build_scatter(glia_builder_t *b, const selection_t *s, glia_view_t dense,
+                          bool accumulate) {
   glia_view_t views[2 + MAX_INDICES];
   views[1] = dense;
   glia_number_t attribute = {.integer = accumulate};
@@ -158,6 +157,47 @@ static bool scatter(glia_builder_t *b, const selection_t *s, glia_view_t dense, 
   instruction.attribute_count = 1;
   instruction.attributes = &attribute;
   glia_build(b, instruction);
+}
+
+// Whether several positions may be paired with one element.
+static bool may_collide(const selection_t *s) {
+  return !is_empty(&s->positions) && glia_view_may_overlap_itself(&s->positions);
+}
+
+// A 16-bit sum stops growing after a few hundred terms. So the terms are summed in a float32 twin
+// of the tensor, of which only the selected elements are touched, and each sum is added once.
+static void accumulate_in_float32(glia_builder_t *b, const selection_t *s,
+                                  const glia_view_t *terms) {
+  int64_t extent = 1;
+  for (int d = 0; d < terms->ndim; d++) extent += (terms->shape[d] - 1) * s->positions.stride[d];
+  for (int i = 0; i < s->count; i++) extent += (s->indices[i].size - 1) * s->indices[i].stride;
+  selection_t twin = *s;
+  twin.positions.buffer = glia_build_temporary(b, GLIA_LAYOUT(GLIA_F32, extent)).buffer;
+  twin.positions.dtype = GLIA_F32;
+  twin.positions.offset = 0;
+
+  glia_view_t sums = glia_build_temporary(b, glia_layout_contiguous(terms, GLIA_F32));
+  glia_build_fill(b, &sums, 0);
+  build_scatter(b, &twin, sums, false);
+  build_scatter(b, &twin, glia_build_clone(b, terms, GLIA_F32), true);
+  gather(b, &twin, sums);
+
+  glia_view_t totals = glia_build_temporary(b, glia_layout_contiguous(terms, terms->dtype));
+  gather(b, s, totals);
+  glia_map_t m;
+  glia_map_begin(&m, b, &totals, GLIA_F32);
+  glia_map_finish(&m, &totals, add(&m, load(&m, &totals), load(&m, &sums)));
+  build_scatter(b, s, totals, false);
+}
+
+static bool scatter(glia_builder_t *b, const selection_t *s, glia_view_t dense, bool accumulate) {
+  REQUIRE(dense.dtype == s->positions.dtype);
+  REQUIRE(glia_view_broadcast(&dense, s->positions.ndim, s->positions.shape));
+  if (accumulate && (dense.dtype == GLIA_BF16 || dense.dtype == GLIA_F16) && may_collide(s)) {
+    accumulate_in_float32(b, s, &dense);
+  } else {
+    build_scatter(b, s, dense, accumulate);
+  }
   return true;
 }
 

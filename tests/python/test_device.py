@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 
@@ -171,6 +172,8 @@ def test_pinned_memory():
     assert pinned[3:].is_pinned()
     assert not torch.arange(8.0).is_pinned()
     assert_same(pinned.to("neuron", non_blocking=True), torch.arange(8.0))
+    torch.accelerator.empty_host_cache()
+    assert pinned.is_pinned()
 
 
 def test_delegated_calls_are_counted_by_name():
@@ -220,9 +223,39 @@ def test_custom_operator_with_only_a_cpu_kernel():
     assert kept.tolist() == [1, 1]
 
 
-def test_sparse_results_are_refused():
-    with pytest.raises(NotImplementedError, match="dense"):
-        torch.eye(2, device="neuron").to_sparse()
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.to_sparse(),
+        lambda x: x.cpu().to_sparse().to("neuron"),
+        lambda x: F.embedding(x.long(), x.requires_grad_(), sparse=True).sum().backward(),
+        lambda x: torch.empty(2, dtype=torch.qint8, device="neuron"),
+        lambda x: torch.nested.as_nested_tensor([x[0], x[1, 1:]]) + 1,
+    ],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_tensors_that_are_not_dense_are_refused(call):
+    with pytest.raises(NotImplementedError, match="holds only dense tensors"):
+        call(torch.eye(2, device="neuron"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: torch.choose_qparams_optimized(x, 60, 2, 0.1, 4)[0],
+        lambda x: torch._saturate_weight_to_fp16(x.view(2, 30) * 1e5),
+        lambda x: torch._sobol_engine_initialize_state_(x.view(2, 30).long() * 0, 2),
+    ],
+)
+def test_composite_kernels_that_read_memory_are_delegated(call):
+    host = torch.randn(60)
+    assert_same(call(host.to("neuron")), call(host))
+
+
+@pytest.mark.parametrize("device", ["cpu", "neuron"])
+def test_data_parallel_runs_its_module_whole(device):
+    layer, inputs = nn.Linear(2, 3, device=device), torch.randn(8, 2, device=device)
+    assert torch.equal(nn.DataParallel(layer)(inputs), layer(inputs))
 
 
 @pytest.mark.parametrize(
@@ -295,6 +328,30 @@ def test_attention_formula_can_be_asked_for():
     inputs = [tensor.to("neuron") for tensor in _attention_inputs()]
     with sdpa_kernel(SDPBackend.MATH):
         assert SDPBackend(torch._fused_sdp_choice(*inputs)) == SDPBackend.MATH
+
+
+def _forward_derivative(function, x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(x, x.cos()))).tangent
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f, x: torch.vmap(f)(x),
+        lambda f, x: torch.vmap(torch.func.grad(lambda one: f(one).sin().sum()))(x),
+        lambda f, x: torch.func.jacrev(f)(x[0]),
+        lambda f, x: _forward_derivative(f, x[0]),
+    ],
+)
+def test_attention_under_function_transforms(transform):
+    def attend(x):
+        return F.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    host = torch.randn(2, 1, 2, 3, 4)
+    got = transform(attend, host.to("neuron"))
+    with sdpa_kernel(SDPBackend.MATH):
+        assert_close(got.cpu(), transform(attend, host))
 
 
 def test_autocast_follows_the_lists_of_cuda():

@@ -107,3 +107,21 @@ def test_passing_the_memory_of_a_core_raises():
         with pytest.raises(torch.OutOfMemoryError, match=r"allocate 64.00 GiB.* has [0-9.]+ GiB"):
             allocate()
     assert torch.neuron.memory_stats()["num_ooms"] == failures + 2
+
+
+def test_delegated_operator_that_exhausts_the_host_raises():
+    with pytest.raises(torch.OutOfMemoryError, match=r"aten::sort.* 1125899906842624 bytes"):
+        ones(1).expand(1 << 48).sort()
+
+
+@pytest.mark.parametrize("lengths", [tuple, torch.tensor])
+@pytest.mark.parametrize("bad", [-1, 4, 1 << 40])
+def test_ctc_checks_its_targets_but_not_their_padding(bad, lengths):
+    def loss(device, targets, length):
+        scores = ones(6, 1, 4, device=device).log_softmax(2)
+        return F.ctc_loss(scores, torch.tensor(targets).to(device), lengths([6]), lengths([length]))
+
+    assert loss("neuron", [[3, bad]], 1).item() == pytest.approx(loss("cpu", [[3, 0]], 1).item())
+    for targets in ([[3, bad]], [3, bad]):
+        with pytest.raises(IndexError, match=f"Target {bad} is out of bounds"):
+            loss("neuron", targets, 2)

@@ -105,3 +105,57 @@ def test_linear_cross_entropy_runs_on_the_device(dtype, chunked):
     # In bfloat16 the logits, which reach 4, are rounded to steps of 1/64.
     tolerance = {"atol": 2e-3, "rtol": 2e-2} if dtype == torch.bfloat16 else {}
     assert_close(found, step("cpu", torch.float32), **tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "count"), [(torch.bfloat16, 1024), (torch.float16, 4096)])
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda x, index, terms: x.index_add_(0, index, terms),
+        lambda x, index, terms: x.index_put_((index,), terms, accumulate=True),
+        lambda x, index, terms: x.scatter_add_(0, index[:, None].expand(-1, 2), terms),
+    ],
+)
+def test_scattered_sums_keep_growing(add, dtype, count):
+    whole = torch.full((3, 5), 8, dtype=dtype, device="neuron")
+    index = torch.tensor([3] * count + [0]).to("neuron")
+    add(whole.t()[1:, 1:], index, torch.ones(count + 1, 2, dtype=dtype, device="neuron"))
+    assert whole.tolist() == [[8] * 5] + [[8, 9, 8, 8, count + 8]] * 2
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: F.avg_pool3d(x, 2),
+        lambda x: F.interpolate(x, size=3, mode="bilinear", antialias=True),
+        lambda x: F.interpolate(x, size=3, mode="bicubic", antialias=True),
+        lambda x: F.multi_margin_loss(x[0, 0], torch.arange(4, device=x.device)),
+        lambda x: F.multilabel_margin_loss(x[0, 0, 0], torch.tensor([2, -1, 0, 0]).to(x.device)),
+        lambda x: F.rrelu(x, 0.25, 0.25, training=True),
+        lambda x: F.rrelu(x.clone(), 0.25, 0.25, training=True, inplace=True),
+    ],
+)
+def test_operators_whose_cpu_kernels_lack_half_precision(call, dtype):
+    def run(x):
+        y = call(x.requires_grad_())
+        return y, torch.autograd.grad(y.sum(), x)[0]
+
+    host = torch.randn(1, 2, 4, 4, generator=torch.Generator().manual_seed(0)).to(dtype)
+    want = [result.to(dtype) for result in run(host.float())]
+    assert_close(run(host.to("neuron")), want, check_device=False)
+
+
+def test_stand_in_for_an_output_is_resized_and_returned():
+    out = torch.empty(0, dtype=torch.bfloat16, device="neuron")
+    assert torch._C._nn.avg_pool3d(out.new_ones(1, 2, 2, 4), 2, out=out) is out
+    assert out.tolist() == [[[[1, 1]]]]
+
+
+def test_distributions_are_sampled_in_half_precision():
+    ones = torch.ones(4096, dtype=torch.bfloat16, device="neuron")
+    kinds = torch.distributions
+    for kind in (kinds.Gamma(ones, ones), kinds.Beta(ones, ones), kinds.Binomial(2, ones / 2)):
+        sample = kind.sample()
+        assert sample.dtype == torch.bfloat16
+        assert abs(sample.float().mean() - kind.mean[0]) < 0.1

@@ -1,5 +1,6 @@
 """The few places where PyTorch needs help from Python to work with the device."""
 
+import importlib
 from typing import Any
 
 import torch
@@ -89,8 +90,19 @@ def _reroute_inductor() -> None:
     torch._TorchCompileInductorWrapper.__call__ = compile_graph  # type: ignore[method-assign,assignment]
 
 
+def _keep_data_parallel_whole() -> None:
+    """Makes `nn.DataParallel` call its module as it does without an accelerator.
+
+    It can split a batch only among CUDA devices, but would try to among ours, even in CPU programs.
+    """
+    module: Any = importlib.import_module("torch.nn.parallel.data_parallel")
+    find_type = module._get_available_device_type
+    module._get_available_device_type = lambda: None if find_type() == "neuron" else find_type()
+
+
 def apply() -> None:
     _reroute_inductor()
+    _keep_data_parallel_whole()
     torch.autograd.Variable._execution_engine = _Engine()
     torch.UntypedStorage._byteswap = _byteswap  # type: ignore[assignment]
     # Recurrent layers call these on every accelerator, and the CPU has no kernel to delegate to.

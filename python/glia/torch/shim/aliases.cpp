@@ -78,10 +78,9 @@ void Aliases::update_written() {
 at::Tensor Aliases::to_device(const at::Tensor &result) {
   const auto known = tensors_.find(result.unsafeGetTensorImpl());
   if (known != tensors_.end()) return known->second.device;
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      result.layout() == at::kStrided && !result.is_nested() && !result.is_quantized(),
-      "the neuron device holds only dense tensors, not sparse, nested or quantized ones: "
-      "move the operands to the CPU first");
+  if (result.layout() != at::kStrided || result.is_nested() || result.is_quantized()) {
+    raise_not_dense();
+  }
   return rebase(result, to_device(result.storage()));
 }
 

@@ -11,16 +11,24 @@
 namespace glia {
 namespace {
 
+// The fused operator has no rule for vmap, and neither a forward nor a second derivative.
+bool is_transformed(const at::Tensor &tensor) {
+  return tensor.key_set().has_any(c10::functorch_transforms_ks) ||
+         tensor._fw_grad(/*level=*/0).defined();
+}
+
 bool is_fusable_operand(const at::Tensor &tensor, const at::Tensor &query) {
   return !tensor.is_nested() && tensor.dim() == 4 && tensor.sym_numel() != 0 &&
          tensor.scalar_type() == query.scalar_type() && tensor.device() == query.device() &&
-         tensor.sym_size(0) == query.sym_size(0) && !tensor.is_neg();
+         tensor.sym_size(0) == query.sym_size(0) && !tensor.is_neg() && !is_transformed(tensor);
 }
 
 bool is_fusable_mask(const at::Tensor &mask, const at::Tensor &query, const at::Tensor &key) {
   const std::array<c10::SymInt, 4> scores = {query.sym_size(0), query.sym_size(1),
                                              query.sym_size(2), key.sym_size(2)};
-  if (mask.dim() > 4 || mask.device() != query.device() || mask.is_neg()) return false;
+  if (mask.dim() > 4 || mask.device() != query.device() || mask.is_neg() || is_transformed(mask)) {
+    return false;
+  }
   for (int64_t d = 1; d <= mask.dim(); d++) {
     if (mask.sym_size(-d) != 1 && mask.sym_size(-d) != scores.at(4 - d)) return false;
   }

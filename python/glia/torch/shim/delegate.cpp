@@ -1,7 +1,6 @@
 #include "delegate.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/util/ScopeExit.h>
 
 #include <mutex>
@@ -9,6 +8,7 @@
 #include "aliases.h"
 #include "device.h"
 #include "generator.h"
+#include "host_kernel.h"
 
 namespace glia {
 namespace {
@@ -56,23 +56,6 @@ void call_with_engine(const Operator &op, Stack &stack, const at::mt19937 &engin
   call_host_kernel(op, stack);
 }
 
-// The fused optimizers' CPU kernels take every list to be shaped like the first, unchecked.
-void check_shapes_agree(const Operator &op, const Stack &stack) {
-  const Values first = stack[0].toListRef();
-  for (size_t i = 1; i < stack.size(); i++) {
-    const std::string &name = op.handle.schema().arguments()[i].name();
-    if (!stack[i].isTensorList() || name == "state_steps") continue;
-    const Values list = stack[i].toListRef();
-    TORCH_CHECK(list.empty() || list.size() == first.size(), op.name, ": there are ", first.size(),
-                " parameters, but ", list.size(), " ", name);
-    for (size_t n = 0; n < list.size(); n++) {
-      const c10::IntArrayRef wanted = first[n].toTensor().sizes();
-      TORCH_CHECK(list[n].toTensor().sizes() == wanted, op.name, ": ", name, "[", n, "] has shape ",
-                  list[n].toTensor().sizes(), ", but its parameter has ", wanted);
-    }
-  }
-}
-
 }  // namespace
 
 c10::Device common_device(const Operator &op, Values arguments) {
@@ -89,21 +72,6 @@ c10::Device common_device(const Operator &op, Values arguments) {
     });
   }
   return *device;
-}
-
-void call_host_kernel(const Operator &op, Stack &stack) {
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  if (op.ignores_strides) check_shapes_agree(op, stack);
-  std::vector<std::pair<at::Tensor, at::Tensor>> staged;  // written tensors, and their stand-ins
-  for (size_t i = 0; op.ignores_strides && i < stack.size(); i++) {
-    stack[i] = map_tensors(stack[i], [&](const at::Tensor &tensor) {
-      if (tensor.is_contiguous() || !op.parameters[i].written) return tensor.contiguous();
-      return staged.emplace_back(tensor, tensor.contiguous()).second;
-    });
-  }
-  op.handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
-  for (const auto &[tensor, stand_in] : staged) tensor.copy_(stand_in);
 }
 
 void delegate(const Operator &op, Stack &stack) {

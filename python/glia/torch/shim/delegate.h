@@ -12,9 +12,6 @@ namespace glia {
 // The device of a call. Throws what CUDA throws if its tensors do not belong together.
 c10::Device common_device(const Operator &op, Values arguments);
 
-// Runs the CPU kernel on a stack that holds just its arguments, all on the CPU.
-void call_host_kernel(const Operator &op, Stack &stack);
-
 // Replaces the call's arguments on the stack by its results.
 void delegate(const Operator &op, Stack &stack);
 

@@ -53,6 +53,11 @@ void install() {
   register_autograd_kernels(
       permanent_library(Library::IMPL, "aten", DispatchKey::AutogradPrivateUse1));
   register_fallback(permanent_library(Library::IMPL, "_", DispatchKey::PrivateUse1));
+  for (const DispatchKey key :
+       {DispatchKey::SparsePrivateUse1, DispatchKey::SparseCsrPrivateUse1,
+        DispatchKey::QuantizedPrivateUse1, DispatchKey::NestedTensorPrivateUse1}) {
+    register_refusal(permanent_library(Library::IMPL, "_", key));
+  }
 }
 
 }  // namespace

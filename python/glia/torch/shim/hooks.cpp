@@ -1,5 +1,6 @@
 #include "hooks.h"
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <pthread.h>
@@ -16,7 +17,7 @@ namespace glia {
 namespace {
 
 // Pinned memory is ordinary host memory, remembered so that `is_pinned` can answer.
-class PinnedAllocator final : public c10::Allocator {
+class PinnedAllocator final : public at::HostAllocator {
  public:
   // Never destroyed: tensors outlive this library's static objects.
   static PinnedAllocator &get() {
@@ -37,6 +38,15 @@ class PinnedAllocator final : public c10::Allocator {
   void copy_data(void *to, const void *from, size_t count) const override {
     default_copy_data(to, from, count);
   }
+
+  // Nothing is cached or counted, and no copy outlasts its call.
+  bool record_event(void * /*data*/, void * /*context*/, c10::Stream /*stream*/) override {
+    return true;
+  }
+  void empty_cache() override {}
+  at::HostStats get_stats() override { return {}; }
+  void reset_accumulated_stats() override {}
+  void reset_peak_stats() override {}
 
   bool holds(const void *address) {
     const std::scoped_lock lock(mutex_);
@@ -113,6 +123,7 @@ class Hooks final : public at::PrivateUse1HooksInterface {
 void register_hooks() {
   static auto *const hooks = new Hooks;
   at::RegisterPrivateUse1HooksInterface(hooks);
+  at::setHostAllocator(kNeuron, &PinnedAllocator::get());
 }
 
 }  // namespace glia

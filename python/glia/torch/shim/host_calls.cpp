@@ -10,6 +10,7 @@
 
 #include "aliases.h"
 #include "delegate.h"
+#include "host_kernel.h"
 #include "status.h"
 #include "storage.h"
 #include "values.h"

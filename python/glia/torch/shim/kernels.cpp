@@ -78,6 +78,10 @@ void delegate_any(const c10::OperatorHandle &handle, Stack *stack) {
   delegate(Operator(handle), *stack);
 }
 
+void refuse(const c10::OperatorHandle & /*handle*/, Stack * /*stack*/) {
+  raise_not_dense();
+}
+
 }  // namespace
 
 void register_generic_kernels(torch::Library &aten) {
@@ -101,6 +105,10 @@ void register_generic_kernels(torch::Library &aten) {
 
 void register_fallback(torch::Library &every_namespace) {
   every_namespace.fallback(torch::CppFunction::makeFromBoxedFunction<&delegate_any>());
+}
+
+void register_refusal(torch::Library &every_namespace) {
+  every_namespace.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse>());
 }
 
 int find_lowered(std::string_view name) {

@@ -19,6 +19,9 @@ void register_generic_kernels(torch::Library &aten);
 // For operators that are defined later, or outside ATen.
 void register_fallback(torch::Library &every_namespace);
 
+// For the keys of the kinds of tensor that the device does not hold.
+void register_refusal(torch::Library &every_namespace);
+
 // The row of libglia's operator table that has this name, or -1.
 int find_lowered(std::string_view name);
 

@@ -1,7 +1,25 @@
 #include "operator.h"
 
+#include <algorithm>
+#include <array>
+
 namespace glia {
 namespace {
+
+// These two hold the starts of names.
+constexpr std::array kLackHalf = {
+    "aten::avg_pool3d",        "aten::_upsample_bilinear2d_aa", "aten::_upsample_bicubic2d_aa",
+    "aten::multi_margin_loss", "aten::multilabel_margin_loss",  "aten::rrelu_with_noise",
+    "aten::_standard_gamma",   "aten::_sample_dirichlet",       "aten::binomial"};
+
+// Composite kernels that read their tensors' memory themselves. None has a gradient.
+constexpr std::array kReadMemory = {"aten::_sobol_engine_", "aten::fbgemm_",
+                                    "aten::choose_qparams_optimized",
+                                    "aten::_saturate_weight_to_fp16"};
+
+bool starts_with_any(const std::string &name, c10::ArrayRef<const char *> starts) {
+  return std::ranges::any_of(starts, [&](const char *start) { return name.starts_with(start); });
+}
 
 bool is_or_holds(const c10::TypePtr &type, c10::TypeKind kind) {
   if (type->kind() == kind) return true;
@@ -48,6 +66,7 @@ Operator::Operator(const c10::OperatorHandle &op)
     : handle(op),
       name(c10::toString(op.operator_name())),
       draws(op.hasTag(at::Tag::nondeterministic_seeded)),
+      lacks_half(starts_with_any(name, kLackHalf)),
       composite(composite_key(op)) {
   const c10::FunctionSchema &schema = op.schema();
   for (const c10::Argument &argument : schema.arguments()) {
@@ -81,6 +100,8 @@ void Operator::bump_versions(Values arguments) const {
 bool has_host_kernel(const c10::OperatorHandle &op) {
   if (op.hasKernelForDispatchKey(c10::DispatchKey::CPU)) return true;
   const auto &[name, overload] = op.operator_name();
+  if (starts_with_any(name, kReadMemory)) return true;
+  // Convolution's composite kernel knows only PyTorch's devices.
   return overload.empty() && (name == "aten::convolution" || name == "aten::_convolution" ||
                               name == "aten::convolution_backward");
 }

@@ -40,6 +40,7 @@ struct Operator {
   bool draws = false;
   bool writes_lists = false;
   bool ignores_strides = false;  // its CPU kernel walks memory, as the fused optimizers' do
+  bool lacks_half = false;       // its CPU kernel takes no 16-bit floats, though CUDA's does
   // Set if the operator is made of others rather than run by a CPU kernel: that kernel's key.
   std::optional<c10::DispatchKey> composite;
 };
@@ -64,7 +65,7 @@ c10::IValue map_tensors(const c10::IValue &value, const Change &change) {
   return list;
 }
 
-// Convolution has no CPU kernel of its own, and its composite one knows only PyTorch's devices.
+// Whether the operator has a CPU kernel, or a composite one that cannot run on the device.
 bool has_host_kernel(const c10::OperatorHandle &op);
 
 }  // namespace glia

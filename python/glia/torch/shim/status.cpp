@@ -11,6 +11,13 @@ void raise(glia_status_t status) {
   TORCH_CHECK(false, message);
 }
 
+void raise_not_dense() {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      false,
+      "the neuron device holds only dense tensors, not sparse, nested or quantized ones: "
+      "keep those on the CPU, and give embeddings sparse=False");
+}
+
 // The operator's kernel is an empty Python function. Entering it runs the handlers, and the
 // dispatcher carries their exception back here, so the shim needs no Python.h.
 void handle_signals() {

@@ -9,6 +9,8 @@ namespace glia {
 // Throws this thread's latest failure.
 [[noreturn]] void raise(glia_status_t status);
 
+[[noreturn]] void raise_not_dense();
+
 inline void check(glia_status_t status) {
   if (status != GLIA_OK) raise(status);
 }
