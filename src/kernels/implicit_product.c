@@ -57,7 +57,7 @@ static plan_t make_plan(const glia_implicit_product_t *product, int workers) {
   int64_t panel = glia_gemm_kernels()->panel, blocks = glia_ceil_div(product->n, BLOCK_COLUMNS);
   int64_t most_depth_parts =
       glia_min(product->k / BLOCK_DEPTH, PARTIAL_FLOATS / partial_floats(product));
-  plan_t best = {0};
+  plan_t best = {{0, 1}, {0, 1}, {0, 1}};
   double best_time = __builtin_inf();
   for (int64_t finer = 1; finer <= workers; finer++) {
     for (int64_t parts = 1; parts == 1 || parts <= glia_min(most_depth_parts, workers / finer);
