@@ -129,6 +129,20 @@ static void note_uses(writers_t *all, const glia_instruction_t *instruction, int
   }
 }
 
+// An update of a tensor stays in one piece: a failure must skip all of it or none.
+static bool updates_an_output(const glia_pass_t *pass, const glia_instruction_t *map,
+                              int32_t position) {
+  for (int k = 0; k < map->output_count; k++) {
+    int32_t buffer = map->views[k].buffer;
+    if (glia_pass_is_output(pass, buffer) &&
+        (pass->graph->buffers.items[buffer].flags & GLIA_BUFFER_INPUT ||
+         pass->usage[buffer].first_use < position)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // Cuts the reader at `position` along its input `k`. The second half goes to `extra`.
 static bool cut_reader(glia_pass_t *pass, const writers_t *all, int64_t position, int k,
                        glia_instruction_t *extra) {
@@ -187,8 +201,9 @@ void glia_pass_split(glia_pass_t *pass) {
   int64_t added = 0;
   for (int32_t i = 0; i < graph->instructions.count && !graph->out_of_memory; i++) {
     glia_instruction_t original = *glia_pass_instruction(pass, i);
-    bool can_cut = original.opcode == GLIA_OP_MAP && !glia_find_reduction(&original),
-         was_cut = false;
+    bool can_cut = original.opcode == GLIA_OP_MAP && !glia_find_reduction(&original) &&
+                   !updates_an_output(pass, &original, i);
+    bool was_cut = false;
     for (int k = original.output_count; k < original.view_count && can_cut && !was_cut; k++) {
       was_cut = cut_reader(pass, all, i, k, &extras[i]);
     }

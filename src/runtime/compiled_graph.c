@@ -1,5 +1,7 @@
 #include "runtime/compiled_graph.h"
 
+#include <stdlib.h>
+
 #include "compiler/disk_cache.h"
 #include "graph/table.h"
 #include "graph/verify.h"
@@ -154,10 +156,41 @@ void glia_compiled_graph_destroy(glia_compiled_graph_t *graph) {
 static GLIA_ARRAY(int32_t) handles;  // per buffer of the graph being added
 static GLIA_ARRAY(int64_t) shifts;
 
+// The bytes that an input reaches.
+typedef struct span {
+  int32_t buffer;
+  bool written;
+  int64_t begin, end;
+} span_t;
+
+static GLIA_ARRAY(span_t) spans;  // per input
+
+static int by_address(const void *a, const void *b) {
+  const span_t *x = a, *y = b;
+  if (x->buffer != y->buffer) return x->buffer < y->buffer ? -1 : 1;
+  return (x->begin > y->begin) - (x->begin < y->begin);
+}
+
 // The passes took the inputs for distinct, which matters only where one is written.
-static bool overlaps_another(const glia_compiled_graph_t *graph, const glia_view_t *inputs, int i) {
-  for (int j = 0; j < graph->input_count; j++) {
-    if (j != i && glia_view_may_overlap(&inputs[i], &inputs[j])) return true;
+static bool written_input_overlaps(const glia_compiled_graph_t *graph, const glia_view_t *inputs) {
+  size_t count = 0;
+  bool any_written = false;
+  for (int i = 0; i < graph->input_count; i++) {
+    const glia_view_t *view = &inputs[i];
+    if (view->buffer < 0 || glia_view_count(view) == 0) continue;
+    spans.items[count++] =
+        (span_t){view->buffer, graph->inputs[i].written,
+                 view->offset * glia_dtype_size(view->dtype), glia_view_end(view)};
+    any_written |= graph->inputs[i].written;
+  }
+  if (!any_written) return false;
+  qsort(spans.items, count, sizeof(span_t), by_address);
+  int64_t reach = 0, written_reach = 0;  // of the earlier spans of the same buffer
+  for (const span_t *span = spans.items; span < spans.items + count; span++) {
+    if (span > spans.items && span[-1].buffer != span->buffer) reach = written_reach = 0;
+    if (span->begin < (span->written ? reach : written_reach)) return true;
+    reach = glia_max(reach, span->end);
+    if (span->written) written_reach = span->end;
   }
   return false;
 }
@@ -169,15 +202,12 @@ static bool bind_inputs(const glia_compiled_graph_t *graph, const glia_view_t *i
     int64_t shift = (inputs[i].offset - expected.offset) * glia_dtype_size(expected.dtype);
     expected.buffer = inputs[i].buffer;
     expected.offset = inputs[i].offset;
-    if (!glia_view_equal(&expected, &inputs[i]) ||
-        (graph->inputs[i].written && overlaps_another(graph, inputs, i))) {
-      return false;
-    }
+    if (!glia_view_equal(&expected, &inputs[i])) return false;
     if (b < 0) continue;
     handles.items[b] = inputs[i].buffer < 0 ? GLIA_NO_HANDLE : inputs[i].buffer;
     shifts.items[b] = shift;
   }
-  return true;
+  return !written_input_overlaps(graph, inputs);
 }
 
 // Whether every view of an input, where it now lies, is aligned and within the real buffer.
@@ -203,7 +233,8 @@ glia_status_t glia_compiled_graph_run(const glia_compiled_graph_t *graph, int de
                                       const glia_view_t *inputs, glia_random_state_t *random,
                                       int32_t *out_buffers) {
   const glia_graph_t *code = &graph->program.graph;
-  if (!GLIA_RESERVE(handles, code->buffers.count) || !GLIA_RESERVE(shifts, code->buffers.count)) {
+  if (!GLIA_RESERVE(handles, code->buffers.count) || !GLIA_RESERVE(shifts, code->buffers.count) ||
+      !GLIA_RESERVE(spans, graph->input_count)) {
     return GLIA_OUT_OF_MEMORY;
   }
   for (int64_t b = 0; b < code->buffers.count; b++) {

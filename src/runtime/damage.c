@@ -33,11 +33,13 @@ static void skip_output(glia_run_t *run, int k) {
   int32_t b = instruction->views[k].buffer;
   if (b < 0 || run->damage.items[b] == GLIA_UNCOMPUTED) return;
   // What an operator wrote on the way to its own result, such as zeros to scatter into, is no
-  // result.
+  // result. Origins alone cannot tell, since the passes merge instructions of several operators.
   int32_t definer = run->definers.items[b];
-  bool had_contents =
-      graph->buffers.items[b].flags & GLIA_BUFFER_INPUT ||
-      (definer < run->next && graph->instructions.items[definer].origin != instruction->origin);
+  bool updated =
+      b < run->recording->written.count && run->recording->written.items[b] == GLIA_UPDATED;
+  bool had_contents = graph->buffers.items[b].flags & GLIA_BUFFER_INPUT ||
+                      (updated && definer < run->next &&
+                       graph->instructions.items[definer].origin != instruction->origin);
   run->damage.items[b] = had_contents ? GLIA_STALE : GLIA_UNCOMPUTED;
 }
 

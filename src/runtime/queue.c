@@ -76,7 +76,8 @@ static bool starts_next_step(const glia_addition_t *addition) {
     const glia_instruction_t *instruction = &graph->instructions.items[i];
     if (instruction->opcode != GLIA_OP_MATMUL && instruction->opcode != GLIA_OP_GATHER) continue;
     for (int k = 0; k < 2; k++) {
-      int32_t handle = addition->handles[glia_inputs(instruction)[k].buffer];
+      int32_t b = glia_inputs(instruction)[k].buffer;
+      int32_t handle = b < 0 ? GLIA_NO_HANDLE : addition->handles[b];
       int32_t at = glia_handle_list_find(&waiting.list, handle);
       if (at >= 0 && waiting.written.items[at] && glia_buffers_get(handle)->memory) return true;
     }

@@ -28,7 +28,7 @@ int32_t glia_recording_enlist(glia_recording_t *recording, int32_t handle, int64
     buffer->holds++;
     bytes = buffer->bytes;
   }
-  recording->written.items[recording->written.count++] = false;
+  recording->written.items[recording->written.count++] = GLIA_UNWRITTEN;
   recording->buffers.items[recording->buffers.count] = (glia_buffer_info_t){.bytes = bytes};
   return (int32_t)recording->buffers.count++;
 }
@@ -83,7 +83,9 @@ glia_status_t glia_recording_add(glia_recording_t *recording, const glia_additio
     const glia_instruction_t *instruction = &graph->instructions.items[i];
     for (int k = 0; k < instruction->output_count; k++) {
       int32_t b = instruction->views[k].buffer;
-      if (b >= 0) recording->written.items[recording->placements.items[b].buffer] = true;
+      if (b < 0) continue;
+      int32_t at = recording->placements.items[b].buffer;
+      recording->written.items[at] = at < buffer_count ? GLIA_UPDATED : GLIA_WRITTEN;
     }
   }
   for (int64_t s = 0; s < graph->scalars.count; s++) {

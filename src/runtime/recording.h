@@ -25,6 +25,12 @@ static inline int32_t glia_handle_list_find(const glia_handle_list_t *list, int3
 bool glia_handle_list_add(glia_handle_list_t *list, int32_t handle);
 void glia_handle_list_release(glia_handle_list_t *list);
 
+typedef enum glia_written {
+  GLIA_UNWRITTEN,
+  GLIA_WRITTEN,  // only by the addition that brought the buffer in
+  GLIA_UPDATED,  // by a later one
+} glia_written_t;
+
 // Zero is empty.
 typedef struct glia_recording {
   glia_words_t words;  // the instructions
@@ -33,8 +39,8 @@ typedef struct glia_recording {
   int64_t next_nonce;
   // Per buffer, in three parallel arrays. The recording holds each handle.
   glia_handle_list_t list;
-  GLIA_ARRAY(glia_buffer_info_t) buffers;  // the flags are its user's to set
-  GLIA_ARRAY(bool) written;
+  GLIA_ARRAY(glia_buffer_info_t) buffers;   // the flags are its user's to set
+  GLIA_ARRAY(uint8_t) written;              // a glia_written_t
   GLIA_ARRAY(glia_placement_t) placements;  // scratch
 } glia_recording_t;
 

@@ -2,11 +2,13 @@
 
 import copy
 import gc
+import itertools
 import logging
 
 import pytest
 import torch
 import torch.nn.functional as F
+from runtime_modes import settings
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
@@ -168,6 +170,21 @@ def test_written_input_may_come_to_overlap_another():
     program = trace_program(lambda a, b: a.add_(1) + b, first, second)
     assert program([first, second]).tolist() == [1, 1, 1]
     assert program([first, first]).tolist() == [4, 4, 4]
+
+
+def test_only_an_overlap_with_a_written_input_stops_a_graph(plain_calls):
+    def update(written, short, long):
+        return written.add_(1) + short + long[-2:]
+
+    program = trace_program(update, *(torch.zeros(n, device="neuron") for n in (2, 2, 6)))
+    program([torch.zeros(n, device="neuron") for n in (2, 2, 6)])
+    for w, s, n in itertools.product(range(0, 9, 2), range(0, 9, 2), (0, 2)):
+        host = torch.arange(10.0)
+        data = host.to("neuron")
+        plain_calls.clear()
+        got = program([data[w : w + 2], data[s : s + 2], data[n : n + 6]])
+        assert got.tolist() == update(host[w : w + 2], host[s : s + 2], host[n : n + 6]).tolist()
+        assert bool(plain_calls) == (w == s or n <= w < n + 6)
 
 
 def test_graph_may_be_dropped_while_it_is_queued():
@@ -414,10 +431,13 @@ def test_graph_found_in_the_persistent_cache_is_not_compiled():
         for event in ("Misses", "Hits"):
             metrics.clear_all()
             torch.compiler.reset()
-            check(lambda x: (x.tanh() @ x.t()).lgamma(), weights(3, 7))
+            with settings():  # forgets the queue's programs, as a new process would
+                check(lambda x: (x.tanh() @ x.t()).lgamma(), weights(3, 7))
+            assert metrics.get_counter_value("CompilationCache.InMemoryMisses") > 0
             assert metrics.get_metrics_dict("CompilationCache.Persistent") == {
                 f"CompilationCache.Persistent{event}": 2
             }
+        assert metrics.get_counter_value("CompilationCache.Misses") == 0
         assert metrics.get_metric_names() == []
     finally:
         metrics.set_enabled(False)

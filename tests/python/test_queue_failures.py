@@ -85,6 +85,24 @@ def test_a_scatter_that_failed_does_not_read_as_its_zeros():
             grad.cpu()
 
 
+def test_an_operators_first_step_is_no_result_when_it_is_merged_with_other_work():
+    x = torch.ones(4, 4).to("neuron")
+    added = (x @ x).index_add(0, torch.tensor([9]).to("neuron"), x[:1])
+    padded = F.pad(bad_lookup(), (1, 1))
+    doubled = padded[1:-1] * 2
+    for result in (doubled, added, padded):
+        with pytest.raises(IndexError):
+            result.cpu()
+
+
+def test_an_update_from_joined_slices_is_not_half_applied():
+    weight, good = torch.ones(2, 4).to("neuron"), torch.ones(2, 2).to("neuron")
+    weight += torch.cat([good, bad_lookup().view(2, 2)], 1)
+    with pytest.raises(IndexError):
+        torch.neuron.synchronize()
+    assert weight.unique().tolist() == [1]
+
+
 def test_work_too_large_for_the_host_fails_alone(run_python):
     run_python(
         """

@@ -2,9 +2,11 @@
 
 Values are small whole numbers and halves, so every order of summation is exact and results must be
 equal. A seed fixes a program's structure. Its variants change only the constants, which inputs are
-aliases, and which results are still alive at a read: what a cached program must not mistake.
+aliases, and which results are still alive at a read: what a cached program must not mistake. Some
+stretches are captured as `torch.compile` captures them, and so go through the passes twice.
 """
 
+import ctypes
 import math
 import random
 
@@ -13,9 +15,29 @@ import torch
 import torch.nn.functional as F
 from runtime_modes import settings
 
+from glia.torch import _shim
+
 SHAPES = [(6, 4), (4, 6), (24,), (2, 3, 4), (4,), (6, 1), (), (4, 4), (3, 200), (150, 128)]
 DTYPES = [torch.float32] * 4 + [torch.bfloat16, torch.int64, torch.float64, torch.int32]
 LIMIT = 30
+
+
+@pytest.fixture(autouse=True)
+def _save_no_graphs(monkeypatch):
+    monkeypatch.setenv("TORCH_NEURONX_NEFF_DISABLE_CACHE", "1")
+
+
+def run_captured(function, inputs):
+    """Goes round Dynamo and AOTAutograd, which would take a thousand times as long."""
+    try:
+        results = function(*torch.ops.glia.capture_begin(inputs[0].device, inputs))
+        graph, *_ = torch.ops.glia.capture_end(results)
+    finally:
+        torch.ops.glia.capture_abandon()
+    results = torch.ops.glia.graph_enqueue(graph, inputs)
+    _shim.handle().glia_shim_release_graph(ctypes.c_int64(graph))
+    assert results is not None
+    return results
 
 
 class Program:
@@ -28,6 +50,7 @@ class Program:
         self.data = torch.Generator().manual_seed(seed + variant)
         self.device, self.draws = device, draws
         self.pool, self.bystanders, self.reads = [], [], []
+        self.nested = False
         torch.manual_seed(seed)
 
     def constant(self):
@@ -38,6 +61,10 @@ class Program:
         return self.structure.choice(self.pool[-2:] if recent else self.pool)
 
     def fresh(self, shape, dtype):
+        if self.nested:  # a capture cannot upload
+            return (
+                (torch.arange(math.prod(shape), device=self.device) % 7 - 3).view(shape).to(dtype)
+            )
         return torch.randint(-4, 5, shape, generator=self.data).to(dtype).to(self.device)
 
     def partner(self, x):
@@ -150,6 +177,117 @@ class Program:
         index = torch.randint(0, x.shape[0], (3,), generator=self.data).to(self.device)
         return x[index] if self.structure.random() < 0.5 else x.index_add(0, index, x[index])
 
+    def matrix(self):
+        x = self.pick()
+        if x.dim() < 2 or x.numel() > 1000 or x.shape[-1] < 2:
+            return self.fresh((4, 6), torch.float32)
+        return x.flatten(0, -2).float().clamp_(-LIMIT, LIMIT).floor_()
+
+    def indices(self, count, bound):
+        return torch.randint(0, bound, (count,), generator=self.data).to(self.device)
+
+    def stretch(self, function, *inputs):
+        """Runs a function that returns its result, and then values that may stay alive too."""
+        kept = self.liveness.random() < 0.3
+
+        def run(*inputs):
+            return function(*inputs)[: None if kept else 1]
+
+        captured = self.structure.random() < 0.4 and self.device != "cpu"
+        result, *others = run_captured(run, inputs) if captured else run(*inputs)
+        self.bystanders += others
+        return result
+
+    def join(self):
+        """For the pass `split`."""
+        x, c = self.matrix(), self.constant()
+        cut, kind = self.structure.randrange(1, x.shape[1]), self.structure.randrange(4)
+
+        def function(x, y):
+            turned = torch.cat([-x[:, cut:], x[:, :cut] * c], 1)
+            padded = torch.full_like(x, c)
+            part = slice(cut, None) if kind % 2 else slice(-cut)
+            padded[:, part] = x[:, cut:]
+            result = turned.add_(padded) if kind < 2 else turned * y + padded
+            return [result.clamp(-LIMIT, LIMIT), padded]
+
+        return self.stretch(function, x, self.partner(x))
+
+    def convert(self):
+        """For `casts` and `epilogue`."""
+        x, c = self.matrix(), self.constant()
+        narrow = self.structure.choice([torch.bfloat16, torch.float16, torch.float32])
+        changed = self.structure.randrange(4)
+
+        def function(x, weight):
+            wide = x.to(torch.float32, copy=True)
+            if changed < 2:
+                (x, wide)[changed].add_(c)
+            product = wide @ weight
+            return [product.to(narrow, copy=True).remainder(13), wide, product]
+
+        return self.stretch(function, x.to(narrow), self.fresh((x.shape[1], 4), torch.float32))
+
+    def scatter(self):
+        """For `scatter`."""
+        x, start = self.matrix(), self.constants.choice([0, 0, 1])
+        kind = self.structure.randrange(4)
+
+        def function(x, index, rows):
+            table = torch.full(x.shape, float(start), device=x.device).index_add_(0, index, rows)
+            if kind == 0:
+                rows.neg_()
+            return [x.add_(table) if kind < 2 else table + x.abs(), table]
+
+        rows = self.fresh((3, x.shape[1]), x.dtype)
+        return self.stretch(function, x, self.indices(3, x.shape[0]), rows)
+
+    def lose(self):
+        """For `loss`. Logits are so far apart that each probability is exactly 0 or 1."""
+        x, c = self.matrix(), self.constant()
+        changed = self.structure.randrange(4)
+
+        def function(x, target):
+            logits = ((x * x.shape[1] + torch.arange(x.shape[1], device=x.device)) * 128).detach()
+            scores = logits.requires_grad_().log_softmax(1)
+            if changed == 0:
+                logits.detach().neg_()
+            loss = F.nll_loss(scores, target, reduction="none", ignore_index=1)
+            if changed == 1:
+                logits.detach().neg_()
+            with torch.autograd.set_multithreading_enabled(False):
+                (grad,) = torch.autograd.grad(loss, logits, x[:, 0] * c)
+            return [(grad + loss.detach()[:, None] / 128).remainder(17), scores.detach()]
+
+        return self.stretch(function, x, self.indices(*x.shape))
+
+    def reinterpret(self):
+        """Clears the signs of a new float32 tensor through a view of another type."""
+        x = self.pick().float().neg().reshape(-1)
+        if self.structure.random() < 0.5:
+            x.view(torch.int32).bitwise_and_(0x7FFFFFFF)
+        else:
+            x.view(torch.int16)[1::2].bitwise_and_(0x7FFF)
+        return x
+
+    def nest(self):
+        """A whole random program as one graph, which may change and return views of its inputs."""
+        inputs = {x.untyped_storage().data_ptr(): x for x in (self.pick(), self.pick())}
+        outer = self.pool, self.bystanders
+
+        def function(*inputs):
+            self.pool, self.bystanders = list(inputs), []
+            self.act(16, self.plain_actions())
+            return self.pool + self.bystanders
+
+        self.nested = True
+        inputs = list(inputs.values())
+        results = function(*inputs) if self.device == "cpu" else run_captured(function, inputs)
+        self.nested = False
+        self.pool, self.bystanders = outer
+        self.pool += results[:2]
+        self.bystanders += results[2:]
+
     def draw(self):
         x = self.pick().float()
         if not self.draws:
@@ -167,18 +305,26 @@ class Program:
     def read(self):
         self.reads.append(self.pick().to("cpu", copy=True))
 
-    def run(self):
-        weights = {
-            self.upload: 1, self.view: 4, self.pointwise: 9, self.write: 6, self.reduce: 2,
-            self.multiply: 2, self.look_up: 1, self.draw: 1, self.free: 16, self.read: 0.7,
+    def plain_actions(self):
+        return {
+            self.view: 4, self.pointwise: 9, self.write: 6, self.reduce: 2, self.multiply: 2,
+            self.reinterpret: 0.5, self.draw: 1, self.free: 18,
         }  # fmt: skip
-        self.pool.append(self.upload())
-        for _ in range(70):
+
+    def act(self, count, weights):
+        for _ in range(count):
             (action,) = self.structure.choices(list(weights), list(weights.values()))
             result = action()
             if result is not None and math.prod(result.shape) > 0:
                 self.pool.append(result)
             del result
+
+    def run(self):
+        rare = self.upload, self.look_up, self.join, self.convert, self.scatter, self.lose
+        self.pool.append(self.upload())
+        self.act(
+            60, self.plain_actions() | dict.fromkeys(rare, 1) | {self.read: 0.7, self.nest: 0.7}
+        )
         return self.reads + [x.to("cpu", copy=True) for x in self.pool + self.bystanders]
 
 
@@ -205,7 +351,7 @@ def check(seeds, draws):
 
 @pytest.mark.parametrize("draws", [False, True])
 def test_every_way_of_running_a_program_agrees(draws):
-    check(range(1000 * draws, 1000 * draws + 40), draws)
+    check(range(1000 * draws, 1000 * draws + 30), draws)
 
 
 @pytest.mark.slow

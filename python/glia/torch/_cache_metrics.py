@@ -1,7 +1,9 @@
 """`torch_neuronx.metrics`: how the caches of programs have done, while metrics were enabled.
 
 The in-memory cache holds the programs of the queue, and the persistent one the graphs of
-`torch.compile`. Times and sizes are sampled from those graphs.
+`torch.compile`. `Hits` counts both. `Misses`, like the times and sizes, counts only graphs that had
+to be compiled, so it stays 0 in a second process. The queue's programs are never saved, and every
+process has some `InMemoryMisses`.
 """
 
 import os
@@ -14,6 +16,11 @@ from typing import Any
 from glia import _programs
 
 _PREFIX = "CompilationCache."
+_COUNTER_NAMES = {
+    _PREFIX + cache + event
+    for cache in ("", "InMemory", "Persistent")
+    for event in ("Hits", "Misses")
+}
 _MAX_SAMPLES = 1024
 
 
@@ -53,9 +60,9 @@ def _growth(name: str) -> int:
 def _collect() -> None:
     misses = _growth("programs_compiled")
     hits = _growth("programs_run") - misses
-    for event, times in (("Hits", hits), ("Misses", misses)):
-        _count(event, times)
-        _count(f"InMemory{event}", times)
+    _count("Hits", hits)
+    _count("InMemoryHits", hits)
+    _count("InMemoryMisses", misses)
 
 
 def note_graph(from_cache: bool, cache_is_on: bool, nanoseconds: int, size: int) -> None:
@@ -87,9 +94,9 @@ def get_counter_names() -> list[str]:
 
 
 def get_counter_value(name: str) -> int | None:
-    """None for a counter that has counted nothing, or does not exist."""
+    """None for a counter that does not exist."""
     _collect()
-    return _counters.get(name)
+    return _counters[name] if name in _COUNTER_NAMES else None
 
 
 def get_metric_names() -> list[str]:
