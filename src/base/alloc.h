@@ -14,16 +14,16 @@ void glia_free(void *memory);
 bool glia_grow(void *items, int64_t *capacity, int64_t needed, size_t item_bytes);
 
 // A growable array. Zero is empty; release it with glia_free(array.items).
-#define GLIA_ARRAY(type)      \
-  struct {                    \
-    type *items;              \
-    int64_t count, capacity;  \
+#define GLIA_ARRAY(type)     \
+  struct {                   \
+    type *items;             \
+    int64_t count, capacity; \
   }
 
 // Makes room for `extra` more items; false if memory ran out.
-#define GLIA_RESERVE(array, extra)                                                       \
-  ((array).count + (extra) <= (array).capacity ||                                        \
-   glia_grow((void *)&(array).items, &(array).capacity, (array).count + (extra),         \
+#define GLIA_RESERVE(array, extra)                                               \
+  ((array).count + (extra) <= (array).capacity ||                                \
+   glia_grow((void *)&(array).items, &(array).capacity, (array).count + (extra), \
              sizeof *(array).items))
 
 // Appends an item; false if memory ran out.

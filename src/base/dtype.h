@@ -9,16 +9,16 @@
 // Arithmetic happens in one of four *lane* types; every other type is widened to its lane when it
 // is loaded and narrowed when it is stored. The lane types come first, so that they index tables.
 // X(id, name, bytes, lane)
-#define GLIA_DTYPES(X)            \
-  X(F32, "float32", 4, F32)       \
-  X(F64, "float64", 8, F64)       \
-  X(I64, "int64", 8, I64)         \
-  X(BOOL, "bool", 1, BOOL)        \
-  X(BF16, "bfloat16", 2, F32)     \
-  X(F16, "float16", 2, F32)       \
-  X(I32, "int32", 4, I64)         \
-  X(I16, "int16", 2, I64)         \
-  X(I8, "int8", 1, I64)           \
+#define GLIA_DTYPES(X)        \
+  X(F32, "float32", 4, F32)   \
+  X(F64, "float64", 8, F64)   \
+  X(I64, "int64", 8, I64)     \
+  X(BOOL, "bool", 1, BOOL)    \
+  X(BF16, "bfloat16", 2, F32) \
+  X(F16, "float16", 2, F32)   \
+  X(I32, "int32", 4, I64)     \
+  X(I16, "int16", 2, I64)     \
+  X(I8, "int8", 1, I64)       \
   X(U8, "uint8", 1, I64)
 
 #define GLIA_DTYPE_ID(id, name, bytes, lane) GLIA_##id,

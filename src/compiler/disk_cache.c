@@ -89,7 +89,7 @@ static glia_status_t read_open_file(int file, glia_words_t *words) {
                      GLIA_MAX_PROGRAM_FILE_BYTES >> 20);
   }
   int64_t count = glia_ceil_div(info.st_size, sizeof(int64_t));
-  if (!GLIA_RESERVE(*words, count + 1)) return GLIA_OUT_OF_MEMORY;
+  if (!GLIA_RESERVE(*words, count + 1) || !words->items) return GLIA_OUT_OF_MEMORY;
   // A ragged end is damage: count a word more than the header can claim.
   words->items[count] = words->items[glia_max(count - 1, 0)] = 0;
   for (int64_t done = 0; done < info.st_size;) {
@@ -205,8 +205,9 @@ static void prune(int folder, int64_t max_bytes) {
       if (!GLIA_PUSH(entries, entry)) break;
     }
   }
-  if (entries.items)
+  if (entries.count > 0) {
     qsort(entries.items, (size_t)entries.count, sizeof(entry_t), most_recent_first);
+  }
   for (int64_t i = 0, total = 0; i < entries.count; i++) {
     if (total + entries.items[i].bytes <= max_bytes) {
       total += entries.items[i].bytes;

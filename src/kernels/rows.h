@@ -48,7 +48,8 @@ typedef struct glia_cross_entropy {
   glia_operand_t target;  // [rows], int64
   glia_operand_t picked;  // [rows]: log_softmax(x)[row, target]; forward only
   // [rows, 2], float32: the row's maximum, and log(sum(exp(x - maximum))). They stay apart so that
-  // large logits lose nothing. Written by forward. Backward without it takes x as log-probabilities.
+  // large logits lose nothing. Written by forward. Backward without it takes x as
+  // log-probabilities.
   glia_operand_t normalizer;
   glia_operand_t grad_picked;  // [rows]; backward only
   glia_operand_t grad_x;       // matrix: grad_picked * (one_hot(target) - softmax(x))

@@ -37,9 +37,11 @@ static glia_status_t flag_buffers(glia_recording_t *recording,
 
 // All that the program depends on.
 static bool make_key(glia_words_t *key, const glia_recording_t *recording) {
-  if (!GLIA_RESERVE(*key, recording->words.count + 2 * recording->scalars.count + 1)) return false;
-  for (int64_t i = 0; i < recording->words.count; i++)
+  int64_t length = recording->words.count + 2 * recording->scalars.count + 1;
+  if (!GLIA_RESERVE(*key, length) || !key->items) return false;
+  for (int64_t i = 0; i < recording->words.count; i++) {
     key->items[key->count++] = recording->words.items[i];
+  }
   for (int64_t s = 0; s < recording->scalars.count; s++) {
     key->items[key->count++] = recording->scalars.items[s].value.integer;
     key->items[key->count++] = recording->scalars.items[s].role;

@@ -40,7 +40,7 @@ static void bind_buffer(glia_run_t *run, int64_t b) {
     *memory = buffer->memory;
   } else if (program->offsets[b] == GLIA_UNPLACED) {
     return;
-  } else if (!run->scattered) {
+  } else if (run->block && !run->scattered) {
     *memory = run->block + team_bytes(run->executable) + program->offsets[b];
   } else if (program->graph.buffers.items[b].bytes <= SMALL_TEMPORARY) {
     *memory = glia_host_take(program->graph.buffers.items[b].bytes);
