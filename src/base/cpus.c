@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #ifndef GLIA_TEAM_PTHREADS
@@ -16,6 +17,8 @@
 
 enum { MAX_CPUS = 8192 };
 
+static atomic_int known_ranks = 1;
+
 static int64_t affinity_count(void) {
 #ifndef GLIA_TEAM_PTHREADS
   // Under OMP_PROC_BIND this thread has been bound to one place, and only OpenMP knows the rest.
@@ -26,14 +29,31 @@ static int64_t affinity_count(void) {
   return CPU_COUNT_S(sizeof sets, sets);
 }
 
+static int64_t usable_count(void) {
+  return glia_min(affinity_count(), glia_cgroup_cpus(NULL, GLIA_CGROUP_ROOT));
+}
+
+static glia_status_t count_ranks(int64_t *out_ranks) {
+  *out_ranks = known_ranks;
+  return glia_setting_integer("LOCAL_WORLD_SIZE", 1, INT_MAX, out_ranks);
+}
+
 glia_status_t glia_cpus_thread_count(int *out_threads) {
   int64_t threads = 0, ranks = 1;
   GLIA_TRY(glia_setting_integer("GLIA_THREADS", 1, GLIA_MAX_THREADS, &threads));
   if (threads == 0) {
-    GLIA_TRY(glia_setting_integer("LOCAL_WORLD_SIZE", 1, INT_MAX, &ranks));
-    int64_t cpus = glia_min(affinity_count(), glia_cgroup_cpus(NULL, GLIA_CGROUP_ROOT));
-    threads = glia_max(1, glia_min(cpus / ranks, GLIA_MAX_THREADS));
+    GLIA_TRY(count_ranks(&ranks));
+    threads = glia_max(1, glia_min(usable_count() / ranks, GLIA_MAX_THREADS));
   }
   *out_threads = (int)threads;
   return GLIA_OK;
+}
+
+void glia_cpus_share(int ranks) {
+  known_ranks = ranks;
+}
+
+bool glia_cpus_suffice(int ranks) {
+  int64_t all = 1;
+  return count_ranks(&all) == GLIA_OK && glia_max(all, ranks) <= usable_count();
 }

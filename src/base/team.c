@@ -12,6 +12,8 @@
 #include <omp.h>
 #endif
 
+#include "base/cpus.h"
+
 // About 100 microseconds: longer than workers usually drift apart, and short enough that a worker
 // whose peer lost its CPU gives up its own.
 enum { SPINS_BEFORE_SLEEP = 4000 };
@@ -23,18 +25,10 @@ struct glia_team {
   _Alignas(GLIA_CACHE_LINE) _Atomic int64_t ticket;
 };
 
-static void relax(void) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ volatile("isb");
-#endif
-}
-
 static void await_generation(glia_team_t *team, int old) {
   for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
     if (atomic_load_explicit(&team->generation, memory_order_acquire) != old) return;
-    relax();
+    glia_cpus_relax();
   }
   atomic_fetch_add(&team->sleepers, 1);
   while (atomic_load(&team->generation) == old) {

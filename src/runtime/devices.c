@@ -11,7 +11,8 @@ typedef struct device {
 } device_t;
 
 static struct {
-  int charged_devices;  // 0 until the first charge, then target.device_count
+  int charged_devices;         // 0 until the first charge, then target.device_count
+  int local_rank, local_size;  // 0 ranks outside a process group
   int64_t usable_bytes;
   glia_target_t target;
   device_t devices[GLIA_MAX_CORES];
@@ -21,6 +22,8 @@ static glia_status_t read_settings(void) {
   if (glia_devices_in_use()) return GLIA_OK;
   glia_target_t *target = &state.target;
   GLIA_TRY(glia_target_from_settings(target));
+  if (state.local_size)
+    GLIA_TRY(glia_target_assign_rank(target, state.local_rank, state.local_size));
   state.usable_bytes = glia_instance_usable_bytes(target->instance);
   device_t *first_of_stack[GLIA_MAX_CORES] = {0};
   for (int i = 0; i < target->device_count; i++) {
@@ -54,6 +57,19 @@ glia_status_t glia_devices_ledger(int device, glia_ledger_t **out_ledger) {
                      device, state.target.device_count, state.target.instance->name);
   }
   *out_ledger = &state.devices[device].ledger;
+  return GLIA_OK;
+}
+
+glia_status_t glia_devices_take_core(int local_rank, int local_size, int *out_core) {
+  glia_target_t target;
+  GLIA_TRY(glia_target_from_settings(&target));
+  GLIA_TRY(glia_target_assign_rank(&target, local_rank, local_size));
+  bool again = state.local_rank == local_rank && state.local_size == local_size;
+  *out_core = glia_devices_in_use() && !again ? -1 : target.cores[local_rank];
+  if (*out_core >= 0) {
+    state.local_rank = local_rank;
+    state.local_size = local_size;
+  }
   return GLIA_OK;
 }
 

@@ -20,6 +20,10 @@ bool glia_devices_in_use(void);
 glia_status_t glia_devices_target(const glia_target_t **out_target);
 glia_status_t glia_devices_ledger(int device, glia_ledger_t **out_ledger);
 
+// Fails if the host's ranks do not fit the instance. Otherwise, unless the devices are in use, lays
+// them out for this rank from now on (glia_target_assign_rank) and gives its core; else gives -1.
+glia_status_t glia_devices_take_core(int local_rank, int local_size, int *out_core);
+
 // The bytes that a device, which must exist, could still reserve.
 int64_t glia_devices_room(int device);
 

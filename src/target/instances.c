@@ -64,11 +64,15 @@ static glia_status_t choose_instance(const glia_instance_t **out_instance) {
   return GLIA_INVALID;
 }
 
+static int core_count(const glia_instance_t *instance, int lnc) {
+  return instance->chips * instance->physical_cores / lnc;
+}
+
 static glia_status_t choose_cores(glia_target_t *target) {
   int64_t lnc = target->instance->max_lnc;
   GLIA_TRY(glia_setting_integer("NEURON_LOGICAL_NC_CONFIG", 1, lnc, &lnc));
   target->lnc = (int)lnc;
-  int all = target->instance->chips * target->instance->physical_cores / target->lnc;
+  int all = core_count(target->instance, target->lnc);
 
   const char *visible = glia_setting("NEURON_RT_VISIBLE_CORES");
   if (visible) {
@@ -91,6 +95,50 @@ glia_status_t glia_target_from_settings(glia_target_t *out_target) {
   if (choose_cores(out_target) == GLIA_OK) return GLIA_OK;
   return glia_fail(GLIA_INVALID, "%s (GLIA_TARGET is %s)", glia_message(),
                    out_target->instance->name);
+}
+
+// The first instance with that many cores, of the same generation if there is one. Else NULL.
+static const glia_instance_t *instance_with(const glia_target_t *target, int cores) {
+  const glia_instance_t *found = NULL;
+  for (int i = 0; i < glia_instance_count; i++) {
+    const glia_instance_t *instance = &glia_instances[i];
+    if (target->lnc > instance->max_lnc && glia_setting("NEURON_LOGICAL_NC_CONFIG")) continue;
+    int lnc = glia_setting("NEURON_LOGICAL_NC_CONFIG") ? target->lnc : instance->max_lnc;
+    if (core_count(instance, lnc) < cores) continue;
+    if (strcmp(instance->platform, target->instance->platform) == 0) return instance;
+    if (!found) found = instance;
+  }
+  return found;
+}
+
+static glia_status_t too_many_ranks(const glia_target_t *target, int ranks, int cores) {
+  glia_set_message("%d ranks on this host need a core each, and %s has %d.", ranks,
+                   target->instance->name, cores);
+  const glia_instance_t *enough = instance_with(target, ranks);
+  if (enough)
+    return glia_fail(GLIA_INVALID, "%s GLIA_TARGET=%s has enough", glia_message(), enough->name);
+  return glia_fail(GLIA_INVALID,
+                   "%s No GLIA_TARGET has more than 64, or 128 with NEURON_LOGICAL_NC_CONFIG=1",
+                   glia_message());
+}
+
+glia_status_t glia_target_assign_rank(glia_target_t *target, int local_rank, int local_size) {
+  if (local_rank < 0 || local_rank >= local_size) {
+    return glia_fail(GLIA_INVALID, "LOCAL_RANK is %d, but the host has %d ranks", local_rank,
+                     local_size);
+  }
+  int all = core_count(target->instance, target->lnc);
+  if (local_size > all) return too_many_ranks(target, local_size, all);
+  bool listed = glia_setting("NEURON_RT_VISIBLE_CORES");
+  if (listed && target->device_count > 1 && target->device_count < local_size) {
+    return glia_fail(GLIA_INVALID,
+                     "%d ranks on this host need a core each, and NEURON_RT_VISIBLE_CORES lists %d",
+                     local_size, target->device_count);
+  }
+  int core = listed ? target->cores[target->device_count > 1 ? local_rank : 0] : local_rank;
+  target->device_count = local_size;
+  for (int i = 0; i < local_size; i++) target->cores[i] = core;
+  return GLIA_OK;
 }
 
 int glia_target_stack(const glia_target_t *target, int device) {

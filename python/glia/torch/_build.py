@@ -1,6 +1,6 @@
 """Compiles the shim against the installed PyTorch, once, and keeps it in the user's cache.
 
-The shim is two libraries, which compile side by side. Each is one translation unit, because
+The shim is three libraries, which compile side by side. Each is one translation unit, because
 nearly all the time goes to PyTorch's headers. A library's file name holds a hash of all that
 shapes it: its sources, the headers that they include, the flags and the build of PyTorch. A failed
 build leaves its log under the same name, so that `import torch` does not try again and again.
@@ -93,10 +93,12 @@ def _hash_sources(sources: list[Path]) -> bytes:
     digest = hashlib.sha256()
     pending, seen = list(sources), set(sources)
     while pending:
-        text = pending.pop().read_bytes()
+        path = pending.pop()
+        text = path.read_bytes()
         digest.update(text)
         for name in map(os.fsdecode, _LOCAL_INCLUDE.findall(text)):
-            header = SOURCE_DIR / name if "/" not in name else _library.INCLUDE_DIR / name
+            beside = (path.parent / name).resolve()
+            header = beside if beside.exists() else _library.INCLUDE_DIR / name
             if header not in seen:
                 seen.add(header)
                 pending.append(header)
@@ -122,7 +124,11 @@ def _units() -> list[_Unit]:
         )
     autocast = SOURCE_DIR / "autocast.cpp"
     device = sorted(set(SOURCE_DIR.glob("*.cpp")) - {autocast})
-    return [_unit("device", device, "-O2", "-lglia"), _unit("autocast", [autocast], "-O0")]
+    units = [_unit("device", device, "-O2", "-lglia"), _unit("autocast", [autocast], "-O0")]
+    distributed = sorted(SOURCE_DIR.glob("distributed/*.cpp"))
+    if distributed and torch.distributed.is_available():
+        units.append(_unit("distributed", distributed, "-O1", "-lglia"))
+    return units
 
 
 def _failure(unit: _Unit) -> BuildError:

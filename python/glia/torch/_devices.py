@@ -49,6 +49,7 @@ def device_index(device: Device) -> int:
     _shim.handle()
     count = device_count()
     if not 0 <= device < count:
+        _library.check(_library.load().glia_ranks_fit())
         raise ValueError(f"there is no neuron:{device}: the valid indices are 0 to {count - 1}")
     return device
 

@@ -16,12 +16,13 @@ def _handle_signals() -> None:
     """Python runs its pending signal handlers on entering any function."""
 
 
-def load(device: Path, autocast: Path) -> None:
-    """Loads the two libraries, and so gives PrivateUse1 its allocator and kernels."""
+def load(device: Path, *others: Path) -> None:
+    """Loads the libraries, and so gives PrivateUse1 its allocator and kernels."""
     global _handle
     _library.load()
-    handle = ctypes.CDLL(str(device))
-    ctypes.CDLL(str(autocast))
+    handle = ctypes.CDLL(str(device), ctypes.RTLD_GLOBAL)  # the others call into it
+    for path in others:
+        ctypes.CDLL(str(path))
     handle.glia_shim_install.restype = ctypes.c_char_p
     if failure := handle.glia_shim_install():
         raise RuntimeError(failure.decode(errors="replace"))

@@ -14,7 +14,7 @@ import torch
 from torch.utils import backend_registration
 
 from glia import _library
-from glia.torch import _build, _libraries, _memory, _neuron, _patches, _shim
+from glia.torch import _build, _distributed, _libraries, _memory, _neuron, _patches, _shim
 
 _FLAG_VALUES = {"0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
 
@@ -56,6 +56,7 @@ def _install() -> None:
     sys.modules["torch.neuron.memory"] = _memory
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _patches.apply()
+    _distributed.register()
     _libraries.adapt_safetensors()
 
 

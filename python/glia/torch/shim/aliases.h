@@ -17,7 +17,7 @@ namespace glia {
 c10::Storage borrow_memory(void *memory, size_t bytes, bool resizable);
 
 // One alias by itself. REPLACE speaks of the tensor, which may be only a part of its storage.
-at::Tensor host_alias(const at::Tensor &tensor, glia_access_t access);
+GLIA_API at::Tensor host_alias(const at::Tensor &tensor, glia_access_t access);
 
 class Aliases {
  public:

@@ -8,13 +8,17 @@
 #include <chrono>
 #include <utility>
 
+#include "api/groups.h"
 #include "status.h"
 
 namespace glia {
 namespace {
 
+std::atomic<c10::DeviceIndex> starting_device{0};
+std::atomic<void (*)()> further_wait{nullptr};
+
 struct ThreadState {
-  c10::DeviceIndex device = 0;
+  c10::DeviceIndex device = starting_device;
   bool devices_hidden = false;
   std::array<c10::StreamId, kMaxDevices> streams{};
 };
@@ -88,6 +92,7 @@ class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
   void synchronizeDevice(c10::DeviceIndex index) const override {
     resolve_device(index);
     synchronize();
+    if (const auto wait = further_wait.load()) wait();
   }
 
   // An event that keeps time runs the queue first, so that it is stamped after the work before it.
@@ -117,6 +122,7 @@ c10::Device resolve_device(c10::DeviceIndex index) {
   int count = 0;
   check(glia_device_count(&count));
   count = std::min(count, kMaxDevices);
+  if (index >= count) check(glia_ranks_fit());
   TORCH_CHECK(index < count, "invalid device ordinal: there is no neuron:", static_cast<int>(index),
               ", since this process sees ", count,
               " (GLIA_TARGET and NEURON_RT_VISIBLE_CORES decide how many)");
@@ -125,6 +131,14 @@ c10::Device resolve_device(c10::DeviceIndex index) {
 
 void hide_devices(bool hidden) {
   this_thread.devices_hidden = hidden;
+}
+
+void set_first_device(c10::DeviceIndex index) {
+  starting_device = index;
+}
+
+void on_synchronize(void (*wait)()) {
+  further_wait = wait;
 }
 
 void register_device_guard() {

@@ -10,6 +10,8 @@
 #include <limits>
 #include <optional>
 
+#include "api/private.h"
+
 namespace glia {
 
 inline constexpr c10::DeviceType kNeuron = c10::DeviceType::PrivateUse1;
@@ -29,6 +31,12 @@ inline c10::Device resolve_device(std::optional<c10::Device> device) {
 
 // While set, PyTorch is told on this thread that there are no devices.
 void hide_devices(bool hidden);
+
+// The device that new threads start on.
+GLIA_API void set_first_device(c10::DeviceIndex index);
+
+// Gives synchronizing a device more to wait for than the queue.
+GLIA_API void on_synchronize(void (*wait)());
 
 void register_device_guard();
 

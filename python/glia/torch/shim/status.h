@@ -7,7 +7,7 @@
 namespace glia {
 
 // Throws this thread's latest failure.
-[[noreturn]] void raise(glia_status_t status);
+[[noreturn]] GLIA_API void raise(glia_status_t status);
 
 [[noreturn]] void raise_not_dense();
 
@@ -17,7 +17,7 @@ inline void check(glia_status_t status) {
 
 // Runs Python's pending signal handlers, and throws what they raise. Takes the GIL, so no lock may
 // be held.
-void handle_signals();
+GLIA_API void handle_signals();
 
 // Repeats a call into libglia for as long as it pauses, and returns its last status.
 template <typename Call>

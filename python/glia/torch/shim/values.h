@@ -10,7 +10,7 @@
 
 namespace glia {
 
-std::optional<glia_dtype_t> to_glia_dtype(c10::ScalarType dtype);
+GLIA_API std::optional<glia_dtype_t> to_glia_dtype(c10::ScalarType dtype);
 
 // Describes a device tensor, and returns its device's index; or -1 if a view cannot express it.
 int to_view(const at::Tensor &tensor, glia_view_t &view);

@@ -1,0 +1,81 @@
+"""The `neuron` back end of `torch.distributed`: its registration, and a rank's core."""
+
+import atexit
+import ctypes
+import functools
+import os
+import warnings
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from glia import _library
+from glia.torch import _devices
+
+
+def _number(name: str) -> int | None:
+    if not (value := os.environ.get(name)):
+        return None
+    if not (value.isascii() and value.isdecimal() and len(value) < 9):
+        raise ValueError(f"{name} is {value!r}; its valid values are whole numbers")
+    return int(value)
+
+
+def _take_core(local_rank: int, local_size: int) -> None:
+    core = ctypes.c_int()
+    _library.check(_library.load().glia_rank_take_core(local_rank, local_size, ctypes.byref(core)))
+    if core.value < 0:
+        warnings.warn(
+            "the neuron device was used before init_process_group, which Trainium refuses. Here the"
+            " current device stays as it is",
+            stacklevel=1,
+        )
+        return
+    os.environ["NEURON_RT_VISIBLE_CORES"] = str(core.value)
+    torch.ops.glia.set_first_device(local_rank)
+    _devices.set_device(local_rank)
+
+
+def _gloo_group(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
+    # A launcher's store outlives a group, and the next one of that name must not read its keys.
+    store = dist.PrefixStore(str(store.add(f"groups/{rank}", 1)), store)
+    group = dist.ProcessGroup(store, rank, size)
+    gloo = dist.ProcessGroupGloo(store, rank, size, timeout)  # type: ignore[attr-defined]
+    group._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, gloo)
+    return group
+
+
+@functools.cache
+def _end_threads_at_exit() -> None:
+    """They may need the interpreter, to release a tensor or to call a future's callback."""
+    atexit.register(torch.ops.glia.abandon_transfers)
+
+
+def _create(options: Any, _backend_options: object) -> Any:
+    """A whole group, not a bare back end, since PyTorch would not make that a group's default."""
+    rank, size, timeout = options.group_rank, options.group_size, options.timeout
+    is_world = not options.global_ranks_in_group
+    local_rank, local_size = _number("LOCAL_RANK"), _number("LOCAL_WORLD_SIZE")
+    launched = local_rank is not None and local_size is not None
+    if is_world and local_rank is not None and local_size is not None:
+        _take_core(local_rank, local_size)
+
+    _end_threads_at_exit()
+    group = dist.ProcessGroup(options.store, rank, size)
+    found_rank, found_size = torch.ops.glia.attach_backend(
+        group.boxed(),
+        _gloo_group(options.store, rank, size, timeout).boxed(),
+        options.global_ranks_in_group or list(range(size)),
+        timeout // timedelta(milliseconds=1),
+    )
+    if is_world and not launched:
+        local_rank = found_rank if local_rank is None else local_rank
+        _take_core(local_rank, max(found_size, local_rank + 1))
+    return group
+
+
+def register() -> None:
+    if dist.is_available():
+        dist.Backend.register_backend("neuron", _create, extended_api=True, devices=["neuron"])
