@@ -70,7 +70,9 @@ def language_model(model: Any, device: str, batch: int, length: int, repeats: in
     return Workload(model, forward, optimizer, flops, clip=1.0)
 
 
-def gpt2(device: str, small: bool, length: int = 2048, dropout: float = 0.1) -> Workload:
+def gpt2(
+    device: str, small: bool, length: int = 2048, dropout: float = 0.1, batch: int = 1
+) -> Workload:
     """The 104M-parameter GPT-2: float32, dropout 0.1, one sequence of 2,048 tokens."""
     from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -80,7 +82,7 @@ def gpt2(device: str, small: bool, length: int = 2048, dropout: float = 0.1) -> 
     config.attn_pdrop = config.resid_pdrop = config.embd_pdrop = dropout
     model = GPT2LMHeadModel(config)
     model.loss_type = "ForCausalLM"
-    return language_model(model, device, 1, length // shrink)
+    return language_model(model, device, batch, length // shrink)
 
 
 def gpt2_short(device: str, small: bool) -> Workload:

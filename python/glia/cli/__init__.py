@@ -53,7 +53,15 @@ def _glia() -> int:
     return _run(parser)
 
 
-def _neuron_ls() -> int:
-    parser = argparse.ArgumentParser(prog="neuron-ls")
-    _attach(_module("neuron_ls"), parser)
+def _tool(name: str) -> int:
+    parser = argparse.ArgumentParser(prog=name)
+    _attach(_module(name.replace("-", "_")), parser)
     return _run(parser)
+
+
+def _neuron_ls() -> int:
+    return _tool("neuron-ls")
+
+
+def _nccom_test() -> int:
+    return _tool("nccom-test")

@@ -76,6 +76,42 @@ def _create(options: Any, _backend_options: object) -> Any:
     return group
 
 
+def _add_to_fake_back_end() -> None:
+    """PyTorch's back end for dry runs lists its devices, and does so again when first used."""
+    register_backend: Any = dist.Backend.register_backend
+
+    def register_with_device(name: str, *args: Any, **kwargs: Any) -> None:
+        register_backend(name, *args, **kwargs)
+        if name == dist.Backend.FAKE:
+            dist.Backend.backend_capability[name] = [
+                *dist.Backend.backend_capability[name],
+                "neuron",
+            ]
+
+    dist.Backend.register_backend = staticmethod(register_with_device)  # type: ignore[method-assign,assignment]
+    dist.Backend.backend_capability[dist.Backend.FAKE].append("neuron")
+
+
+def _let_timeouts_change() -> None:
+    """The function with which TorchTitan shortens them knows only Gloo and NCCL."""
+    set_others = dist.distributed_c10d._set_pg_timeout
+
+    def set_timeout(timeout: timedelta, group: Any = None) -> None:
+        chosen: Any = dist.group.WORLD if group is None else group
+        device = torch.device("neuron")
+        if (
+            device in getattr(chosen, "_device_types", ())
+            and chosen._get_backend(device).name() == "neuron"
+        ):
+            chosen.set_timeout(timeout)
+        else:
+            set_others(timeout, group)
+
+    dist.distributed_c10d._set_pg_timeout = set_timeout
+
+
 def register() -> None:
     if dist.is_available():
         dist.Backend.register_backend("neuron", _create, extended_api=True, devices=["neuron"])
+        _add_to_fake_back_end()
+        _let_timeouts_change()

@@ -1,0 +1,84 @@
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import ranks
+import torch
+import torch.distributed as dist
+
+from glia.cli import _nccom_rank, nccom_test
+
+
+def parse(line):
+    parser = argparse.ArgumentParser()
+    nccom_test.add_arguments(parser)
+    return parser.parse_args(line.split())
+
+
+def test_table_and_report(tmp_path):
+    report = tmp_path / "the report.json"
+    flags = "-r 2 -b 1kb -e 4kb -f 2 -d bf16 -n 3 -c allr --report-to-json-file".split()
+    output = subprocess.check_output(
+        [Path(sys.executable).with_name("nccom-test"), *flags, report], text=True
+    )
+    head, *rows, last = (line.split() for line in output.splitlines())
+    assert head == "size(B) count(elems) type time(us) algbw(GB/s) busbw(GB/s)".split()
+    assert [row[:3] for row in rows] == [[str(n), str(n // 2), "bf16"] for n in (1024, 2048, 4096)]
+    assert last[-1] == f"{json.loads(report.read_text())['avg_bus_bandwidth']:.4f}GB/s"
+
+
+def check_all(rank, size):
+    for operation in nccom_test._OPERATIONS:
+        for name, _ in nccom_test._TYPES.values():
+            case = _nccom_rank._Case(operation, 1000, dist.group.WORLD)
+            _nccom_rank._check(case, getattr(torch, name), "random", 5)
+    case.expected = lambda inputs: inputs[0] + 9
+    with pytest.raises(RuntimeError, match="1000 of 1000 elements wrong"):
+        _nccom_rank._check(case, torch.float32, "all_ones", 0)
+
+
+def test_every_operation_passes_its_check_on_every_type():
+    ranks.run(4, check_all)
+
+
+def test_bandwidths_are_those_of_awss_example():
+    assert nccom_test.bandwidths("all_reduce", 2, 33554432, 768e-6) == pytest.approx(
+        (40.69, 40.69), abs=0.005
+    )
+    assert nccom_test.bandwidths("all_gather", 4, 2**30, 1) == (1, 0.75)
+
+
+@pytest.mark.parametrize(
+    ("line", "counts"),
+    [
+        ("-r 2 allr", [32 << 20]),
+        ("-r 2 -d fp32 -b 1M -e 3MB -i 1mb -t p50 p99 allr", [1 << 18, 2 << 18, 3 << 18]),
+        ("-r 4 -b 1 -e 11 redsct", [4, 8]),
+    ],
+)
+def test_sizes(line, counts):
+    assert nccom_test._plan(parse(line))["counts"] == counts
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("-r 2", "the operation is none"),
+        ("-r 2 -b 2M -e 1M allr", "must rise"),
+        ("-r 2 -b 1 -i 1 allr", "more than 10,000 sizes"),
+        ("-r 2 -f nan allr", "above 1"),
+        ("-r 3 sendrecv", "pairs the ranks"),
+        ("-r 3 -N 2 allr", "--nnodes must divide"),
+        ("-r 2 allr -t median", "--stats"),
+        (f"-r 2 --custom-replica-groups {__file__} allr", "must hold lists"),
+        ("-r 8 allr", "GLIA_TARGET=trn2.48xlarge"),
+    ],
+)
+def test_wrong_flags_are_named(line, message, monkeypatch):
+    for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        monkeypatch.setenv(name, "1")  # so that they are restored
+    with pytest.raises(RuntimeError, match=message):
+        nccom_test.run(parse(line))
