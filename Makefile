@@ -39,10 +39,12 @@ test-full: test test-tsan test-clang test-aarch64 fuzz
 	$(BIN)/python -m pytest -m slow
 
 test-python: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
-$(C_SUITES): test-%: build/%/build.ninja
+compile-%: build/%/build.ninja
 	$(BIN)/cmake --build build/$*
+
+$(C_SUITES): test-%: compile-%
 	$(BIN)/ctest --test-dir build/$* --output-on-failure --no-tests=error --parallel 2
 
 fuzz: build/fuzz/build.ninja
@@ -55,7 +57,7 @@ fuzz: build/fuzz/build.ninja
 	done
 
 # Configuring finds cmocka, whose header clang-tidy needs.
-lint: build/dev/build.ninja
+lint: .venv/installed build/dev/build.ninja
 	@$(BIN)/python tools/lint.py $(FILES)
 
 format: .venv/installed
@@ -68,14 +70,18 @@ bench: install
 clean:
 	rm -rf build python/glia/_native
 
-build/%/build.ninja: | .venv/installed
+build/%/build.ninja: | .venv/tools
 	$(BIN)/cmake -S . -B build/$* -G Ninja --log-level=WARNING $(options_$*) \
 	  $(if $(shell command -v ccache),-DCMAKE_C_COMPILER_LAUNCHER=ccache)
 
-# torch comes first and pinned: left to the package's range, pip would take the newest.
-.venv/installed: pyproject.toml
+.venv/tools:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q scikit-build-core cmake ninja
+	@touch $@
+
+# torch comes first and pinned: left to the package's range, pip would take the newest.
+.venv/installed: pyproject.toml | .venv/tools
 	@mkdir -p python/compat/torch_neuronx
-	$(BIN)/python -m pip install -q torch==2.13.0 scikit-build-core cmake ninja
+	$(BIN)/python -m pip install -q torch==2.13.0
 	$(BIN)/python -m pip install -q --no-build-isolation -e '.[examples,dev]'
 	@touch $@

@@ -11,6 +11,7 @@ import pytest
 _CACHES = tempfile.TemporaryDirectory(prefix="glia-tests-")
 
 os.environ["GLIA_VERIFY"] = "1"
+os.environ["OMP_WAIT_POLICY"] = "passive"  # tests run side by side, so no thread may spin
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["TORCH_NEURONX_NEFF_CACHE_DIR"] = os.path.join(_CACHES.name, "graphs")
 os.environ["TORCH_NEURONX_NEFF_LOCAL_CACHE_DIR"] = os.path.join(_CACHES.name, "locks")
