@@ -20,12 +20,28 @@ def parse(line):
 
 def test_table_and_report(tmp_path):
     report = tmp_path / "the report.json"
-    flags = "-r 2 -b 1kb -e 4kb -f 2 -d bf16 -n 3 -c allr --report-to-json-file".split()
+    flags = [
+        "-r",
+        "2",
+        "-b",
+        "1kb",
+        "-e",
+        "4kb",
+        "-f",
+        "2",
+        "-d",
+        "bf16",
+        "-n",
+        "3",
+        "-c",
+        "allr",
+        "--report-to-json-file",
+    ]
     output = subprocess.check_output(
         [Path(sys.executable).with_name("nccom-test"), *flags, report], text=True
     )
     head, *rows, last = (line.split() for line in output.splitlines())
-    assert head == "size(B) count(elems) type time(us) algbw(GB/s) busbw(GB/s)".split()
+    assert head == ["size(B)", "count(elems)", "type", "time(us)", "algbw(GB/s)", "busbw(GB/s)"]
     assert [row[:3] for row in rows] == [[str(n), str(n // 2), "bf16"] for n in (1024, 2048, 4096)]
     assert last[-1] == f"{json.loads(report.read_text())['avg_bus_bandwidth']:.4f}GB/s"
 

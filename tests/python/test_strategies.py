@@ -127,7 +127,8 @@ def mixes_precisions(rank, size):
     model = fsdp2(copy.deepcopy(reference).to("neuron"), mesh, mp_policy=policy)
     nn.functional.cross_entropy(reference(x), y).backward()
     x, y = share(mesh, x, y)
-    assert (logits := model(x)).dtype == torch.bfloat16
+    logits = model(x)
+    assert logits.dtype == torch.bfloat16
     nn.functional.cross_entropy(logits.float(), y).backward()
     norms = [nn.utils.clip_grad_norm_(each.parameters(), 0.5) for each in (model, reference)]
     # bfloat16 has 8 bits, and the gradient passes through three layers of it.

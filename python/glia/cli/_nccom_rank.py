@@ -72,7 +72,7 @@ class _Case:
             return torch.cat(inputs)
         if self.operation.startswith("alltoall"):
             return torch.cat([x.split(self.splits(r))[self.rank] for r, x in enumerate(inputs)])
-        return inputs[self.source]
+        return inputs[int(self.source)]
 
 
 def _check(case: _Case, dtype: torch.dtype, kind: str, seed: int) -> None:

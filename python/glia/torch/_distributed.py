@@ -40,9 +40,9 @@ def _take_core(local_rank: int, local_size: int) -> None:
 
 def _gloo_group(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
     # A launcher's store outlives a group, and the next one of that name must not read its keys.
-    store = dist.PrefixStore(str(store.add(f"groups/{rank}", 1)), store)
+    store = torch._C._distributed_c10d.PrefixStore(str(store.add(f"groups/{rank}", 1)), store)
     group = dist.ProcessGroup(store, rank, size)
-    gloo = dist.ProcessGroupGloo(store, rank, size, timeout)  # type: ignore[attr-defined]
+    gloo = dist.ProcessGroupGloo(store, rank, size, timeout)
     group._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, gloo)
     return group
 
@@ -88,7 +88,7 @@ def _add_to_fake_back_end() -> None:
                 "neuron",
             ]
 
-    dist.Backend.register_backend = staticmethod(register_with_device)  # type: ignore[method-assign,assignment]
+    dist.Backend.register_backend = staticmethod(register_with_device)  # type: ignore[method-assign]
     dist.Backend.backend_capability[dist.Backend.FAKE].append("neuron")
 
 
