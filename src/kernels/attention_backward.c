@@ -4,9 +4,13 @@
 // A task is all the blocks of one key head, so nobody shares those sums. When key heads are too few
 // to keep the workers busy, each is dealt into *parts* with sums of their own, which are added in
 // a fixed order afterwards.
+#include <math.h>
 #include <string.h>
 
 #include "kernels/attention_pass.h"
+
+// A float32 logsumexp up to this size gives probabilities to within 2^-17.
+enum { GREATEST_PRECISE_LOGSUMEXP = 256 };
 
 // [keys][depth] and [keys][value_depth].
 typedef struct key_sums {
@@ -94,6 +98,40 @@ static void clear(glia_matrix_t matrix, int64_t rows) {
   memset(matrix.data, 0, (size_t)(rows * matrix.row_stride) * sizeof(float));
 }
 
+// Returns whether they are precise enough to stand for the maxima and the sums.
+static bool read_logsumexps(const glia_pass_t *pass, const glia_query_block_t *block) {
+  const glia_attention_t *attention = pass->attention;
+  const float *logsumexp = glia_logsumexp_at(attention, block->batch, block->head, block->first);
+  bool precise = true;
+  for (int64_t i = 0; i < block->count; i++) {
+    pass->state.reference[i] = logsumexp[i * attention->logsumexp.stride[2]];
+    pass->state.factor[i] = 1;
+    if (fabsf(pass->state.reference[i]) > GREATEST_PRECISE_LOGSUMEXP) precise = false;
+  }
+  return precise;
+}
+
+// Finds each query's maximum and sum again. Beside a huge maximum, as where a mask hides every key
+// with a finite number, the sum is rounded out of the logsumexp.
+static void repeat_softmax(const backward_t *backward, const glia_query_block_t *block) {
+  const glia_pass_t *pass = &backward->pass;
+  const glia_attention_t *attention = pass->attention;
+  const glia_query_state_t *state = &pass->state;
+  glia_matrix_t k = glia_head_matrix(&attention->k, block->batch, block->kv_head, 0);
+  glia_pass_begin_softmax(pass, block->count);
+  for (glia_step_t step = glia_pass_step(pass, block, 0); step.keys > 0;
+       step = glia_pass_step(pass, block, step.first_key + step.keys)) {
+    glia_matrix_t keys = glia_pass_widened(pass, glia_matrix_at(k, step.first_key, 0),
+                                           backward->keys, step.keys, attention->depth);
+    glia_scores_t scores = glia_pass_scores(pass, block, &step, keys, NULL);
+    pass->softmax->weigh(&scores);
+  }
+  for (int64_t i = 0; i < block->count; i++) {
+    if (state->total[i] == 0) state->reference[i] = 0;
+    state->factor[i] = state->total[i] == 0 ? 0 : 1 / state->total[i];
+  }
+}
+
 static void begin_block(const backward_t *backward, const glia_query_block_t *block) {
   const glia_pass_t *pass = &backward->pass;
   const glia_attention_t *attention = pass->attention;
@@ -105,15 +143,12 @@ static void begin_block(const backward_t *backward, const glia_query_block_t *bl
   pass->gemm->pack(backward->grad_out, grad_out, count, attention->value_depth);
   pass->gemm->pack(backward->grad_out_t, glia_matrix_transposed(grad_out), attention->value_depth,
                    count);
+  if (!read_logsumexps(pass, block)) repeat_softmax(backward, block);
   pass->softmax->dot_rows(pass->state.total, grad_out,
                           glia_head_matrix(&attention->out, batch, head, block->first), count,
                           attention->value_depth);
-  const float *logsumexp = glia_logsumexp_at(attention, batch, head, block->first);
-  for (int64_t i = 0; i < count; i++) {
-    pass->state.reference[i] = logsumexp[i * attention->logsumexp.stride[2]];
-  }
   for (int64_t i = count; i < glia_round_up(count, pass->gemm->lanes); i++) {
-    pass->state.reference[i] = pass->state.total[i] = 0;
+    pass->state.reference[i] = pass->state.total[i] = pass->state.factor[i] = 0;
   }
   clear(backward->grad_q, count);
 }

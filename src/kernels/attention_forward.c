@@ -51,11 +51,7 @@ static int64_t lay_out(forward_t *forward, const glia_attention_t *attention, vo
 }
 
 static void clear_sums(const forward_t *forward, int64_t rows) {
-  const glia_pass_t *pass = &forward->pass;
-  for (int64_t i = 0; i < glia_round_up(rows, pass->gemm->lanes); i++) {
-    pass->state.reference[i] = -INFINITY;
-    pass->state.total[i] = 0;
-  }
+  glia_pass_begin_softmax(&forward->pass, rows);
   memset(forward->sums.data, 0, (size_t)(rows * forward->sums.row_stride) * sizeof(float));
 }
 

@@ -1,5 +1,7 @@
 #include "kernels/attention_pass.h"
 
+#include <math.h>
+
 enum {
   LEAST_CELL = 32,  // a shorter step would spend too much of its time starting and ending tiles
   MOST_BLOCK_QUERIES = 256,
@@ -157,6 +159,13 @@ void glia_pass_begin_block(const glia_pass_t *pass, const glia_query_block_t *bl
                               attention->depth * panel.row_stride);
   }
   glia_pass_draw_words(pass, block, 0);
+}
+
+void glia_pass_begin_softmax(const glia_pass_t *pass, int64_t queries) {
+  for (int64_t i = 0; i < glia_round_up(queries, pass->gemm->lanes); i++) {
+    pass->state.reference[i] = -INFINITY;
+    pass->state.total[i] = 0;
+  }
 }
 
 static int cell_flags(const glia_pass_t *pass, const glia_query_block_t *block, int64_t query,

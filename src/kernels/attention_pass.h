@@ -75,6 +75,9 @@ void glia_pass_begin_block(const glia_pass_t *pass, const glia_query_block_t *bl
 // Draws the dropout words of the block's queries into the state, from `slot` on.
 void glia_pass_draw_words(const glia_pass_t *pass, const glia_query_block_t *block, int64_t slot);
 
+// Gives the state of queries that have seen no key.
+void glia_pass_begin_softmax(const glia_pass_t *pass, int64_t queries);
+
 // The first step at or after `key`, which begins a cell.
 glia_step_t glia_pass_step(const glia_pass_t *pass, const glia_query_block_t *block, int64_t key);
 

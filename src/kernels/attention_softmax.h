@@ -23,7 +23,8 @@ typedef struct glia_dropout {
 
 // What is known of each query of a block. Each array has room for a whole number of vectors.
 typedef struct glia_query_state {
-  float *reference;  // subtracted from scores: the greatest so far, or in backward the logsumexp
+  // In backward, a probability is exp(score - reference) * factor.
+  float *reference;  // forward: the greatest score so far
   float *total;      // forward: the sum of the weights so far; backward: out . grad_out
   float *factor;     // forward: by which the last step shrank the earlier weights
   uint32_t *pattern, *multiplier;  // the words for dropout

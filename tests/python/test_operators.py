@@ -209,6 +209,22 @@ def test_attention_and_its_gradients(kv_heads, value_depth, masked, causal, orde
     assert got.stride() == want.stride()
 
 
+@pytest.mark.parametrize("hidden", [torch.finfo(torch.float32).min, -1e12])
+@pytest.mark.parametrize("queries", [3, 150])
+def test_attention_gradients_where_a_finite_mask_hides_every_key(queries, hidden):
+    inputs = [normal(2, 2, length, 8, seed=i) for i, length in enumerate((queries, 150, 150))]
+    mask = torch.full((2, 1, queries, 150), hidden).triu(1)
+    mask[0, :, :, :40] = hidden  # left padding
+    mask[0, :, 1] = -math.inf
+
+    def attend(q, k, v):
+        if q.is_cpu:  # whose fused kernel makes each of these probabilities 1
+            return torch._safe_softmax(q @ k.mT / math.sqrt(8) + mask, -1) @ v
+        return F.scaled_dot_product_attention(q, k, v, mask.to(q.device))
+
+    assert_lowered(with_gradients(attend), *inputs, strides=False)
+
+
 def test_attention_backward_draws_the_forward_mask():
     torch.manual_seed(0)
     q = torch.zeros(1, 1, 32, 32, device=DEVICE)

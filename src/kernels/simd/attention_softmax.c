@@ -112,6 +112,7 @@ GLIA_INLINE void differentiate_with(bool drops, glia_scores_t scores, const uint
     uvec_t word = (uvec_t){0} + (drops ? words[key] : 0);
     for (int64_t j = 0; j < scores.queries; j += VEC_LANES) {
       vec_t probability = weight_of(vec_load(score + j) - vec_load(state.reference + j));
+      probability *= vec_load(state.factor + j);
       vec_t kept = probability, gradient = vec_load(grad + j);
       if (drops) {
         ivec_t mask = is_kept(word, load_words(state.pattern + j), load_words(state.multiplier + j),
