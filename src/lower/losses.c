@@ -105,12 +105,17 @@ static bool lower_nll_backward(glia_builder_t *b) {
   REQUIRE(grad->dtype == dtype && total_weight->dtype == dtype && total_weight->ndim == 0);
   REQUIRE(l.reduction == NONE ? glia_view_same_shape(grad, &l.shape) : grad->ndim == 0);
   glia_view_t flat_grad = grad->ndim ? glia_build_reshaped(b, grad, l.target) : *grad;
+  glia_view_t divisor = *total_weight;
+  if (l.reduction == MEAN && dtype == GLIA_F16) {  // which cannot count past 65,504 targets
+    divisor = glia_build_temporary(b, scalar_layout(GLIA_F32));
+    sum_weights(b, &l, &divisor);
+  }
 
   glia_view_t values = glia_build_temporary(b, glia_layout_contiguous(&l.target, dtype));
   glia_map_t m;
   glia_map_begin(&m, b, &values, dtype);
   glia_term_t value = unary(&m, GLIA_FN_NEG, load(&m, &flat_grad));
-  if (l.reduction == MEAN) value = divide(&m, value, load(&m, total_weight));
+  if (l.reduction == MEAN) value = divide(&m, value, load(&m, &divisor));
   glia_map_finish(&m, &values, weigh(&m, &l, value));
 
   glia_view_t result = glia_build_result(b, 0, glia_layout_contiguous(l.x, dtype));

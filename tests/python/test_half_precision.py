@@ -107,6 +107,13 @@ def test_linear_cross_entropy_runs_on_the_device(dtype, chunked):
     assert_close(found, step("cpu", torch.float32), **tolerance)
 
 
+def test_mean_loss_over_more_targets_than_float16_can_count_has_a_gradient():
+    x = torch.zeros(2**16, 2, dtype=torch.float16, device="neuron", requires_grad=True)
+    target = torch.zeros(2**16, dtype=torch.int64, device="neuron")
+    (F.cross_entropy(x, target) * 1024).backward()
+    assert_close(x.grad.cpu(), torch.tensor([-1, 1]).half().expand(2**16, 2) / 128)
+
+
 @pytest.mark.parametrize(("dtype", "count"), [(torch.bfloat16, 1024), (torch.float16, 4096)])
 @pytest.mark.parametrize(
     "add",
