@@ -2,7 +2,8 @@
 
 Takes the flags of transformers' TrainingArguments as well as its own. It leaves the adapter in
 OUTPUT_DIR/adapter, and a model with the adapter merged in, which needs only transformers to load,
-in OUTPUT_DIR/merged. docs/fine-tuning.md is the guide.
+in OUTPUT_DIR/merged. Under torchrun the processes share out the data, and with
+--tensor_parallel_size the model too. docs/fine-tuning.md is the guide.
 """
 
 import gc
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
@@ -29,7 +31,7 @@ from transformers import (
 )
 from transformers.pytorch_utils import Conv1D
 
-from finetuning import InputError, dataset, memory, packing, saving
+from finetuning import InputError, dataset, memory, packing, ranks, saving, splitting
 
 # Where TrainingArguments' own suit a full training run on many devices.
 DEFAULTS = {
@@ -64,6 +66,7 @@ class Options:
     lora_r: int = option(16, "the adapters' rank")
     lora_alpha: float = option(32.0, "the adapters are scaled by alpha / r")
     lora_dropout: float = option(0.05, "dropout on the adapters' inputs")
+    tensor_parallel_size: int = option(1, "how many processes share one copy of the model")
     overwrite_output_dir: bool = option(False, "delete an earlier run's checkpoints")
 
 
@@ -78,19 +81,26 @@ def parse_arguments() -> tuple[Options, Any]:
         args.per_device_eval_batch_size = args.per_device_train_batch_size
     for name, value, least in (
         ("lora_r", options.lora_r, 1),
+        ("tensor_parallel_size", options.tensor_parallel_size, 1),
         ("max_seq_length", options.max_seq_length, 2),
         ("per_device_train_batch_size", args.per_device_train_batch_size, 1),
         ("per_device_eval_batch_size", args.per_device_eval_batch_size, 1),
         ("gradient_accumulation_steps", args.gradient_accumulation_steps, 1),
+        ("learning_rate", args.learning_rate, 0),
+        ("seed", args.seed, 0),
     ):
-        if value is not None and value < least:
+        if value is not None and not value >= least:
             raise InputError(f"--{name} must be at least {least}, not {value}")
     if not 0 <= options.lora_dropout < 1:
         raise InputError(f"--lora_dropout must be from 0 to below 1, not {options.lora_dropout}")
     if not options.lora_alpha > 0:
         raise InputError(f"--lora_alpha must be above 0, not {options.lora_alpha}")
+    if args.max_steps == 0 or (args.max_steps < 0 and not args.num_train_epochs > 0):
+        raise InputError("--max_steps, or else --num_train_epochs, must be above 0")
+    ranks.check(args, options.tensor_parallel_size)
     # With a cache, or without the positions, packed examples would attend to each other.
     args.use_cache = args.remove_unused_columns = False
+    args.average_tokens_across_devices = True  # a rank's batch may have nothing to learn
     return options, args
 
 
@@ -132,16 +142,42 @@ def add_adapters(model: Any, options: Options) -> Any:
     return get_peft_model(model, adapters)
 
 
-def load_model(options: Options, args: Any, config: Any, length: int) -> Any:
-    """The model on the device. Its adapters are float32, whatever its weights are."""
+def fingerprint_of_weights(model: Any) -> str:
+    """From the signs of some of them, which are the same in every precision."""
+    digest = hashlib.sha256()
+    for weight in model.parameters():
+        digest.update(bytes(weight.detach().flatten()[:4096].signbit().tolist()))
+    return digest.hexdigest()[:16]
+
+
+def load_model(options: Options, args: Any, config: Any, length: int) -> tuple[Any, str]:
+    """This rank's share of the model, on the device, and the fingerprint of the original.
+
+    Its adapters are float32, whatever its weights are.
+    """
+    size = options.tensor_parallel_size
+    group = dist.new_subgroups(size)[0] if size > 1 else None
+
+    def prepare(model: Any) -> Any:
+        adapted = add_adapters(model, options)
+        if size > 1:
+            splitting.split(adapted, group, args.process_index % size, size)
+        return adapted
+
     dtype = torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32
     with torch.device("meta"):
-        outline = add_adapters(AutoModelForCausalLM.from_config(config, dtype=dtype), options)
+        outline = prepare(AutoModelForCausalLM.from_config(config, dtype=dtype))
     memory.check(options.model_id, memory.needs(outline, args, length), args.device)
 
     set_seed(args.seed)
     model = load(AutoModelForCausalLM, "--model_id", options.model_id, dtype=dtype)
-    return add_adapters(model, options).to(args.device)
+    fingerprint, whole = fingerprint_of_weights(model), model.num_parameters()
+    model = prepare(model).to(args.device)
+    trained, held = model.get_nb_trainable_parameters()
+    log.info("training %s parameters beside %s on %s", f"{trained:,}", f"{whole:,}", args.device)
+    if size > 1:
+        log.info("each rank holds %.0f%% of the frozen ones", 100 * (held - trained) / whole)
+    return model, fingerprint
 
 
 def load_sequences(
@@ -166,12 +202,13 @@ def make_trainer(options: Options, args: Any) -> Any:
     config = load_config(options.model_id)
     length = row_length(options, config)
     tokenizer, training, held_out = load_sequences(options, args, config, length)
-    model = load_model(options, args, config, length)
+    model, fingerprint = load_model(options, args, config, length)
+    groups = args.world_size // options.tensor_parallel_size
 
     if not (share := packing.keeps_examples_apart(model)):
         log.warning("this model cannot keep packed examples apart, so each has a row to itself")
     train_rows, held_rows = (
-        packing.pack(sequences, length, tokenizer.eos_token_id, batch * args.world_size, share)
+        packing.pack(sequences, length, tokenizer.eos_token_id, batch * groups, share)
         for sequences, batch in (
             (training, args.per_device_train_batch_size),
             (held_out, args.per_device_eval_batch_size),
@@ -179,20 +216,23 @@ def make_trainer(options: Options, args: Any) -> Any:
     )
     filled = sum(len(ids) for ids, _ in training) / (len(train_rows) * length)
     log.info("%d rows of %d tokens, %.0f%% full", len(train_rows), length, 100 * filled)
-    trained, total = model.get_nb_trainable_parameters()
-    log.info("training %s of %s parameters on %s", f"{trained:,}", f"{total:,}", args.device)
 
     digest = hashlib.sha256()
     for sequence in training:
         digest.update(json.dumps(sequence).encode())
     settings = {
         "the data's fingerprint": digest.hexdigest()[:16],
+        "the model's fingerprint": fingerprint,
+        "the count of rows in a step": (
+            args.per_device_train_batch_size * args.gradient_accumulation_steps * groups
+        ),
         "--max_seq_length": length,
         "--lora_r": options.lora_r,
         "--lora_alpha": options.lora_alpha,
     }
-    return saving.SealingTrainer(
+    return ranks.GroupTrainer(
         settings,
+        options.tensor_parallel_size,
         model=model,
         args=args,
         train_dataset=train_rows,
@@ -215,7 +255,11 @@ def train(options: Options, args: Any, output: Path) -> None:
         for earlier in saving.checkpoints(output).values():
             saving.discard(earlier)
 
-    results = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
+    results: dict[str, float] = {}
+    if checkpoint and (final := saving.final_weights(checkpoint, args)):
+        trainer.model.load_adapter(final, "default")  # resuming would take one step too many
+    else:
+        results |= trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
     if args.should_save:
         with saving.replacing(output / "adapter") as folder:
             trainer.model.save_pretrained(folder)
@@ -277,3 +321,5 @@ if __name__ == "__main__":
     except KeyboardInterrupt:
         print("\nstopped; --resume_from_checkpoint last continues the run", file=sys.stderr)
         sys.exit(130)
+    if dist.is_initialized():
+        dist.destroy_process_group()

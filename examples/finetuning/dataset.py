@@ -28,7 +28,8 @@ def read_hub(name: str) -> Iterator[tuple[str, Any]]:
     except Exception as error:  # the library has no base class for its errors
         raise InputError(f"{name} is neither a file nor a data set that loads: {error}") from None
     for number, row in enumerate(rows, 1):
-        yield f"{name}, row {number}", row
+        if any(map(records.is_filled, row.values())):  # as blank lines of a file are left out
+            yield f"{name}, row {number}", row
 
 
 def read(name: str | None) -> Iterator[tuple[str, Any]]:
@@ -60,7 +61,7 @@ def load(name: str | None) -> list[Example]:
     if errors or not examples:
         raise InputError("\n".join(errors) or f"{name} holds no examples")
     if unused:
-        log.warning("these fields are not trained on: %s", ", ".join(sorted(unused)))
+        log.warning("these fields are not trained on: %s", ", ".join(map(repr, sorted(unused))))
     return examples
 
 

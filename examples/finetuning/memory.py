@@ -14,7 +14,7 @@ from finetuning import InputError
 ADVICE = (
     "To need less, use --bf16 True and --gradient_checkpointing True, lower --max_seq_length,"
     " trade --per_device_train_batch_size for --gradient_accumulation_steps,"
-    " or take a smaller model."
+    " split the model with --tensor_parallel_size, or take a smaller one."
 )
 
 

@@ -59,6 +59,10 @@ def is_chat(value: Any) -> bool:
     return not is_layout(value[0]) and bool(first(("role", "from"), set(map(plain, value[0]))))
 
 
+def is_filled(value: Any) -> bool:
+    return bool(value.strip()) if isinstance(value, str) else value not in (None, [])
+
+
 def fields_of(value: Any, what: str) -> dict[str, Any]:
     """The fields that are not null or blank, under plain names."""
     if not isinstance(value, dict):
@@ -66,11 +70,7 @@ def fields_of(value: Any, what: str) -> dict[str, Any]:
     names = list(map(plain, value))
     if len(set(names)) < len(names):
         raise RecordError(f"{max(names, key=names.count)!r} appears twice")
-    return {
-        name: item
-        for name, item in zip(names, value.values(), strict=True)
-        if item not in (None, []) and (not isinstance(item, str) or item.strip())
-    }
+    return {name: item for name, item in zip(names, value.values(), strict=True) if is_filled(item)}
 
 
 def text_of(value: Any, what: str) -> str:

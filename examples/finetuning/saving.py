@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from transformers import Trainer
+from transformers import Trainer, TrainerState
 
 from finetuning import InputError
 
@@ -78,6 +78,20 @@ def check_settings(checkpoint: Path, settings: dict[str, Any]) -> None:
     changes = [f"{k} was {saved.get(k)}, not {v}" for k, v in settings.items() if saved.get(k) != v]
     if changes:
         raise InputError(f"{checkpoint} belongs to another run: {'; '.join(changes)}")
+    if not (checkpoint / "optimizer.pt").is_file():
+        raise InputError(
+            f"{checkpoint} cannot be resumed: --save_only_model left out the optimizer"
+        )
+
+
+def final_weights(checkpoint: Path, args: Any) -> Path | None:
+    """The checkpoint that training ends with, if `checkpoint` has reached --max_steps."""
+    state = TrainerState.load_from_json(checkpoint / "trainer_state.json")
+    if not 0 < args.max_steps <= state.global_step:
+        return None
+    if args.load_best_model_at_end and state.best_model_checkpoint:
+        return Path(state.best_model_checkpoint)
+    return checkpoint
 
 
 @contextlib.contextmanager

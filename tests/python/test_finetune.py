@@ -158,12 +158,36 @@ def test_earlier_run_is_neither_overwritten_nor_mixed_with_another(flags, finish
         run(flags, output)
     with pytest.raises(InputError, match=r"--lora_alpha was 32\.0, not 8\.0"):
         run(flags, output, "--resume_from_checkpoint", "last", "--lora_alpha", 8)
+    with pytest.raises(InputError, match="rows in a step was 2, not 4"):
+        run(flags, output, "--resume_from_checkpoint", "last", "--gradient_accumulation_steps", 2)
+    make_model(intermediate_size=40).save_pretrained(tmp_path / "other")
+    other = ["--model_id", tmp_path / "other", "--tokenizer_id", flags[1]]
+    with pytest.raises(InputError, match="the model's fingerprint was"):
+        run(flags, output, "--resume_from_checkpoint", "last", *other)
     with pytest.raises(InputError, match=r"the last complete one is .*checkpoint-6"):
         run(flags, output, "--resume_from_checkpoint", output / "checkpoint-4")
 
     run(flags, tmp_path, "--max_steps", 2, "--resume_from_checkpoint", "last")
-    run(flags, tmp_path, "--max_steps", 1, "--overwrite_output_dir")
+    run(flags, tmp_path, "--max_steps", 1, "--overwrite_output_dir", "--save_only_model")
     assert [path.name for path in tmp_path.glob("checkpoint-*")] == ["checkpoint-1"]
+    with pytest.raises(InputError, match="left out the optimizer"):
+        run(flags, tmp_path, "--resume_from_checkpoint", "last")
+
+
+def test_losses_do_not_depend_on_how_rows_are_batched(flags, tmp_path):
+    (tmp_path / "a.txt").write_text("".join(f"{'ab' * (n % 7)} {n}\n" for n in range(100)))
+    flags = [*flags, "--dataset", f"{tmp_path}/a.txt", "--max_seq_length", "16"]
+    flags += ["--lora_dropout", "0", "--max_steps", "2", "--save_strategy", "no"]
+    whole = run(flags, tmp_path, "--per_device_train_batch_size", 12)
+    parts = run(flags, tmp_path, "--gradient_accumulation_steps", 6)
+    for name in ("before_loss", "train_loss", "after_loss"):
+        assert parts[name] == pytest.approx(whole[name], rel=1e-5)
+
+
+def test_resuming_after_the_last_step_takes_no_other(flags, tmp_path):
+    more = ["--max_steps", 2, "--lr_scheduler_type", "constant", "--resume_from_checkpoint", "last"]
+    first, again = (run(flags, tmp_path, *more)["after_loss"] for _ in range(2))
+    assert again == first
 
 
 @pytest.mark.parametrize(
@@ -171,6 +195,10 @@ def test_earlier_run_is_neither_overwritten_nor_mixed_with_another(flags, finish
     [
         ("--lora_r 0", "--lora_r must be at least 1"),
         ("--lora_dropout 1", "--lora_dropout must be"),
+        ("--learning_rate nan", "--learning_rate must be at least 0"),
+        ("--max_steps -1 --num_train_epochs 0", "must be above 0"),
+        ("--tensor_parallel_size 2", "does not divide the count of processes, 1"),
+        ("--train_sampling_strategy batch_rebalance", "batch_rebalance is not supported"),
         ("--max_seq_length 300", "the model has 256 positions"),
         ("--model_id /no/such/folder", "--model_id /no/such/folder cannot be loaded"),
         ("--lora_rank 4", "--lora_rank"),

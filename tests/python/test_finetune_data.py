@@ -80,7 +80,7 @@ def test_context_and_system_join_the_chat_and_other_fields_are_named(tmp_path, c
         (("system", "S"), ("user", "I\n\nC"), ("assistant", "O")),
         (("user", "I"), ("assistant", "O")),
     ]
-    assert "not trained on: schema" in caplog.text
+    assert "not trained on: 'schema'" in caplog.text
 
 
 GOOD = '{"text": "fine"}\n\n'
@@ -133,7 +133,7 @@ def test_unusable_files_are_named(tmp_path):
 def test_other_names_go_to_the_datasets_library(tmp_path, monkeypatch):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     (tmp_path / "set").mkdir()
-    (tmp_path / "set/train.jsonl").write_text(FILES["chats.jsonl"])
+    (tmp_path / "set/train.jsonl").write_text(FILES["chats.jsonl"] + '{"messages": null}\n')
     assert [example.content for example in dataset.load(str(tmp_path / "set"))] == CHATS
     with pytest.raises(InputError, match="nobody/nothing is neither a file nor a data set"):
         dataset.load("nobody/nothing")
