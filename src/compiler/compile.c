@@ -13,6 +13,7 @@ static const struct {
     {"share", glia_pass_share},
     {"loss", glia_pass_match_loss},
     {"scatter", glia_pass_match_scatter},
+    {"widen", glia_pass_widen},
     {"casts", glia_pass_fold_casts},
     {"fuse", glia_pass_fuse},
     {"split", glia_pass_split},

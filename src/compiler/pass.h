@@ -79,6 +79,7 @@ void glia_pass_drop_dead(glia_pass_t *pass);
 void glia_pass_share(glia_pass_t *pass);
 void glia_pass_match_loss(glia_pass_t *pass);
 void glia_pass_match_scatter(glia_pass_t *pass);
+void glia_pass_widen(glia_pass_t *pass);
 void glia_pass_fold_casts(glia_pass_t *pass);
 void glia_pass_fuse(glia_pass_t *pass);
 void glia_pass_split(glia_pass_t *pass);

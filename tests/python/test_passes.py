@@ -49,6 +49,19 @@ def test_a_chain_and_its_reduction_are_one_group_without_temporaries():
     assert_close(result.cpu(), chain(*inputs))
 
 
+def test_a_small_addend_is_not_lost_to_a_products_rounding():
+    # The product is 257, between two values of bfloat16, and a tie that rounds down.
+    x, weight, addend = torch.ones(4, 257).bfloat16(), torch.ones(257, 3), torch.full((4, 3), 0.25)
+    cases = {
+        258: lambda x, weight, addend: (x @ weight.bfloat16() + addend).bfloat16(),
+        256: lambda x, weight, addend: ((x.float() @ weight).bfloat16() + addend).bfloat16(),
+        256.25: lambda x, weight, addend: (x @ weight.bfloat16()).float() + addend,
+    }
+    with settings(GLIA_DELEGATE_BF16_MATMUL="0"):
+        for want, function in cases.items():
+            assert program_of(function, x, weight, addend)[0].unique().tolist() == [want]
+
+
 def test_an_activation_runs_in_the_epilogue_of_its_product():
     def layer(x, weight, skip):
         return F.linear(x, weight).tanh() + skip
