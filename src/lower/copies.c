@@ -75,6 +75,10 @@ static bool lower_cat(glia_builder_t *b) {
   glia_view_t layout;
   int dim = 0;
   REQUIRE(find_cat_layout(parts, integer_at(b, 1), &layout, &dim));
+  // Parts go straight to the type of `out`, which is how FSDP widens gradients to reduce them.
+  if (b->destination && glia_can_cast(layout.dtype, b->destination->dtype)) {
+    layout.dtype = b->destination->dtype;
+  }
   glia_view_t result = glia_build_result(b, 0, layout);
   for (int64_t i = 0, start = 0; i < parts->count; i++) {
     const glia_view_t *part = parts->items[i].tensor;

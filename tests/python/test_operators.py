@@ -58,6 +58,20 @@ def test_types_promote_as_on_cpu(function):
         assert_parity_or_error(function, (torch.tensor([1, 2, 5]).to(dtype), number))
 
 
+def test_cat_converts_each_part_to_the_type_of_out():
+    def join(x, y, out):
+        return torch.cat([x, y], 1, out=out)
+
+    for part, result in itertools.product(DTYPES, DTYPES):
+        x, y = torch.tensor([[1, 0], [5, 2]]).to(part), torch.tensor([[257], [3]])
+        for args in ((x, x[:, :1]), (x, y)):
+            out = torch.zeros(2, 3, dtype=result)
+            if torch.can_cast(torch.result_type(*args), result):
+                assert_lowered(join, *args, out, rtol=0, atol=0)
+            else:
+                assert not assert_parity_or_error(join, (*args, out))
+
+
 def test_default_type_decides_what_integers_become():
     torch.set_default_dtype(torch.float64)
     try:
