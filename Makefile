@@ -19,6 +19,7 @@ options_aarch64 := $(options_dev) --toolchain cmake/aarch64.cmake
 C_SUITES := test-dev test-asan test-tsan test-clang test-aarch64
 
 .PHONY: install build demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
+.PHONY: torchtitan test-torchtitan
 .NOTPARALLEL:
 .PRECIOUS: build/%/build.ninja
 
@@ -35,11 +36,18 @@ demo: install
 
 test: test-dev test-asan test-python
 
-test-full: test test-tsan test-clang test-aarch64 fuzz
+test-full: test test-tsan test-clang test-aarch64 fuzz torchtitan
 	$(BIN)/python -m pytest -m slow
 
 test-python: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
+
+torchtitan: install
+	$(BIN)/python -m pip install -q -r examples/torchtitan/requirements.txt
+	$(BIN)/python examples/torchtitan/prepare.py
+
+test-torchtitan: torchtitan
+	$(BIN)/python -m pytest -m slow tests/python/test_torchtitan.py $(ARGS)
 
 compile-%: build/%/build.ninja
 	$(BIN)/cmake --build build/$*
