@@ -1,7 +1,8 @@
 """Matmul on the neuron device beside torch.mm on the CPU, at the shapes of the 104M GPT-2.
 
 Each layer gives three products, in the three layouts of a training step (T: stored transposed).
-Both sides write into an existing output, so that neither pays for fresh pages.
+Both sides write into an existing output, so that neither pays for fresh pages. A shared machine's
+FMA limit drifts, so it is measured before and after each product, and the higher figure counts.
 """
 
 import argparse
@@ -57,14 +58,17 @@ def best_seconds(a: Tensor, b: Tensor, repeats: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=4)
+    parser.add_argument("--repeats", type=int, default=8)
     parser.add_argument("--small", action="store_true", help="shrunken, to try the harness")
     parser.add_argument("--fma-program", metavar="FILE", help="built from bench/fma_limit.c")
     args = parser.parse_args()
-    limit = fma_limit(args.fma_program) if args.fma_program else None
+
+    def measure_limit() -> float:
+        return fma_limit(args.fma_program) if args.fma_program else math.nan
 
     torch.manual_seed(0)
-    print(machine() + (f", FMA limit {limit:.0f} GFLOP/s" if limit else ""), end="\n\n")
+    print(machine(), end="\n\n")
+    limits = [measure_limit()]
     print("| Layer | Layout | m x n x k | Glia GFLOP/s | torch.mm | Ratio | Of FMA limit |")
     print("|---|---|---|--:|--:|--:|--:|")
     for layer in LAYERS:
@@ -73,7 +77,9 @@ def main() -> None:
             layout = "".join("N" if operand.is_contiguous() else "T" for operand in (a, b))
             seconds = best_seconds(a, b, args.repeats)
             ours, stock = (2e-9 * m * n * k / seconds[device] for device in ("neuron", "cpu"))
-            share = f"{ours / limit:.0%}" if limit else ""
+            limits.append(measure_limit())
+            limit = max(limits[-2:])
+            share = f"{ours / limit:.0%} of {limit:.0f}" if args.fma_program else ""
             cells = layer, layout, f"{m} x {n} x {k}", f"{ours:.0f}", f"{stock:.0f}"
             print(f"| {' | '.join(cells)} | {ours / stock:.2f}x | {share} |", flush=True)
 
