@@ -85,6 +85,10 @@ typedef enum glia_opcode {
   // outputs... <- inputs...; call, which the host program gave a meaning. Runs outside the team.
   // An output may equal an input, and views may be without elements.
   GLIA_OP_HOST_CALL,
+  // outputs... <- inputs...; launch (runtime/nki_launches.h): an NKI kernel, on views of bytes.
+  // Like
+  // a host call it runs outside the team and can fail. Only the queue holds one, never a file.
+  GLIA_OP_NKI,
 
   GLIA_OP_COUNT
 } glia_opcode_t;

@@ -33,6 +33,7 @@ const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT] = {
     [GLIA_OP_ARG_EXTREME] = {"arg_extreme", "i:OI a:OLI", 1, "i", false},
     [GLIA_OP_ADAMW] = {"adamw", "t:N! t:N! t:N! ?t:N! t:N! t:N! t:N! t:N!", 4, "iiiiiiii", false},
     [GLIA_OP_HOST_CALL] = {"host_call", NULL, 0, "i", true},
+    [GLIA_OP_NKI] = {"nki", NULL, 0, "i", true},
 };
 
 glia_convolution_views_t glia_convolution_views(const glia_instruction_t *instruction) {

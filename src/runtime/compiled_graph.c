@@ -63,6 +63,7 @@ static bool stands_for(const glia_graph_t *loaded, const glia_graph_t *source) {
   const glia_instruction_t *end = original + source->instructions.count;
   for (int64_t i = 0; i < loaded->instructions.count; i++) {
     const glia_instruction_t *call = &loaded->instructions.items[i];
+    if (call->opcode == GLIA_OP_NKI) return false;
     if (call->opcode != GLIA_OP_HOST_CALL) continue;
     while (original < end && original->opcode != GLIA_OP_HOST_CALL) original++;
     if (original == end || call->attributes[0].integer != original->attributes[0].integer ||

@@ -7,6 +7,7 @@
 #include "runtime/counters.h"
 #include "runtime/damage.h"
 #include "runtime/host_memory.h"
+#include "runtime/nki_launches.h"
 #include "runtime/profile.h"
 
 enum { SMALL_TEMPORARY = 1 << 20 };
@@ -126,6 +127,15 @@ static glia_status_t call_host(const glia_job_t *job) {
   return status == GLIA_OK ? status : glia_fail(status, "%s", message);
 }
 
+static glia_status_t run_fallible(const crew_t *crew, const glia_job_t *job) {
+  const char *name = glia_origin_name(job->step->instruction->origin);
+  switch (job->step->instruction->opcode) {
+    case GLIA_OP_CHECK: return glia_run_check(job, name ? name : "an operator");
+    case GLIA_OP_NKI: return glia_nki_launch_run(job, crew->deadline, &crew->run->paused_kernel);
+    default: return call_host(job);
+  }
+}
+
 // `leader` is NULL outside the parallel region.
 static void run_step(crew_t *crew, const glia_step_t *step, glia_worker_t *leader) {
   glia_run_t *run = crew->run;
@@ -143,11 +153,8 @@ static void run_step(crew_t *crew, const glia_step_t *step, glia_worker_t *leade
   } else if (runner->run) {
     runner->run(&job, &GLIA_SOLO_WORKER);
   } else {
-    const char *name = glia_origin_name(instruction->origin);
-    glia_status_t status = instruction->opcode == GLIA_OP_CHECK
-                               ? glia_run_check(&job, name ? name : "an operator")
-                               : call_host(&job);
-    if (status == GLIA_OK) return;
+    glia_status_t status = run_fallible(crew, &job);
+    if (status == GLIA_OK || run->paused_kernel) return;
     glia_damage_fail(run, status);
     glia_damage_skip(run);
   }
@@ -159,14 +166,15 @@ static void lead(crew_t *crew, glia_worker_t *leader) {
   double unclocked = 0;
   while (run->next < run->executable->program.graph.instructions.count && !crew->out_of_time) {
     const glia_step_t *step = &run->executable->steps[run->next];
-    bool is_host_call = step->instruction->opcode == GLIA_OP_HOST_CALL;
-    if (leader ? is_host_call : step->parallel) return;
+    glia_opcode_t opcode = step->instruction->opcode;
+    bool leaves_team = opcode == GLIA_OP_HOST_CALL || opcode == GLIA_OP_NKI;
+    if (leader ? leaves_team : step->parallel) return;
     int64_t start = glia_config.profile ? glia_clock_ns() : 0;
     run_step(crew, step, leader);
     if (glia_config.profile) glia_profile_add(step->instruction, glia_clock_ns() - start);
-    run->next++;
+    if (!run->paused_kernel) run->next++;
     unclocked += step->nanoseconds + 100;
-    if (unclocked > NANOSECONDS_BETWEEN_CLOCKS || is_host_call) {
+    if (unclocked > NANOSECONDS_BETWEEN_CLOCKS || leaves_team) {
       crew->out_of_time = glia_clock_ns() > crew->deadline;
       unclocked = 0;
     }

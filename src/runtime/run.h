@@ -18,9 +18,10 @@ typedef struct glia_run {
   int64_t block_bytes;
   bool scattered;  // the temporaries did not fit the block, and have memory of their own or none
   bool damaged;    // `damage` is in use
-  GLIA_ARRAY(uint8_t) damage;    // per buffer
-  GLIA_ARRAY(int32_t) definers;  // per buffer: the first step that writes all of it
-  glia_failure_t *failure;       // the first
+  GLIA_ARRAY(uint8_t) damage;              // per buffer
+  GLIA_ARRAY(int32_t) definers;            // per buffer: the first step that writes all of it
+  glia_failure_t *failure;                 // the first
+  struct glia_nki_machine *paused_kernel;  // the NKI kernel that step `next` is in the middle of
 } glia_run_t;
 
 // Fails only if nothing can run at all, and then leaves no run.

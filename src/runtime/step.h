@@ -29,7 +29,7 @@ static inline char *glia_job_data(const glia_job_t *job, const glia_view_t *view
 
 // What the executor knows about each opcode.
 typedef struct glia_runner {
-  // Called by every worker, or by one on its own. NULL for CHECK and HOST_CALL, which can fail.
+  // Called by every worker, or by one on its own. NULL for those that can fail.
   void (*run)(const glia_job_t *job, glia_worker_t *worker);
   int64_t (*workspace)(const glia_job_t *job, int threads);  // optional; the job has no memory
   double (*flops)(const glia_instruction_t *instruction);    // for the matrix products only

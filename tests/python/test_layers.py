@@ -15,7 +15,8 @@ RESTS_ON = {
     "lower": ["graph"],
     "compiler": ["graph", "kernels"],
     "target": ["graph"],
-    "runtime": ["lower", "compiler", "target"],
+    "nki": ["kernels"],
+    "runtime": ["lower", "compiler", "target", "nki"],
     "collective": ["kernels"],
     "api": ["collective", "runtime"],
 }

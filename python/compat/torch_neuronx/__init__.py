@@ -1,5 +1,7 @@
 """Glia under the import name of AWS's package. It is not AWS's, and drives no Trainium chip."""
 
+from typing import TYPE_CHECKING
+
 from glia.torch import _autoload
 from glia.torch._devices import (
     current_device,
@@ -30,6 +32,9 @@ from glia.torch._streams import Event, Stream, current_stream, default_stream, s
 from glia.torch._version import __version__
 from torch_neuronx import memory, metrics, neuron_dynamo_backend, streams, utils
 
+if TYPE_CHECKING:
+    from glia.torch._nki_wrappers import nki_op, wrap_nki
+
 __all__ = [
     "Event",
     "Stream",
@@ -53,6 +58,7 @@ __all__ = [
     "memory_summary",
     "metrics",
     "neuron_dynamo_backend",
+    "nki_op",
     "peak_memory_stats",
     "reset_accumulated_memory_stats",
     "reset_dynamo_metrics",
@@ -65,6 +71,16 @@ __all__ = [
     "streams",
     "synchronize",
     "utils",
+    "wrap_nki",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name not in ("nki_op", "wrap_nki"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from glia.torch import _nki_wrappers
+
+    return getattr(_nki_wrappers, name)
+
 
 _autoload()  # in case TORCH_DEVICE_BACKEND_AUTOLOAD=0 kept `import torch` from it

@@ -147,6 +147,13 @@ def get_platform_target() -> str:
     return str(_properties(None).platform.decode())
 
 
+def get_logical_neuron_cores() -> int:
+    """The physical cores of a logical one, which is the usual launch grid of an NKI kernel."""
+    from glia.nki import _native
+
+    return _native.find_target().cores
+
+
 def is_bf16_supported() -> bool:
     """Always true."""
     return True

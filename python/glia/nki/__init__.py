@@ -1,0 +1,10 @@
+"""NKI kernels on the CPU. The language itself is under AWS's names, `nki` and `neuronxcc.nki`.
+
+Importing this package does not import torch.
+"""
+
+from glia.nki._debug import debug
+from glia.nki._native import OverwriteWarning
+from glia.nki._report import CoreReport, Report, report
+
+__all__ = ["CoreReport", "OverwriteWarning", "Report", "debug", "report"]

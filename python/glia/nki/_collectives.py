@@ -1,0 +1,440 @@
+"""nki.collectives: host calls that exchange a kernel's tensors through torch.distributed.
+
+A rank is a process. Its two cores act as one: they meet before and after a collective on
+shared_hbm, and the first does the work.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glia.nki import _dtypes, _operators, _trace
+from glia.nki._dtypes import Array
+from glia.nki._enums import PSUM, SHARED_HBM
+from glia.nki._language import NKIObject
+from glia.nki._math import tensor
+from glia.nki._registers import VirtualRegister, register_alloc
+from glia.nki._tensor import NkiTensor, allocate
+from glia.nki._trace import NkiInstruction, fail
+
+__all__ = [
+    "ReplicaGroup",
+    "all_gather",
+    "all_gather_v",
+    "all_reduce",
+    "all_to_all",
+    "all_to_all_v",
+    "collective_permute",
+    "collective_permute_implicit",
+    "collective_permute_implicit_current_processing_rank_id",
+    "collective_permute_implicit_reduce",
+    "rank_id",
+    "reduce_scatter",
+]
+
+Name = str | None
+Tensors = Sequence[NkiTensor]
+
+
+class ReplicaGroup(NKIObject):
+    """Disjoint lists of ranks. A collective involves the list that holds this rank."""
+
+    def __init__(self, value: Sequence[Sequence[int]]) -> None:
+        self.value = tuple(tuple(map(int, ranks)) for ranks in value)
+        every = [rank for ranks in self.value for rank in ranks]
+        if not every or len(set(every)) < len(every) or min(every) < 0:
+            raise ValueError(f"a ReplicaGroup holds disjoint lists of ranks, unlike {value!r}")
+
+    def _mine(self) -> tuple[int, ...]:
+        rank = _rank()
+        for ranks in self.value:
+            if rank in ranks:
+                return ranks
+        raise RuntimeError(f"rank {rank} is in none of the replica groups {self.value}")
+
+
+def _rank() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    return distributed.get_rank() if distributed and distributed.is_initialized() else 0
+
+
+def _exchange(sends: dict[int, Array], sources: Sequence[int]) -> list[Array]:
+    """Sends each rank its array, and returns the bytes that the sources sent."""
+    rank = _rank()
+    if {*sends, *sources} <= {rank}:
+        return [sends[source].reshape(-1).view(np.uint8) for source in sources]
+    from glia.torch import _nki_exchange
+
+    return _nki_exchange.exchange(sends, sources)
+
+
+def _swap(group: ReplicaGroup, parts: Sequence[Array]) -> list[Array]:
+    """Sends the i-th part to the i-th rank, and returns what each sent, of that shape."""
+    ranks = group._mine()
+    sends = [np.ascontiguousarray(part) for part in parts]
+    received = _exchange(dict(zip(ranks, sends, strict=True)), ranks)
+    return [_as_like(data, sends[0]) for data in received]
+
+
+def _as_like(data: Array, like: Array) -> Array:
+    if data.nbytes != like.nbytes:
+        raise RuntimeError(
+            f"a collective expects {like.nbytes} bytes, and a rank sent {data.nbytes}"
+        )
+    return data.view(like.dtype).reshape(like.shape)
+
+
+def _fold(op: Any) -> Callable[[Sequence[Array]], Array]:
+    name = _operators.name_of(op)
+    if name not in ("add", "minimum", "maximum"):
+        fail(f"op is {name}, and must be add, minimum or maximum")
+
+    def fold(parts: Sequence[Array]) -> Array:
+        wide = parts[0].dtype if parts[0].dtype.kind in "iu" else np.float32
+        total: Array = getattr(np, name).reduce(np.stack(parts).astype(wide), axis=0, dtype=wide)
+        return total.astype(parts[0].dtype)
+
+    return fold
+
+
+def _call(
+    function: _trace.HostFunction, outputs: Tensors, inputs: Tensors, priority: Any
+) -> NkiInstruction:
+    trace = _trace.current()
+    if priority is not None and (priority not in range(4) or trace.build.target.generation < 4):
+        fail(
+            f"priority is from 0 to 3 and needs trn3; it is {priority!r}, on {trace.build.target.name}"
+        )
+    is_shared = all(output.buffer is SHARED_HBM for output in outputs)
+    if trace.build.cores == 1 or not is_shared:
+        return trace.call_host(function, outputs, inputs)
+    with _trace.composing():
+        trace.emit("core_barrier", (None,))
+        if trace.core == 0:
+            trace.call_host(function, outputs, inputs)
+        return trace.emit("core_barrier", (None,))
+
+
+def _check(srcs: Tensors, dsts: Tensors, on_chip: bool = True, several: bool = True) -> None:
+    if (
+        not isinstance(srcs, Sequence)
+        or not isinstance(dsts, Sequence)
+        or len(srcs) != len(dsts)
+        or not srcs
+    ):
+        fail("srcs and dsts must be lists of as many tensors")
+    places = {tensor(each)._on_chip for each in (*srcs, *dsts)}
+    if len(places) > 1 or any(each.buffer is PSUM for each in (*srcs, *dsts)):
+        fail("the tensors must be all in HBM or all in sbuf")
+    if places == {True} and not on_chip:
+        fail("the tensors must be in HBM")
+    if len(srcs) > 1 and (places == {True} or not several):
+        fail(f"this takes one tensor at a time, not {len(srcs)}")
+    for src, dst in zip(srcs, dsts, strict=True):
+        if src.dtype != dst.dtype:
+            fail(f"a source is {src.dtype}, and its destination {dst.dtype}")
+
+
+def _size(group: Any) -> int:
+    if not isinstance(group, ReplicaGroup) or len(set(map(len, group.value))) > 1:
+        fail("replica_group must be a ReplicaGroup of lists of one length")
+    return len(group.value[0])
+
+
+def _each(
+    srcs: Tensors,
+    dsts: Tensors,
+    priority: Any,
+    ratio: tuple[int, int],
+    function: Callable[[Array], Array],
+) -> NkiInstruction:
+    """Applies `function` to each source. A destination has ratio[0] / ratio[1] of its elements."""
+    for src, dst in zip(srcs, dsts, strict=True):
+        if src.size * ratio[0] != dst.size * ratio[1]:
+            fail(
+                f"a source of shape {src.shape} gives {src.size * ratio[0] / ratio[1]:g} elements, and its destination has the shape {dst.shape}"
+            )
+    return _call(lambda *arrays: [function(array) for array in arrays], dsts, srcs, priority)
+
+
+def _axis(srcs: Tensors, dim: int, parts: int = 1) -> int:
+    for src in srcs:
+        if dim not in ((0, 1) if src._on_chip and src.ndim == 2 else (0,)):
+            fail(f"collective_dim is 0, or 1 for a matrix in sbuf, and is {dim!r}")
+        if src.shape[dim] % parts:
+            fail(f"axis {dim} of the shape {src.shape} does not divide among {parts} ranks")
+    return dim
+
+
+def all_reduce(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    op: Any,
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """Every rank gets the fold of all ranks' tensors."""
+    _check(srcs, dsts)
+    size, fold = _size(replica_group), _fold(op)
+    return _each(srcs, dsts, priority, (1, 1), lambda x: fold(_swap(replica_group, [x] * size)))
+
+
+def all_gather(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    collective_dim: int,
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """Every rank gets all ranks' tensors, one after another."""
+    _check(srcs, dsts)
+    size, axis = _size(replica_group), _axis(srcs, collective_dim)
+    return _each(
+        srcs,
+        dsts,
+        priority,
+        (size, 1),
+        lambda x: np.concatenate(_swap(replica_group, [x] * size), axis),
+    )
+
+
+def reduce_scatter(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    collective_dim: int,
+    op: Any,
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """Each rank gets its part of the fold."""
+    _check(srcs, dsts)
+    size, fold = _size(replica_group), _fold(op)
+    axis = _axis(srcs, collective_dim, size)
+    return _each(
+        srcs,
+        dsts,
+        priority,
+        (1, size),
+        lambda x: fold(_swap(replica_group, np.split(x, size, axis))),
+    )
+
+
+def all_to_all(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    collective_dim: int,
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """Each rank gets its part of every rank's tensor."""
+    _check(srcs, dsts, on_chip=False)
+    size = _size(replica_group)
+    _axis(srcs, collective_dim, size)
+    return _each(
+        srcs,
+        dsts,
+        priority,
+        (1, 1),
+        lambda x: np.concatenate(_swap(replica_group, np.split(x, size))),
+    )
+
+
+def _varying(
+    srcs: Tensors,
+    dsts: Tensors,
+    group: ReplicaGroup,
+    metadata: NkiTensor,
+    counts_known: bool,
+    has_rdispls: bool,
+    priority: Any,
+    is_gather: bool,
+) -> NkiInstruction:
+    _check(srcs, dsts, on_chip=False, several=False)
+    size, rows = _size(group), 4 if has_rdispls else 3
+    if (
+        tensor(metadata).dtype != _dtypes.uint32
+        or metadata.shape[-2:] != (rows, size)
+        or metadata.size != rows * size
+    ):
+        fail(
+            f"metadata_tensor must be uint32 of shape {(rows, size)}, and is {metadata.dtype} of {metadata.shape}"
+        )
+
+    def function(src: Array, dst: Array, table: Array) -> list[Array]:
+        src, dst, table = src.reshape(-1), dst.reshape(-1), table.reshape(rows, size)
+        ranks, sends = group._mine(), []
+        for i in range(size):
+            count, start = map(int, table[:2, 0 if is_gather else i])
+            sends.append(_span(src, start, count, "source"))
+        for i, data in enumerate(_exchange(dict(zip(ranks, sends, strict=True)), ranks)):
+            values, slot = data.view(src.dtype), dst.size // size
+            if (counts_known and table[2, i] != values.size) or (
+                not has_rdispls and values.size > slot
+            ):
+                raise RuntimeError(
+                    f"rank {ranks[i]} sent {values.size} elements, which were not expected or do not fit"
+                )
+            _span(dst, int(table[3, i]) if has_rdispls else i * slot, values.size, "destination")[
+                :
+            ] = values
+            table[2, i] = values.size
+        return [dst] if counts_known else [dst, table]
+
+    outputs = [dsts[0]] if counts_known else [dsts[0], metadata]
+    return _call(function, outputs, [srcs[0], dsts[0], metadata], priority)
+
+
+def _span(array: Array, start: int, count: int, name: str) -> Array:
+    if start + count > array.size:
+        raise IndexError(
+            f"the metadata names elements {start} to {start + count} of a {name} that has {array.size}"
+        )
+    return array[start : start + count]
+
+
+def all_to_all_v(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    metadata_tensor: NkiTensor,
+    recv_counts_known: bool = False,
+    has_rdispls: bool = False,
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """all_to_all of flat tensors, with counts and offsets that are read at run time."""
+    return _varying(
+        srcs, dsts, replica_group, metadata_tensor, recv_counts_known, has_rdispls, priority, False
+    )
+
+
+def all_gather_v(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    metadata_tensor: NkiTensor,
+    recv_counts_known: bool = False,
+    has_rdispls: bool = False,
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """Every rank gets one chunk, of a size that is read at run time, from each rank."""
+    if has_rdispls:
+        fail("has_rdispls is not supported")
+    return _varying(
+        srcs, dsts, replica_group, metadata_tensor, recv_counts_known, False, priority, True
+    )
+
+
+def collective_permute(
+    srcs: Tensors,
+    dsts: Tensors,
+    source_target_pairs: Sequence[Sequence[int]],
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """Sends a tensor along each pair of ranks. A rank that nobody sends to keeps its destination."""
+    _check(srcs, dsts, on_chip=False, several=False)
+    pairs = [(int(source), int(target)) for source, target in source_target_pairs]
+    if (
+        any(len(set(ranks)) < len(pairs) for ranks in zip(*pairs, strict=True))
+        or srcs[0].size != dsts[0].size
+    ):
+        fail("each rank sends and receives at most once, between tensors of one size")
+
+    def function(src: Array, dst: Array) -> list[Array]:
+        sends = {target: src for source, target in pairs if source == _rank()}
+        received = _exchange(sends, [source for source, target in pairs if target == _rank()])
+        return [_as_like(received[0], dst) if received else dst]
+
+    return _call(function, dsts, [*srcs, *dsts], priority)
+
+
+def _ring_step(group: ReplicaGroup, array: Array) -> Array:
+    ranks = group._mine()
+    at = ranks.index(_rank())
+    return _as_like(_exchange({ranks[(at + 1) % len(ranks)]: array}, [ranks[at - 1]])[0], array)
+
+
+def _channels(by_channel: Sequence[Tensors], channel_ids: Sequence[int]) -> list[NkiTensor]:
+    if list(channel_ids) != list(range(len(by_channel))) or not 1 <= len(by_channel) <= 4:
+        fail(
+            f"channel_ids counts from 0, up to 4 channels with a list of tensors each, and is {channel_ids!r}"
+        )
+    if any(len(tensors) != 1 for tensors in by_channel):
+        fail("each channel takes one tensor")
+    return [tensors[0] for tensors in by_channel]
+
+
+def collective_permute_implicit(
+    srcs_by_channel: Sequence[Tensors],
+    dsts_by_channel: Sequence[Tensors],
+    replica_group: ReplicaGroup,
+    channel_ids: Sequence[int] = (0,),
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """Sends to the next rank of the group. Every channel's ring is in the group's order."""
+    srcs, dsts = _channels(srcs_by_channel, channel_ids), _channels(dsts_by_channel, channel_ids)
+    _size(replica_group)
+    for src, dst in zip(srcs, dsts, strict=True):
+        _check([src], [dst])
+    return _each(srcs, dsts, priority, (1, 1), lambda x: _ring_step(replica_group, x))
+
+
+def collective_permute_implicit_reduce(
+    srcs0_by_channel: Sequence[Tensors],
+    srcs1_by_channel: Sequence[Tensors],
+    dsts_by_channel: Sequence[Tensors],
+    replica_group: ReplicaGroup,
+    op: Any,
+    channel_ids: Sequence[int] = (0,),
+    priority: Any = None,
+    name: Name = None,
+) -> NkiInstruction:
+    """Sends op(srcs0, srcs1) to the next rank of the group."""
+    first, second, dsts = (
+        _channels(t, channel_ids) for t in (srcs0_by_channel, srcs1_by_channel, dsts_by_channel)
+    )
+    fold, _ = _fold(op), _size(replica_group)
+    for a, b, dst in zip(first, second, dsts, strict=True):
+        _check([a], [dst])
+        _check([b], [dst])
+        if not a.size == b.size == dst.size:
+            fail(f"the shapes {a.shape}, {b.shape} and {dst.shape} must have as many elements")
+
+    def function(*arrays: Array) -> list[Array]:
+        pairs = zip(arrays[: len(dsts)], arrays[len(dsts) :], strict=True)
+        return [_ring_step(replica_group, fold([a.reshape(-1), b.reshape(-1)])) for a, b in pairs]
+
+    return _call(function, dsts, first + second, priority)
+
+
+def _register(value: Callable[[], int]) -> VirtualRegister:
+    cell = allocate((1, 1), _dtypes.int32)
+    _trace.current().call_host(lambda: [np.array(value(), np.int32)], [cell], [])
+    return register_alloc(cell)
+
+
+def collective_permute_implicit_current_processing_rank_id(
+    iteration_id: int, replica_group: ReplicaGroup, channel_id: int = 0, name: Name = None
+) -> VirtualRegister:
+    """Whose data this rank holds after that many steps round the ring."""
+    size = _size(replica_group)
+    if not isinstance(iteration_id, int) or channel_id not in range(4):
+        fail("iteration_id must be an int, and channel_id from 0 to 3")
+    return _register(
+        lambda: replica_group._mine()[(replica_group._mine().index(_rank()) - iteration_id) % size]
+    )
+
+
+def rank_id(name: Name = None) -> VirtualRegister:
+    """This process's rank."""
+    return _register(_rank)

@@ -1,0 +1,31 @@
+"""What the instructions share: defaults, and the numbers of their options."""
+
+from typing import Any
+
+import numpy as np
+
+from glia.nki import _enums
+from glia.nki._enums import member
+from glia.nki._tensor import NkiTensor
+from glia.nki._trace import fail
+
+Name = str | None
+
+FLOAT32_MIN = float(np.finfo(np.float32).min)
+
+ANY_ENGINE = _enums.engine.unknown
+IDLE, RESET_REDUCE = _enums.reduce_cmd.idle, _enums.reduce_cmd.reset_reduce
+
+
+def engine_number(engine: Any) -> int:
+    return 0 if engine is ANY_ENGINE or engine is None else member(_enums.engine, engine).value
+
+
+def command_number(reduce_cmd: Any) -> int:
+    return 0 if reduce_cmd is IDLE else member(_enums.reduce_cmd, reduce_cmd).value
+
+
+def shape_of(tensor: Any) -> tuple[int, ...]:
+    if not isinstance(tensor, NkiTensor):
+        fail(f"an operand must be a tensor, and is a {type(tensor).__name__}")
+    return tensor.shape

@@ -1,0 +1,131 @@
+"""nki.jit and nki.simulate: from a call to its program, which is traced once and then kept."""
+
+import dataclasses
+import functools
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from glia.nki import _arguments, _debug, _native, _program, _trace
+from glia.nki._dtypes import Array
+from glia.nki._native import NkiValidationError
+from glia.nki._program import Dialect, Launch, Program, Spec
+
+_Self = TypeVar("_Self", bound="Kernel")
+
+MAX_PROGRAMS = 128  # of one function; the least recently used goes first
+
+_programs: weakref.WeakKeyDictionary[Any, OrderedDict[Hashable, Program]]
+_programs = weakref.WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec]) -> Program:
+    """`call` is a pair of args and kwargs, and `key` and `specs` what flattening it gave."""
+    key = launch.dialect, launch.target, launch.grid, key, tuple(specs)
+    with _lock:
+        kept = _programs.setdefault(launch.function, OrderedDict())
+        if key in kept:
+            kept.move_to_end(key)
+            return kept[key]
+    program = Program(launch, specs)
+    for core in range(program.build.cores):
+        program.trace_core(launch, _trace.Trace(program.build, core), *call)
+    program.finish()
+    with _lock:
+        kept[key] = program
+        if len(kept) > MAX_PROGRAMS:
+            kept.popitem(last=False)
+    return program
+
+
+def call_on_arrays(launch: Launch, call: Any, key: Hashable, given: Sequence[Array]) -> Any:
+    if _debug.is_on():
+        return _debug.run(launch, call, given)
+    arrays = [_program.to_device_layout(array) for array in given]
+    program = program_for(launch, call, key, _program.specs_of(arrays))
+    return _program.run_on_arrays(program, given, arrays)
+
+
+def as_array(tensor: Any) -> Array:
+    """An argument's values. A placeholder has zeros."""
+    if isinstance(tensor, _program.Placeholder):
+        return np.zeros(tensor.shape, tensor.dtype)
+    if isinstance(tensor, np.ndarray):
+        return tensor
+    from glia.torch import _nki
+
+    return _nki.to_numpy(tensor)
+
+
+@dataclasses.dataclass(eq=False)
+class Kernel:
+    """A function that is traced into instructions for a NeuronCore."""
+
+    func: Callable[..., Any]
+    lnc: int = 1
+    grid: tuple[int, ...] = ()  # empty without brackets
+    platform_target: str | None = None
+    simulates: bool = False
+
+    dialect = Dialect()
+
+    def __post_init__(self) -> None:
+        if not callable(self.func):
+            raise TypeError(f"a kernel must be a function, and is a {type(self.func).__name__}")
+        functools.update_wrapper(self, self.func, updated=())
+
+    def __getitem__(self: _Self, cores: Any) -> _Self:
+        """The kernel on 1 or 2 cores of a logical NeuronCore."""
+        count = cores[0] if isinstance(cores, tuple | list) and len(cores) == 1 else cores
+        if count not in (1, 2):
+            raise NkiValidationError(f"a kernel runs on 1 or 2 cores, not on {cores!r}")
+        return dataclasses.replace(self, lnc=int(count), grid=(int(count),))
+
+    def with_schedule(self: _Self, edges: Any) -> _Self:
+        """Only orders instructions, and so has no effect here."""
+        return self
+
+    def launch(self) -> Launch:
+        simulates = self.simulates or os.environ.get("NKI_SIMULATOR") == "1"
+        target = _native.find_target(self.platform_target, simulates)
+        if self.lnc > target.cores:
+            cause = "trn1" if target.generation == 2 else "NEURON_LOGICAL_NC_CONFIG=1"
+            raise NkiValidationError(f"the kernel asks for {self.lnc} cores, and {cause} has 1")
+        return Launch(self.func, self.dialect, target, self.grid or (2,) * (self.lnc == 2))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if _trace.local.trace is not None:
+            return self.func(*args, **kwargs)
+        tensors: list[Any] = []
+        key = _arguments.flatten((args, kwargs), tensors, _program.is_argument)
+        if any(map(_arguments.is_torch_tensor, tensors)):
+            from glia.torch import _nki
+
+            return _nki.call(self.launch(), (args, kwargs), key, tensors)
+        return call_on_arrays(self.launch(), (args, kwargs), key, list(map(as_array, tensors)))
+
+
+def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+    """Makes a function a kernel, to be called on NumPy arrays or torch tensors.
+
+    Of the keywords, only `platform_target` and mode="simulation" have an effect here.
+    """
+    if fn is None:
+        return functools.partial(jit, **kwargs)
+    kernel = fn if isinstance(fn, Kernel) else Kernel(fn)
+    return dataclasses.replace(
+        kernel,
+        platform_target=kwargs.get("platform_target") or kernel.platform_target,
+        simulates=kernel.simulates or kwargs.get("mode") == "simulation",
+    )
+
+
+def simulate(kernel: Callable[..., Any]) -> Any:
+    """The kernel, whose target is trn3 unless a setting names another. All runs are on the CPU."""
+    return jit(kernel, mode="simulation")

@@ -1,0 +1,295 @@
+"""The computing functions of nki.language. Each returns a new tile, and is a few instructions.
+
+The functions also serve as the `op=` arguments of nki.isa. The legacy front end builds on the
+helpers at the top, which broadcast as NumPy does.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glia.nki import _dtypes, _isa, _operators, _trace
+from glia.nki._enums import PSUM
+from glia.nki._isa.reductions import trailing_axes
+from glia.nki._tensor import NkiTensor, Shape, allocate, as_shape, assign
+from glia.nki._trace import composing, fail, is_number, named
+
+Function = Callable[..., NkiTensor]
+
+
+def tensor(value: Any) -> NkiTensor:
+    if not isinstance(value, NkiTensor):
+        fail(f"an operand must be a tensor, and is a {type(value).__name__}")
+    return value
+
+
+def stretched(x: NkiTensor, shape: Shape) -> NkiTensor:
+    """A view with axes of size 1 repeated, the partition axis too. Only composed code may use it."""
+    if x.shape == shape:
+        return x
+    if x.ndim != len(shape) or any(a not in (1, b) for a, b in zip(x.shape, shape, strict=True)):
+        fail(f"the shape {x.shape} cannot be broadcast to {shape}")
+    return x._view(shape, [step * (n > 1) for n, step in zip(x.shape, x.strides, strict=True)])
+
+
+def combine(dst: NkiTensor, op: Any, x: Any, y: Any) -> NkiTensor:
+    """dst = op(x, y), for numbers or tiles that broadcast to dst. Call it while composing."""
+    if is_number(x):
+        _isa.tensor_scalar(dst, stretched(tensor(y), dst.shape), op, x, reverse0=True)
+    elif is_number(y):
+        _isa.tensor_scalar(dst, stretched(tensor(x), dst.shape), op, y)
+    else:
+        _isa.tensor_tensor(
+            dst, stretched(tensor(x), dst.shape), stretched(tensor(y), dst.shape), op
+        )
+    return dst
+
+
+def apply(dst: NkiTensor, op: Any, x: NkiTensor) -> NkiTensor:
+    """dst = op(x). Call it while composing."""
+    if _operators.is_bitwise(op):
+        _isa.tensor_scalar(dst, x, op)
+    else:
+        _isa.activation(dst, op, x)
+    return dst
+
+
+# ---- Element-wise ----
+
+
+def _binary(name: str) -> Function:
+    def function(x: Any, y: Any, dtype: Any = None) -> NkiTensor:
+        first = tensor(y if is_number(x) else x)
+        if isinstance(y, NkiTensor) and y.shape != first.shape:
+            fail(f"the tiles must have one shape, and have {first.shape} and {y.shape}")
+        with composing():
+            return combine(allocate(first.shape, dtype or first.dtype), function, x, y)
+
+    _operators.register(function, name)
+    return named(
+        function, name, f"{name}(x, y), for two tiles of one shape or a tile and a number."
+    )
+
+
+def _unary(name: str) -> Function:
+    def function(x: NkiTensor, dtype: Any = None) -> NkiTensor:
+        if name == "rsqrt" and tensor(x).buffer is PSUM:
+            fail("x is in psum, and must be in sbuf")
+        with composing():
+            return apply(allocate(tensor(x).shape, dtype or x.dtype), function, x)
+
+    _operators.register(function, name)
+    return named(function, name, f"{name}(x), element by element.")
+
+
+add = _binary("add")
+subtract = _binary("subtract")
+multiply = _binary("multiply")
+divide = _binary("divide")
+maximum = _binary("maximum")
+minimum = _binary("minimum")
+abs_max = _binary("abs_max")
+abs_min = _binary("abs_min")
+power = _binary("power")
+equal = _binary("equal")
+not_equal = _binary("not_equal")
+less = _binary("less")
+less_equal = _binary("less_equal")
+greater = _binary("greater")
+greater_equal = _binary("greater_equal")
+bitwise_and = _binary("bitwise_and")
+bitwise_or = _binary("bitwise_or")
+bitwise_xor = _binary("bitwise_xor")
+left_shift = _binary("left_shift")
+right_shift = _binary("right_shift")
+logical_and = _binary("logical_and")
+logical_or = _binary("logical_or")
+logical_xor = _binary("logical_xor")
+fmod = _binary("fmod")
+mod = _binary("mod")
+
+abs = _unary("abs")
+square = _unary("square")
+invert = _unary("invert")
+logical_not = _unary("logical_not")
+exp = _unary("exp")
+log = _unary("log")
+sqrt = _unary("sqrt")
+rsqrt = _unary("rsqrt")
+tanh = _unary("tanh")
+sigmoid = _unary("sigmoid")
+relu = _unary("relu")
+gelu = _unary("gelu")
+gelu_apprx_sigmoid = _unary("gelu_apprx_sigmoid")
+gelu_apprx_tanh = _unary("gelu_apprx_tanh")
+gelu_dx = _unary("gelu_dx")
+gelu_apprx_sigmoid_dx = _unary("gelu_apprx_sigmoid_dx")
+silu = _unary("silu")
+silu_dx = _unary("silu_dx")
+softplus = _unary("softplus")
+mish = _unary("mish")
+erf = _unary("erf")
+erf_dx = _unary("erf_dx")
+reciprocal = _unary("reciprocal")
+sin = _unary("sin")
+cos = _unary("cos")
+tan = _unary("tan")
+arctan = _unary("arctan")
+ceil = _unary("ceil")
+floor = _unary("floor")
+trunc = _unary("trunc")
+negative = _unary("negative")
+sign = _unary("sign")
+
+
+def copy(x: NkiTensor, dtype: Any = None) -> NkiTensor:
+    """A copy in SBUF."""
+    result = allocate(tensor(x).shape, dtype or x.dtype)
+    with composing():
+        _isa.tensor_copy(result, x)
+    return result
+
+
+_operators.register(copy, "copy")
+
+
+def where(condition: NkiTensor, x: Any, y: Any, dtype: Any = None) -> NkiTensor:
+    """x where the condition is nonzero, and y elsewhere."""
+    shape = tensor(condition).shape
+    result = allocate(shape, dtype or tensor(y if is_number(x) else x).dtype)
+    with composing():
+        assign(result, y)
+        converted = x if is_number(x) or tensor(x).dtype == result.dtype else copy(x, result.dtype)
+        _isa.tensor_copy_predicated(result, converted, condition)
+    return result
+
+
+def broadcast_to(x: NkiTensor, shape: Any, dtype: Any = None) -> NkiTensor:
+    """A new tile in which axes of size 1 are repeated, the partition axis too."""
+    result = allocate(shape, dtype or tensor(x).dtype)
+    with composing():
+        assign(result, stretched(tensor(x), as_shape(shape)))
+    return result
+
+
+def dropout(x: NkiTensor, rate: Any, dtype: Any = None) -> NkiTensor:
+    """Zeroes each element with probability `rate`, and does not rescale the rest."""
+    result = copy(x, dtype)
+    with composing():
+        _isa.dropout(result, result, rate)
+    return result
+
+
+def gather_flattened(
+    data: NkiTensor, indices: NkiTensor, axis: int = 0, dtype: Any = None
+) -> NkiTensor:
+    """result[p, j...] = data[p, indices[p, j...]], over data's flattened free axes."""
+    if axis != 0:
+        fail(f"axis must be 0, and is {axis!r}")
+    result = allocate(tensor(indices).shape, tensor(data).dtype)
+    with composing():
+        _isa.nc_n_gather(result, data, indices)
+    return result if dtype is None else copy(result, dtype)
+
+
+# ---- Over the last axes ----
+
+
+def fold(op: Any, x: NkiTensor, axis: Any, dtype: Any, keepdims: bool) -> NkiTensor:
+    first = trailing_axes(tensor(x).shape, axis)
+    kept = x.shape[:first] + (1,) * (x.ndim - first if keepdims else first == 1)
+    result = allocate(kept, dtype or x.dtype)
+    with composing():
+        _isa.tensor_reduce(result, op, x, list(range(first, x.ndim)))
+    return result
+
+
+def _fold(name: str, op: str) -> Function:
+    def function(x: NkiTensor, axis: Any, dtype: Any = None, keepdims: bool = False) -> NkiTensor:
+        return fold(function, x, axis, dtype, keepdims)
+
+    _operators.register(function, op)
+    return named(function, name, f"The {name} over the last free axes.")
+
+
+sum, prod = _fold("sum", "add"), _fold("prod", "multiply")
+max, min = _fold("max", "maximum"), _fold("min", "minimum")
+all = _fold("all", "logical_and")
+
+
+def _combined(op: Any, x: Any, y: Any, dtype: Any = _dtypes.float32) -> NkiTensor:
+    with composing():
+        return combine(allocate(x.shape, dtype), op, x, y)
+
+
+def mean(x: NkiTensor, axis: Any, dtype: Any = None, keepdims: bool = False) -> NkiTensor:
+    """The mean over the last free axes."""
+    total = sum(x, axis, _dtypes.float32, keepdims)
+    return _combined(np.divide, total, x.size // total.size, dtype or x.dtype)
+
+
+def var(x: NkiTensor, axis: Any, dtype: Any = None, keepdims: bool = False) -> NkiTensor:
+    """The population variance over the last free axes, which are always kept."""
+    centred = _combined(np.subtract, x, mean(x, axis, _dtypes.float32, True))
+    return mean(_combined(np.multiply, centred, centred), axis, dtype or x.dtype, True)
+
+
+def softmax(x: NkiTensor, axis: Any = -1, dtype: Any = None) -> NkiTensor:
+    """The softmax over the last free axes."""
+    powers = exp(_combined(np.subtract, x, max(x, axis, _dtypes.float32, True)))
+    return _combined(np.divide, powers, sum(powers, axis, None, True), dtype or x.dtype)
+
+
+def rms_norm(
+    x: NkiTensor,
+    w: NkiTensor,
+    axis: Any,
+    n: int,
+    epsilon: float = 1e-06,
+    dtype: Any = None,
+    compute_dtype: Any = None,
+) -> NkiTensor:
+    """x * w / sqrt(sum(x * x) / n + epsilon)."""
+    inner = compute_dtype or _dtypes.float32
+    scale = sum(_combined(np.multiply, tensor(x), x, inner), axis, _dtypes.float32, True)
+    with composing():
+        _isa.activation(scale, rsqrt, scale, bias=epsilon, scale=1 / n)
+    return _combined(np.multiply, _combined(np.multiply, x, scale, inner), w, dtype or x.dtype)
+
+
+# ---- The Tensor engine ----
+
+
+def _matrix_shape(x: NkiTensor) -> Sequence[int]:
+    return tensor(x).shape[0], math.prod(x.shape[1:])
+
+
+def transpose(x: NkiTensor, dtype: Any = None) -> NkiTensor:
+    """The transpose of a tile of up to 128 x 128, in PSUM."""
+    result = allocate(_matrix_shape(x)[::-1], dtype or x.dtype, PSUM)
+    with composing():
+        _isa.nc_transpose(result, x)
+    return result
+
+
+def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
+    """x @ y, or x.T @ y, as float32 in PSUM."""
+    stationary = x if transpose_x else transpose(x)
+    result = allocate((_matrix_shape(stationary)[1], _matrix_shape(y)[1]), _dtypes.float32, PSUM)
+    with composing():
+        _isa.nc_matmul(result, stationary, y, accumulate=False)
+    return result
+
+
+def rand(
+    shape: Any, dtype: Any = _dtypes.float32, buffer: Any = "sbuf", name: str = ""
+) -> NkiTensor:
+    """Uniform random numbers in [0, 1)."""
+    result = allocate(shape, dtype, buffer, name=name)
+    # Rounding to a narrow dtype must not reach 1.
+    below_one = 1 - float(_dtypes.finfo(_trace.dtype_name(dtype)).epsneg)
+    with composing():
+        _isa.rand2(result, 0.0, 1.0)
+        return combine(result, np.minimum, result, below_one)

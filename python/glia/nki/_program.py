@@ -1,0 +1,283 @@
+"""A program: a kernel traced for one set of arguments, and its runs on NumPy arrays."""
+
+import ctypes
+import math
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glia import _library
+from glia.nki import _arguments, _dtypes, _native, _trace
+from glia.nki._dtypes import Array
+from glia.nki._enums import SHARED_HBM
+from glia.nki._native import NkiValidationError, lib
+from glia.nki._tensor import NkiTensor, whole
+from glia.nki._trace import Build, Storage, Trace
+
+Spec = tuple[tuple[int, ...], str]  # a tensor's shape and dtype
+
+_PREPARING = threading.Lock()
+
+
+class Dialect:
+    """How a generation of the language sees tensors. This is the current one."""
+
+    legacy = False
+
+    def wrap(self, tensor: NkiTensor) -> Any:
+        return tensor
+
+    def unwrap(self, value: Any) -> NkiTensor | None:
+        return value if isinstance(value, NkiTensor) else None
+
+    def trace(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Everything but the arguments that decides a trace."""
+
+    function: Callable[..., Any]
+    dialect: Dialect
+    target: _native.Target
+    grid: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    """A returned view of tensor `slot`, counting the arguments and then the outputs."""
+
+    slot: int
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    is_whole: bool
+
+
+def _is_result(value: Any) -> bool:
+    return isinstance(value, Result)
+
+
+class Machine:
+    """One run, in libglia."""
+
+    def __init__(self, build: Build) -> None:
+        self.build = build
+        self.handle = ctypes.c_void_p()
+        _native.check(lib.glia_nki_start(build.handle, ctypes.byref(self.handle)))
+
+    def __enter__(self) -> "Machine":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        lib.glia_nki_stop(self.handle)
+
+    def bind(self, storage: Storage, address: int, has_contents: bool) -> None:
+        size = math.prod(storage.shape) * _dtypes.SIZES[storage.dtype]
+        _native.check(lib.glia_nki_bind(self.handle, storage.number, address, size, has_contents))
+
+    def read(self, storage: Storage) -> Array:
+        """A copy of a tensor in HBM that was not bound."""
+        values = np.empty(storage.shape, _dtypes.NUMPY[storage.dtype])
+        address = values.ctypes.data
+        _native.check(lib.glia_nki_read(self.handle, storage.number, address, values.nbytes))
+        return values
+
+    def advance(self) -> None:
+        """Runs all that can run. Signal handlers get their turn at each pause."""
+        call = ctypes.c_int64()
+        while True:
+            status = lib.glia_nki_advance(self.handle, ctypes.byref(call))
+            if status == _library.PAUSED:
+                continue
+            _native.check(status)
+            if call.value < 0:
+                return
+            self._serve(self.build.host_calls[call.value])
+
+    def _serve(self, call: _trace.HostCall) -> None:
+        inputs = [np.empty(shape, _dtypes.NUMPY[dtype]) for shape, dtype in call.inputs]
+        for k, values in enumerate(inputs, len(call.outputs)):
+            self._exchange(k, values)
+        for k, values in enumerate(call.function(*inputs) or ()):
+            self._exchange(k, np.ascontiguousarray(values))
+
+    def _exchange(self, operand: int, values: Array) -> None:
+        address = values.ctypes.data
+        _native.check(lib.glia_nki_exchange(self.handle, operand, address, values.nbytes))
+
+
+class Program:
+    """Create it, call `trace_core` for each core, and then `finish`."""
+
+    def __init__(self, launch: Launch, specs: Sequence[Spec]) -> None:
+        self.build = Build(launch.target, launch.grid, launch.dialect.legacy)
+        self.name = getattr(launch.function, "__name__", "the kernel")
+        self.arguments = [self.build.declare(0, *spec, SHARED_HBM) for spec in specs]
+        self.outputs: list[Storage] = []
+        self.results: Any = None  # a tree of Result
+        self.written: list[int] = []  # which arguments
+        self.overwrites: list[str] = []
+        self._launch_number: int | None = None
+
+    def trace_core(self, launch: Launch, trace: Trace, args: Any, kwargs: Any) -> None:
+        dialect, storages = launch.dialect, iter(self.arguments)
+        args, kwargs = _arguments.substitute(
+            (args, kwargs), lambda _: dialect.wrap(whole(next(storages))), is_argument
+        )
+        _trace.local.trace = trace
+        try:
+            returned = dialect.trace(launch.function, args, kwargs)
+            if trace.core == 0:
+                self.results = _arguments.substitute(
+                    returned,
+                    lambda value: self._result(dialect.unwrap(value), launch),
+                    lambda value: dialect.unwrap(value) is not None,
+                )
+            trace.close()
+        finally:
+            _trace.local.trace = None
+
+    def _result(self, tensor: Any, launch: Launch) -> Result:
+        storage = tensor._storage
+        if storage.owner is not self.build.token or tensor.is_indirect():
+            problem = "a tensor of another call, or with a run-time offset"
+        elif storage.buffer is not SHARED_HBM and (tensor._on_chip or self.build.cores > 1):
+            problem = f"a tensor in {storage.buffer}; results must be in shared_hbm"
+        else:
+            problem = _check_inside(tensor)
+        if problem:
+            code = getattr(launch.function, "__code__", None)
+            place = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
+            raise NkiValidationError(f"{place}{self.name} returns {problem}")
+        if storage not in self.arguments and storage not in self.outputs:
+            self.outputs.append(storage)
+        is_whole = (tensor.shape, tensor.dtype) == (storage.shape, storage.dtype)
+        slot = [*self.arguments, *self.outputs].index(storage)
+        layout = tensor.shape, tensor.strides, tensor.offset
+        return Result(slot, tensor.dtype, *layout, is_whole and tensor.is_contiguous())
+
+    def finish(self) -> None:
+        handle = self.build.handle
+        self.written = [
+            i for i, a in enumerate(self.arguments) if lib.glia_nki_is_written(handle, a.number)
+        ]
+        self.build.function = None
+        self.build.sites.clear()
+        self.build.codes.clear()
+        self.overwrites = _native.overwrites(handle)
+        for finding in self.overwrites:
+            warnings.warn(finding, _native.OverwriteWarning, stacklevel=2)
+
+    def assemble(self, view: Callable[[Result], Any]) -> Any:
+        """What the kernel returned, with a view in place of each tensor."""
+        return _arguments.substitute(self.results, view, _is_result)
+
+    def run(self, addresses: Sequence[int], after: Callable[[Machine], None] | None = None) -> None:
+        """Runs at once, on the host memory of the arguments and then the outputs."""
+        with Machine(self.build) as machine:
+            for i, storage in enumerate([*self.arguments, *self.outputs]):
+                machine.bind(storage, addresses[i], i < len(self.arguments))
+            machine.advance()
+            if after:
+                after(machine)
+
+    def enqueue(self, addresses: Sequence[int]) -> None:
+        """Queues a run, on the device addresses of the arguments and then the outputs."""
+        count = len(self.arguments)
+        slots = [*range(count, len(addresses)), *self.written, *range(count)]
+        with _PREPARING:
+            if self._launch_number is None:
+                self._launch_number = self._prepare(slots)
+        pointers = (ctypes.c_void_p * len(slots))(*(addresses[slot] for slot in slots))
+        while (status := lib.glia_nki_enqueue(self._launch_number, pointers)) == _library.PAUSED:
+            pass
+        _library.check(status)
+
+    def _prepare(self, slots: list[int]) -> int:
+        storages = [*self.arguments, *self.outputs]
+        tensors = (ctypes.c_int64 * len(slots))(*(storages[slot].number for slot in slots))
+        counts, number = (len(slots) - len(self.arguments), len(slots)), ctypes.c_int64()
+        _library.check(
+            lib.glia_nki_prepare(self.build.handle, tensors, *counts, ctypes.byref(number))
+        )
+        self.build.destroy.detach()  # the runtime owns the kernel now
+        weakref.finalize(self.build, lib.glia_nki_retire, number.value).atexit = False
+        return number.value
+
+
+def _check_inside(tensor: NkiTensor) -> str:
+    reaches = [step * (n - 1) for n, step in zip(tensor.shape, tensor.strides, strict=True)]
+    storage = tensor._storage
+    room = math.prod(storage.shape) * _dtypes.SIZES[storage.dtype] // _dtypes.SIZES[tensor.dtype]
+    inside = min(reaches, default=0) >= 0 and 0 <= tensor.offset < room - sum(reaches)
+    return "" if inside else "a view that reaches outside its tensor, or steps backwards"
+
+
+class Placeholder:
+    """An argument that has only a shape and a dtype."""
+
+    def __init__(self, shape: Sequence[int], dtype: Any) -> None:
+        self.shape, self.dtype = tuple(shape), _dtypes.NUMPY[_dtypes.name_of(dtype)]
+
+
+def is_argument(value: Any) -> bool:
+    return _arguments.is_array(value) or isinstance(value, Placeholder)
+
+
+# ---- NumPy ----
+
+
+def to_device_layout(array: Array) -> Array:
+    """The array itself, if a kernel can work on it where it lies."""
+    array = _dtypes.narrowed(np.asarray(array))
+    return array if array.flags.c_contiguous and array.ctypes.data % 4 == 0 else array.copy()
+
+
+def specs_of(arrays: Sequence[Any]) -> tuple[Spec, ...]:
+    return tuple((array.shape, _dtypes.name_of(array.dtype)) for array in arrays)
+
+
+def check_writable(program: Program, given: Sequence[Array]) -> None:
+    for i in program.written:
+        if not given[i].flags.writeable:
+            raise ValueError(
+                f"{program.name} writes to its tensor argument {i}, which is read-only"
+            )
+
+
+def deliver(program: Program, given: Sequence[Array], arrays: Sequence[Array]) -> Any:
+    """After a run on `arrays`: updates the caller's arguments, and returns the results."""
+    for i in program.written:
+        if arrays[i] is not given[i]:
+            given[i][...] = arrays[i]
+
+    def view(result: Result) -> Array:
+        base, dtype = arrays[result.slot], _dtypes.NUMPY[result.dtype]
+        if result.is_whole:
+            return given[result.slot] if result.slot < len(given) else _dtypes.for_caller(base)
+        strides = [step * dtype.itemsize for step in result.strides]
+        memory = base.reshape(-1).view(np.uint8)
+        start = result.offset * dtype.itemsize
+        return _dtypes.for_caller(np.ndarray(result.shape, dtype, memory, start, strides))
+
+    return program.assemble(view)
+
+
+def run_on_arrays(
+    program: Program,
+    given: Sequence[Array],
+    arrays: Sequence[Array],
+    after: Callable[[Machine], None] | None = None,
+) -> Any:
+    check_writable(program, given)
+    arrays = [*arrays, *(np.empty(s.shape, _dtypes.NUMPY[s.dtype]) for s in program.outputs)]
+    program.run([array.ctypes.data for array in arrays], after)
+    return deliver(program, given, arrays)

@@ -1,0 +1,134 @@
+"""Registers, and the loops that they drive. A loop's body is traced once, unless it is debugged."""
+
+import linecache
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from glia.nki import _dtypes, _trace
+from glia.nki._trace import NkiInstruction, Trace, fail
+
+
+class VirtualRegister(_trace.Operand):
+    """A 32-bit integer that exists only at run time."""
+
+    __slots__ = ("_is_counter", "_number", "_trace")
+
+    def __init__(self) -> None:
+        self._trace = _trace.current()
+        self._number = self._trace.register_count
+        self._trace.register_count += 1
+        self._is_counter = False
+
+    def _encode(self, trace: Trace) -> list[int]:
+        if trace is not self._trace:
+            fail("the register belongs to another kernel or core")
+        return [_trace.REGISTER, self._number]
+
+    def _value(self) -> int:
+        from glia.nki._tensor import allocate  # which indexes by registers
+
+        cell = allocate((1, 1), _dtypes.int32)
+        register_store(cell, self)
+        return int(cell.numpy().item())
+
+    def __repr__(self) -> str:
+        is_known = self._trace.catch_up and self._trace is _trace.local.trace
+        return f"VirtualRegister({self._value() if is_known else ''})"
+
+    def __bool__(self) -> bool:
+        """`while register:` asks twice, before and after its body."""
+        trace, frame = _trace.current(), _trace.user_frame()
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
+        statement = line.partition("#")[0].replace("(", " ").replace(")", " ").split()
+        if statement[:1] != ["while"] or {"and", "or", "not"}.intersection(statement):
+            raise TypeError(
+                "a register has no value while the kernel is traced, and there is no run-time `if`:"
+                " use nl.while_loop, nl.fori_loop, or `while register:` in a source file"
+            )
+        if trace.catch_up:
+            return self._value() != 0
+        if trace.while_loops and trace.while_loops[-1][:2] == (frame, frame.f_lineno):
+            _end_while(trace.while_loops.pop()[2], self)
+            return False
+        trace.while_loops.append((frame, frame.f_lineno, _begin_while(self)))
+        return True
+
+
+def _check_writable(register: Any) -> None:
+    if getattr(register, "_is_counter", False):
+        fail("a loop's index is read-only")
+
+
+def register_alloc(x: Any = None) -> VirtualRegister:
+    """A new register, set to an int, a register or a one-element tile if one is given."""
+    register = VirtualRegister()
+    if x is not None:
+        is_tile = isinstance(x, _trace.Operand) and not isinstance(x, VirtualRegister)
+        _trace.emit("register_load" if is_tile else "register_move", (register, x))
+    return register
+
+
+def register_move(dst: VirtualRegister, src: Any = None, *, imm: Any = None) -> NkiInstruction:
+    """Sets a register to an int or to another register. `imm` is the older name of `src`."""
+    _check_writable(dst)
+    return _trace.emit("register_move", (dst, imm if src is None else src))
+
+
+def register_load(dst: VirtualRegister, src: Any) -> NkiInstruction:
+    """Sets a register from a one-element tensor in SBUF or HBM."""
+    _check_writable(dst)
+    return _trace.emit("register_load", (dst, src))
+
+
+def register_store(dst: Any, src: VirtualRegister) -> NkiInstruction:
+    """Writes a register to a one-element tensor in SBUF or HBM."""
+    return _trace.emit("register_store", (dst, src))
+
+
+def _begin_while(condition: Any) -> VirtualRegister:
+    own = register_alloc(condition)
+    _trace.emit("loop", (own, None))
+    return own
+
+
+def _end_while(own: Any, condition: Any) -> None:
+    register_move(own, condition)
+    _trace.emit("end_loop", (own,), (0,))
+
+
+def dynamic_range(start: Any, stop: Any = None, step: int = 1) -> Iterator[VirtualRegister]:
+    """A run-time `for` loop, whose bounds are ints or registers."""
+    if stop is None:
+        start, stop = 0, start
+    if not isinstance(step, int) or step < 1:
+        fail(f"step must be a positive int, and is {step!r}")
+    index, end = register_alloc(start), register_alloc(stop)
+    index._is_counter = True
+    if _trace.current().catch_up:
+        for value in range(index._value(), end._value(), step):
+            _trace.emit("register_move", (index, value))
+            yield index
+        return
+    _trace.emit("loop", (index, end))
+    yield index
+    _trace.emit("end_loop", (index,), (step,))
+
+
+def fori_loop(
+    lower: Any, upper: Any, body_fun: Callable[[VirtualRegister], Any], step: int = 1
+) -> None:
+    """Calls body_fun(i) at run time, for i from lower up to upper."""
+    for index in dynamic_range(lower, upper, step):
+        body_fun(index)
+
+
+def while_loop(init: Any, body_fun: Callable[[VirtualRegister], Any]) -> VirtualRegister:
+    """Repeats r = body_fun(r) at run time while the register r is not 0."""
+    if _trace.current().catch_up:
+        own = register_alloc(init)
+        while own._value():
+            register_move(own, body_fun(own))
+    else:
+        own = _begin_while(init)
+        _end_while(own, body_fun(own))
+    return own

@@ -1,0 +1,144 @@
+"""glia.nki.report: what a kernel asks of the hardware."""
+
+import ctypes
+from dataclasses import dataclass
+from typing import Any
+
+from glia.nki import _arguments, _enums, _kernel, _native, _program
+from glia.nki._native import lib
+
+_ENGINES = [engine.name for engine in _enums.engine]
+_RATES = ["float32", "16-bit", "double-row 8-bit", "MX"]  # as in src/nki/machine.h
+_PSUM_BYTES = 8 * 2048
+
+# AWS's published peaks, by generation: the Tensor engine's TFLOPS for each of _RATES, and the TB/s
+# of one HBM stack, which is all that a logical core can reach.
+_TERAFLOPS = {2: (23, 92, 92, 92), 3: (20, 79, 158, 158), 4: (20, 79, 315, 315)}
+_TERABYTES_PER_SECOND = {2: 0.88 / 2, 3: 3.0 / 4, 4: 4.9 / 4}
+
+
+@dataclass(frozen=True)
+class CoreReport:
+    """One core, or one program of a legacy launch grid."""
+
+    peak_sbuf_bytes: int  # per partition, of the tiles that are live at once
+    peak_sbuf_site: str | None  # an instruction at which that is reached
+    peak_psum_bytes: int  # per partition, in whole banks
+    peak_psum_site: str | None
+    hbm_read_bytes: int
+    hbm_written_bytes: int
+    on_chip_dma_bytes: int
+    instructions: dict[str, int]  # by engine, as run: a register loop counts each pass
+    elements: dict[str, int]  # by engine: of each instruction, its largest operand
+    matmul_flops: dict[str, int]  # by the kind of the inputs
+
+
+@dataclass(frozen=True)
+class Report:
+    """Print it, or read its fields. Peaks are those of the fullest core, and the rest are totals."""
+
+    kernel: str
+    target: str
+    sbuf_capacity_bytes: int  # per partition
+    psum_capacity_bytes: int
+    cores: list[CoreReport]
+    overwrites: list[str]  # as in OverwriteWarning
+    lower_bound_seconds: float  # on Trainium, from published peaks; not a prediction
+
+    @property
+    def peak_sbuf_bytes(self) -> int:
+        return max(core.peak_sbuf_bytes for core in self.cores)
+
+    @property
+    def peak_psum_bytes(self) -> int:
+        return max(core.peak_psum_bytes for core in self.cores)
+
+    @property
+    def hbm_read_bytes(self) -> int:
+        return sum(core.hbm_read_bytes for core in self.cores)
+
+    @property
+    def hbm_written_bytes(self) -> int:
+        return sum(core.hbm_written_bytes for core in self.cores)
+
+    @property
+    def matmul_flops(self) -> int:
+        return sum(sum(core.matmul_flops.values()) for core in self.cores)
+
+    def __str__(self) -> str:
+        sbuf = max(self.cores, key=lambda core: core.peak_sbuf_bytes)
+        psum = max(self.cores, key=lambda core: core.peak_psum_bytes)
+        count = len(self.cores)
+        lines = [
+            f"{self.kernel} for {self.target}, on {count} core{'s' * (count > 1)} (emulated)",
+            *_peak("SBUF", sbuf.peak_sbuf_bytes, self.sbuf_capacity_bytes, sbuf.peak_sbuf_site),
+            *_peak("PSUM", psum.peak_psum_bytes, self.psum_capacity_bytes, psum.peak_psum_site),
+            f"  HBM        {self.hbm_read_bytes:,} bytes read, {self.hbm_written_bytes:,} written",
+        ]
+        for engine in _ENGINES:
+            instructions = sum(core.instructions.get(engine, 0) for core in self.cores)
+            elements = sum(core.elements.get(engine, 0) for core in self.cores)
+            work = (
+                f"{self.matmul_flops:,} flops" if engine == "tensor" else f"{elements:,} elements"
+            )
+            if instructions:
+                lines.append(f"  {engine:<10} {instructions:,} instructions, {work}")
+        lines += [f"  warning    {finding}" for finding in self.overwrites]
+        lines.append(
+            f"  On Trainium, at least {self.lower_bound_seconds * 1e6:,.1f} us: a lower bound from"
+            " published peaks, not a prediction"
+        )
+        return "\n".join(lines)
+
+
+def _peak(name: str, used: int, capacity: int, site: str | None) -> list[str]:
+    line = f"  {name} peak  {used:,} of {capacity:,} bytes per partition ({used / capacity:.0%})"
+    verdict = ": it does not fit, so tiles would be spilled" if used > capacity else ""
+    return [line + verdict, *([f"             at {site}"] if site else [])]
+
+
+def _peak_use(machine: _program.Machine, core: int, buffer: int) -> tuple[int, str | None]:
+    size, site = ctypes.c_int64(), ctypes.c_char_p()
+    results = ctypes.byref(size), ctypes.byref(site)
+    _native.check(lib.glia_nki_peak_use(machine.build.handle, core, buffer, *results))
+    return size.value, site.value.decode(errors="replace") if site.value else None
+
+
+def _core_report(machine: _program.Machine, core: int) -> CoreReport:
+    counters = (ctypes.c_int64 * (2 * len(_ENGINES) + len(_RATES) + 3))()
+    _native.check(lib.glia_nki_work(machine.handle, core, counters, len(counters)))
+    rest = iter(counters)
+    tables = [
+        {name: count for name, count in zip(names, rest, strict=False) if count}
+        for names in (_ENGINES, _ENGINES, _RATES)
+    ]
+    peaks = *_peak_use(machine, core, 0), *_peak_use(machine, core, 1)
+    return CoreReport(*peaks, next(rest), next(rest), next(rest), *tables)
+
+
+def _lower_bound(cores: list[CoreReport], target: _native.Target) -> float:
+    rates = dict(zip(_RATES, _TERAFLOPS[target.generation], strict=True))
+    busy = [sum(n / rates[kind] for kind, n in core.matmul_flops.items()) for core in cores]
+    moved = sum(core.hbm_read_bytes + core.hbm_written_bytes for core in cores)
+    physical_cores = 1 if target.generation == 2 else 2
+    bounds = max(busy), sum(busy) / physical_cores, moved / _TERABYTES_PER_SECOND[target.generation]
+    return max(bounds) / 1e12
+
+
+def report(kernel: Any, /, *args: Any, **kwargs: Any) -> Report:
+    """Runs a kernel of either generation on copies of its arguments, and reports what it did."""
+    launch = _kernel.jit(kernel.launched() if hasattr(kernel, "launched") else kernel).launch()
+    tensors: list[Any] = []
+    key = _arguments.flatten((args, kwargs), tensors, _program.is_argument)
+    arrays = [_program.to_device_layout(_kernel.as_array(tensor)).copy() for tensor in tensors]
+    program = _kernel.program_for(launch, (args, kwargs), key, _program.specs_of(arrays))
+    cores: list[CoreReport] = []
+
+    def measure(machine: _program.Machine) -> None:
+        cores.extend(_core_report(machine, core) for core in range(program.build.cores))
+
+    _program.run_on_arrays(program, arrays, arrays, measure)
+    target = launch.target
+    capacities = target.usable_sbuf_bytes, _PSUM_BYTES
+    bound = _lower_bound(cores, target)
+    return Report(program.name, target.name, *capacities, cores, program.overwrites, bound)

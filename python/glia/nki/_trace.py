@@ -1,0 +1,300 @@
+"""Tracing: the kernel being built, and the core whose stream the calling thread appends to.
+
+Tensors and instructions go to libglia at once, as the words of src/nki/kernel.h. It checks each, so
+an error is raised from the very line that caused it.
+"""
+
+import ctypes
+import math
+import numbers
+import os
+import struct
+import sys
+import threading
+import weakref
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from glia.nki import _dtypes, _native
+from glia.nki._dtypes import Array
+from glia.nki._enums import PSUM, SBUF, SHARED_HBM, MemoryRegion
+from glia.nki._native import NkiValidationError, lib
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_BUFFERS = {buffer: number for number, buffer in enumerate(MemoryRegion)}
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# glia_nki_kind_t
+ABSENT, INTEGER, REAL, REGISTER, VIEW = range(5)
+
+# Gets the contents of a host call's inputs, and returns those of its outputs.
+HostFunction = Callable[..., Sequence[Array] | None]
+
+
+def _frames() -> tuple[FrameType, FrameType]:
+    """The innermost frame of the user's code, and the one of ours that it called."""
+    called = sys._getframe(2)
+    caller = called.f_back
+    while caller is not None and caller.f_code.co_filename.startswith(_PACKAGE):
+        called, caller = caller, caller.f_back
+    return caller or called, called
+
+
+def _describe(caller: FrameType, called: FrameType) -> str:
+    name = called.f_code.co_name
+    name = {"__getitem__": "indexing", "__setitem__": "assignment"}.get(name, name.strip("_"))
+    return f"{caller.f_code.co_filename}:{caller.f_lineno}: {name}"
+
+
+def user_frame() -> FrameType:
+    return _frames()[0]
+
+
+def fail(message: str) -> NoReturn:
+    """Refuses the call that the kernel is making."""
+    raise NkiValidationError(f"{_describe(*_frames())}: {message}")
+
+
+def named(function: _Function, name: str, doc: str | None = None) -> _Function:
+    """Gives a generated function its own name, which messages take from its code."""
+    function.__name__ = function.__qualname__ = name
+    function.__code__ = function.__code__.replace(co_name=name)
+    function.__doc__ = doc or function.__doc__
+    return function
+
+
+class Operand:
+    """A tensor or a register."""
+
+    __slots__ = ()
+
+    def _encode(self, trace: "Trace") -> list[int]:
+        raise NotImplementedError
+
+
+@dataclass(slots=True, eq=False)
+class Storage:
+    """One allocation."""
+
+    owner: object  # its build's token
+    number: int
+    buffer: MemoryRegion
+    shape: tuple[int, ...]
+    dtype: str
+    name: str
+
+
+@dataclass
+class HostCall:
+    function: HostFunction
+    outputs: list[tuple[tuple[int, ...], str]]  # shapes and dtypes
+    inputs: list[tuple[tuple[int, ...], str]]
+
+
+class Build:
+    """A kernel in libglia, with what Python must remember about it."""
+
+    def __init__(self, target: _native.Target, grid: tuple[int, ...], legacy: bool) -> None:
+        self.target = target
+        self.grid = grid
+        self.cores = math.prod(grid)
+        self.legacy = legacy
+        self.token = object()
+        self.handle = ctypes.c_void_p()
+        cores = min(self.cores, 2**31 - 1)
+        _native.check(lib.glia_nki_create(target.generation, cores, ctypes.byref(self.handle)))
+        self.destroy = weakref.finalize(self, lib.glia_nki_destroy, self.handle)
+        self.destroy.atexit = False
+        self.function: Any = None  # while it is traced, the legacy front end's copy of it
+        self.tensor_count = 0
+        self.shared: list[Storage] = []  # in the order in which every core allocates them
+        self.host_calls: list[HostCall] = []
+        self.sites: dict[tuple[int, int, int], int] = {}
+        self.codes: list[CodeType] = []  # keeps the ids in `sites` from being reused
+
+    def site(self) -> int:
+        caller, called = _frames()
+        key = id(caller.f_code), caller.f_lasti, id(called.f_code)
+        number = self.sites.get(key)
+        if number is None:
+            text = _describe(caller, called).encode(errors="replace")
+            _native.check(lib.glia_nki_add_site(self.handle, text))
+            self.codes.append(caller.f_code)
+            number = self.sites[key] = len(self.sites)
+        return number
+
+    def declare(
+        self,
+        core: int,
+        shape: tuple[int, ...],
+        dtype: str,
+        buffer: MemoryRegion,
+        name: str = "",
+        address: Sequence[int] | None = None,
+        zeroed: bool = False,
+        constant: bytes | None = None,
+    ) -> Storage:
+        if shape and min(shape) < 1:
+            fail(f"every axis needs at least one element, and the shape is {shape}")
+        partitions = shape[0] if buffer is SBUF or buffer is PSUM else 1
+        words = [core, self.site(), _BUFFERS[buffer], _native.DTYPES[dtype], partitions]
+        words += math.prod(shape) // partitions, zeroed, address is not None, *(address or (0, 0))
+        size = len(constant or b"")
+        _native.check(lib.glia_nki_declare(self.handle, _pack(words), len(words), constant, size))
+        self.tensor_count += 1
+        return Storage(self.token, self.tensor_count - 1, buffer, shape, dtype, name)
+
+
+def _pack(words: list[int]) -> bytes:
+    try:
+        return array("q", words).tobytes()
+    except (TypeError, OverflowError):
+        wrong = (w for w in words if not isinstance(w, numbers.Integral) or abs(int(w)) >= 2**63)
+        fail(f"{next(wrong, words)!r} is given where an integer of at most 64 bits is needed")
+
+
+class NkiInstruction:
+    """What a call of nki.isa returns. Instructions run in program order."""
+
+    def depends_on(self, *producers: "NkiInstruction") -> "NkiInstruction":
+        """Only orders instructions, and so has no effect here."""
+        return self
+
+
+_INSTRUCTION = NkiInstruction()
+
+
+class Trace:
+    """One core's part of a build."""
+
+    def __init__(self, build: Build, core: int) -> None:
+        self.build = build
+        self.core = core
+        self.composed = build.legacy  # see glia_nki_instruction_t
+        self.shared_count = 0
+        self.register_count = 0
+        self.while_loops: list[tuple[FrameType, int, Operand]] = []
+        self.state: dict[Any, Any] = {}  # for the legacy front end
+        self.catch_up: Callable[[], None] | None = None  # when debugging, runs what was appended
+
+    def allocate(
+        self, shape: tuple[int, ...], dtype: str, buffer: MemoryRegion, **options: Any
+    ) -> Storage:
+        build = self.build
+        if buffer is not SHARED_HBM:
+            return build.declare(self.core, shape, dtype, buffer, **options)
+        if self.shared_count == len(build.shared):
+            build.shared.append(build.declare(self.core, shape, dtype, buffer, **options))
+        storage = build.shared[self.shared_count]
+        if (storage.shape, storage.dtype) != (shape, dtype):
+            fail(
+                "the cores must allocate the same tensors in shared_hbm, in the same order: this"
+                f" one is {shape} of {dtype}, and another core's {storage.shape} of {storage.dtype}"
+            )
+        self.shared_count += 1
+        return storage
+
+    def emit(
+        self,
+        opcode: str,
+        operands: Sequence[Any],
+        attributes: Sequence[int] = (),
+        engine: int = 0,
+        variadic: bool = False,
+    ) -> NkiInstruction:
+        build = self.build
+        words = [self.core, build.site(), _native.OPCODES[opcode], engine, self.composed]
+        if variadic:
+            words.append(len(operands))
+        for operand in operands:
+            if operand is None:
+                words.append(ABSENT)
+            elif isinstance(operand, Operand):
+                words += operand._encode(self)
+            else:
+                words += _encode_number(operand)
+        words += attributes
+        if status := lib.glia_nki_append(build.handle, _pack(words), len(words)):
+            _native.check(status)
+        if self.catch_up:
+            self.catch_up()
+        return _INSTRUCTION
+
+    def call_host(
+        self, function: HostFunction, outputs: Sequence[Any], inputs: Sequence[Any]
+    ) -> NkiInstruction:
+        calls = self.build.host_calls
+        kinds = ([(t.shape, t.dtype) for t in tensors] for tensors in (outputs, inputs))
+        calls.append(HostCall(function, *kinds))
+        attributes = len(calls) - 1, len(outputs)
+        return self.emit("host_call", [*outputs, *inputs], attributes, variadic=True)
+
+    def close(self) -> None:
+        if self.while_loops:
+            frame, line, _ = self.while_loops[0]
+            raise NkiValidationError(
+                f"{frame.f_code.co_filename}:{line}: the kernel left this register loop by `break`"
+                " or `return`, which it cannot"
+            )
+        _native.check(lib.glia_nki_close(self.build.handle, self.core))
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.generic)
+
+
+def _encode_number(number: Any) -> tuple[int, int]:
+    if not is_number(number):
+        fail(f"an operand must be a tensor or a number, and is a {type(number).__name__}")
+    if isinstance(number, int | np.integer | np.bool_) and -(2**62) < int(number) < 2**62:
+        return INTEGER, int(number)
+    return REAL, struct.unpack("q", struct.pack("d", float(number)))[0]
+
+
+class _Local(threading.local):
+    trace: Trace | None = None
+
+
+local = _Local()
+
+
+def current() -> Trace:
+    trace = local.trace
+    if trace is None:
+        fail("this can be called only inside a kernel: decorate the function with nki.jit")
+    return trace
+
+
+def emit(
+    opcode: str, operands: Sequence[Any], attributes: Sequence[int] = (), engine: int = 0
+) -> NkiInstruction:
+    return current().emit(opcode, operands, attributes, engine)
+
+
+class composing:
+    """Inside, instructions stand for what AWS's compiler makes of a call to nki.language."""
+
+    def __enter__(self) -> None:
+        self.trace = current()
+        self.before, self.trace.composed = self.trace.composed, True
+
+    def __exit__(self, *error: object) -> None:
+        self.trace.composed = self.before
+
+
+def target() -> _native.Target:
+    """That of the kernel being traced; outside one, that of a plain call."""
+    return local.trace.build.target if local.trace else _native.find_target()
+
+
+def dtype_name(dtype: Any) -> str:
+    try:
+        return _dtypes.name_of(dtype)
+    except TypeError as error:
+        message = str(error)
+    fail(message)

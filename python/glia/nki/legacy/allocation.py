@@ -1,0 +1,227 @@
+"""Legacy allocation: block axes before the partition axis, and the allocators of nki.compiler.
+
+Each block is a tile of its own, made when it is first indexed. An allocator's addresses are checked
+against the memory's size, and otherwise have no effect: none changes a correct kernel's values.
+"""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glia.nki import _dtypes, _language, _tensor, _trace
+from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
+from glia.nki._tensor import Shape, allocate
+from glia.nki._trace import fail
+from glia.nki.legacy.tiles import Tile, as_tile
+
+_BANK_BYTES = 2048
+
+
+class par_dim(int):
+    """Marks the partition axis in a shape."""
+
+
+@dataclass(frozen=True)
+class Allocator:
+    """A `buffer=` value. `place` takes a block's index, partitions and bytes, and gives an address."""
+
+    buffer: MemoryRegion
+    place: Callable[[Shape, int, int], tuple[int, int]] | None = None
+
+
+def _slot(index: Shape, counts: Sequence[int]) -> int:
+    slot = 0
+    for position, count in zip(index, counts, strict=False):
+        slot = slot * count + position % count
+    return slot
+
+
+class sbuf_allocators:
+    """neuronxcc.nki.compiler.sbuf"""
+
+    @staticmethod
+    def auto_alloc() -> Allocator:
+        return Allocator(SBUF)
+
+    @staticmethod
+    def alloc(func: Callable[[Shape, int, int], tuple[int, int]]) -> Allocator:
+        return Allocator(SBUF, func)
+
+    @staticmethod
+    def mod_alloc(
+        *,
+        base_addr: int,
+        base_partition: int = 0,
+        num_par_tiles: Sequence[int] = (),
+        num_free_tiles: Sequence[int] = (),
+    ) -> Allocator:
+        def place(index: Shape, partitions: int, size: int) -> tuple[int, int]:
+            first = base_partition + _slot(index, num_par_tiles) * partitions
+            return first, base_addr + _slot(index, num_free_tiles) * size
+
+        return Allocator(SBUF, place)
+
+
+class psum_allocators:
+    """neuronxcc.nki.compiler.psum"""
+
+    @staticmethod
+    def auto_alloc() -> Allocator:
+        return Allocator(PSUM)
+
+    @staticmethod
+    def alloc(func: Callable[[Shape, int, int], tuple[int, int, int]]) -> Allocator:
+        def place(index: Shape, partitions: int, size: int) -> tuple[int, int]:
+            bank, partition, address = func(index, partitions, size)
+            if not 0 <= address <= _BANK_BYTES - size:
+                fail(f"a tile must fit one bank of psum, and has {size} bytes at byte {address}")
+            return partition, bank * _BANK_BYTES
+
+        return Allocator(PSUM, place)
+
+    @staticmethod
+    def mod_alloc(
+        *,
+        base_bank: int,
+        base_addr: int = 0,
+        base_partition: int = 0,
+        num_bank_tiles: Sequence[int] = (),
+        num_par_tiles: Sequence[int] = (),
+        num_free_tiles: Sequence[int] = (),
+    ) -> Allocator:
+        def place(index: Shape, partitions: int, size: int) -> tuple[int, int, int]:
+            first = base_partition + _slot(index, num_par_tiles) * partitions
+            address = base_addr + _slot(index, num_free_tiles) * size
+            return base_bank + _slot(index, num_bank_tiles), first, address
+
+        return psum_allocators.alloc(place)
+
+
+class Blocks:
+    """A tensor on chip whose first axes number its tiles."""
+
+    def __init__(self, shape: Shape, rank: int, dtype: str, make: Callable[[Shape], Tile]) -> None:
+        self.shape, self.ndim, self.size = shape, len(shape), math.prod(shape)
+        self.dtype, self.itemsize = _dtypes.NUMPY[dtype], _dtypes.SIZES[dtype]
+        self._rank, self._make = rank, make
+
+    def assert_shape(self, shape: Sequence[int]) -> "Blocks":
+        if self.shape != tuple(shape):
+            fail(f"the shape is {self.shape}, not {tuple(shape)}")
+        return self
+
+    def only_tile(self) -> Tile:
+        if math.prod(self.shape[: self._rank]) > 1:
+            fail(f"index the {self._rank} block axes of the shape {self.shape} with ints first")
+        return self._make((0,) * self._rank)
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = _tensor.expand_ellipsis(tuple(key) if isinstance(key, tuple) else key, self.shape)
+        choices: list[range | int] = []
+        for item, size in zip(keys[: self._rank], self.shape, strict=False):
+            if not isinstance(item, slice) and not (
+                hasattr(item, "__index__") and -size <= item < size
+            ):
+                fail(f"a block axis of {size} takes an int in its range, and not {item!r}")
+            choices.append(range(size)[item])
+        rest = keys[self._rank :]
+        kept = [len(choice) for choice in choices if isinstance(choice, range)]
+
+        def make(index: Shape) -> Tile:
+            positions = iter(index)
+            block = tuple(c[next(positions)] if isinstance(c, range) else c for c in choices)
+            return self._make(block)[rest]
+
+        first = make((0,) * len(kept))
+        return Blocks((*kept, *first.shape), len(kept), first.tensor.dtype, make) if kept else first
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        dst = self[key]
+        if isinstance(dst, Tile):
+            dst[...] = value
+            return
+        for index in itertools.product(*map(range, dst.shape[: dst._rank])):
+            dst._make(index)[...] = value[index] if isinstance(value, Blocks) else value
+
+
+def create(shape: Any, dtype: Any, buffer: Any, name: str, fill: Any = None) -> Any:
+    sizes, dtype = _tensor.as_shape(shape), _trace.dtype_name(dtype)
+    if buffer in (sbuf_allocators, psum_allocators):
+        buffer = buffer.auto_alloc()
+    allocator = (
+        buffer if isinstance(buffer, Allocator) else Allocator(member(MemoryRegion, buffer or SBUF))
+    )
+    if allocator.buffer in (SHARED_HBM, PRIVATE_HBM):
+        if fill is None:
+            return Tile(allocate(sizes, dtype, allocator.buffer, name=name))
+        return Tile(_language.full(sizes, fill, dtype, allocator.buffer, name))
+    marks = [isinstance(size, par_dim) for size in shape] if isinstance(shape, Sequence) else []
+    rank = marks.index(True) if any(marks) else 0
+    tile_shape = (*sizes[rank:], 1)[: max(2, len(sizes) - rank)]
+    tiles: dict[Shape, Tile] = {}
+
+    def make(index: Shape) -> Tile:
+        if index in tiles:
+            return tiles[index]
+        if allocator.place:
+            size = math.prod(tile_shape[1:]) * _dtypes.SIZES[dtype]
+            address = tuple(map(operator.index, allocator.place(index, tile_shape[0], size)))
+            allocate(tile_shape, dtype, allocator.buffer, address=address)  # only to be checked
+        # Kernels add products to new PSUM.
+        zeroed = fill == 0 or (fill is None and allocator.buffer is PSUM)
+        tiles[index] = Tile(
+            allocate(tile_shape, dtype, allocator.buffer, name=name, zeroed=bool(zeroed))
+        )
+        if fill is not None and not zeroed:
+            tiles[index][...] = fill
+        return tiles[index]
+
+    first = make((0,) * rank)
+    return Blocks(sizes[:rank] + tile_shape, rank, dtype, make) if rank else first
+
+
+def ndarray(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "", **kwargs: Any) -> Any:
+    """A new tensor with undefined contents."""
+    return create(shape, dtype, buffer, name)
+
+
+def full(
+    shape: Any, fill_value: Any, dtype: Any, *, buffer: Any = None, name: str = "", **kwargs: Any
+) -> Any:
+    """A new tensor filled with a number."""
+    return create(shape, dtype, buffer, name, fill_value)
+
+
+def zeros(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "", **kwargs: Any) -> Any:
+    """A new tensor of zeros."""
+    return create(shape, dtype, buffer, name, 0)
+
+
+def ones(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "", **kwargs: Any) -> Any:
+    """A new tensor of ones."""
+    return create(shape, dtype, buffer, name, 1)
+
+
+def _shape_of(a: Any) -> Shape:
+    if not isinstance(a, Blocks):
+        return as_tile(a).shape
+    return tuple(par_dim(n) if axis == a._rank else n for axis, n in enumerate(a.shape))
+
+
+def zeros_like(
+    a: Any, dtype: Any = None, *, buffer: Any = None, name: str = "", **kwargs: Any
+) -> Any:
+    """Zeros of the shape of a tensor."""
+    return create(_shape_of(a), a.dtype if dtype is None else dtype, buffer, name, 0)
+
+
+def empty_like(
+    a: Any, dtype: Any = None, *, buffer: Any = None, name: str = "", **kwargs: Any
+) -> Any:
+    """A new tensor of the shape of another."""
+    return create(_shape_of(a), a.dtype if dtype is None else dtype, buffer, name)

@@ -1,0 +1,257 @@
+"""Index grids, which are affine expressions over the axes of a tile, and masks, which compare them.
+
+Loops are unrolled, so every coefficient is an int. A mask is then a set of boxes, and a masked
+access is one plain access for each.
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glia.nki._tensor import Shape
+from glia.nki._trace import fail
+
+Box = tuple[tuple[int, int], ...]  # a start and an end for each axis
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """Counts from 0 along one axis of a grid. Axes line up from the right, as in NumPy."""
+
+    axis: int  # negative
+    size: int
+    rank: int
+
+
+class Linear(NamedTuple):
+    """constant + sum(steps[d] * i_d), over the axes of one tile."""
+
+    constant: int
+    steps: Shape
+
+    def extremes(self, box: Box) -> tuple[int, int]:
+        low = high = self.constant
+        for step, (start, end) in zip(self.steps, box, strict=True):
+            low += min(step * start, step * (end - 1))
+            high += max(step * start, step * (end - 1))
+        return low, high
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    if all(shape == shapes[0] for shape in shapes):
+        return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        fail(f"the shapes {' and '.join(map(str, shapes))} cannot be broadcast together")
+
+
+class Index:
+    """An affine expression. `dynamic` is a tile whose value is added at run time."""
+
+    __array_ufunc__ = None  # so that a NumPy number leaves its operators to this class
+
+    def __init__(
+        self, constant: int, terms: dict[Variable, int], shape: Shape, dynamic: Any = None
+    ) -> None:
+        self.constant, self.terms, self.shape, self.dynamic = constant, terms, shape, dynamic
+
+    def __add__(self, other: Any) -> "Index":
+        other = as_index(other)
+        if self.dynamic is not None and other.dynamic is not None:
+            fail("an index holds at most one tile")
+        terms = {v: self.terms.get(v, 0) + other.terms.get(v, 0) for v in self.terms | other.terms}
+        dynamic = other.dynamic if self.dynamic is None else self.dynamic
+        shape = broadcast_shapes(self.shape, other.shape)
+        return Index(self.constant + other.constant, terms, shape, dynamic)
+
+    def __mul__(self, factor: Any) -> "Index":
+        if not hasattr(factor, "__index__") or self.dynamic is not None:
+            fail("an index must be affine: it can be multiplied only by an int")
+        terms = {variable: step * int(factor) for variable, step in self.terms.items()}
+        return Index(self.constant * int(factor), terms, self.shape)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __floordiv__(self, divisor: Any) -> "Index":
+        if self.dynamic is not None or any(step % divisor for step in self.terms.values()):
+            fail(f"an index must be affine, and this one is not after dividing by {divisor}")
+        terms = {variable: step // divisor for variable, step in self.terms.items()}
+        return Index(self.constant // divisor, terms, self.shape)
+
+    def __neg__(self) -> "Index":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "Index":
+        return self + -as_index(other)
+
+    def __rsub__(self, other: Any) -> "Index":
+        return -self + other
+
+    def __ge__(self, other: Any) -> "Mask":
+        return Mask((self - other,))
+
+    def __gt__(self, other: Any) -> "Mask":
+        return Mask((self - other - 1,))
+
+    def __le__(self, other: Any) -> "Mask":
+        return Mask((other - self,))
+
+    def __lt__(self, other: Any) -> "Mask":
+        return Mask((other - self - 1,))
+
+    def __eq__(self, other: Any) -> Any:
+        return other is not None and Mask((self - other, other - self))
+
+    def __ne__(self, other: Any) -> Any:
+        return other is None or fail("a mask is an `&` of <, <=, ==, >= and >, and has no !=")
+
+    def __getitem__(self, key: Any) -> "Index":
+        """Adds axes of size 1, with None."""
+        keys = list(key if isinstance(key, tuple) else (key,))
+        if not any(item is ... for item in keys):
+            keys.append(...)
+        at = next(i for i, item in enumerate(keys) if item is ...)
+        keys[at : at + 1] = [slice(None)] * (
+            len(self.shape) - sum(item is not None for item in keys) + 1
+        )
+        old = [d - len(keys) for d, item in enumerate(keys) if item is not None]
+        if len(old) != len(self.shape) or any(item not in (None, slice(None)) for item in keys):
+            fail("an index grid can be indexed only by `:` and None")
+        sizes = iter(self.shape)
+        terms = {Variable(old[v.axis], v.size, len(keys)): n for v, n in self.terms.items()}
+        return Index(
+            self.constant, terms, tuple(1 if item is None else next(sizes) for item in keys)
+        )
+
+    def over(self, ndim: int) -> Linear:
+        steps = [0] * ndim
+        for variable, step in self.terms.items():
+            steps[variable.axis] += step * (variable.size > 1)
+        return Linear(self.constant, tuple(steps))
+
+
+def as_index(value: Any) -> Index:
+    if isinstance(value, Index):
+        return value
+    if hasattr(value, "as_index"):  # a tile
+        index: Index = value.as_index()
+        return index
+    if not hasattr(value, "__index__"):
+        fail(f"an index is made of ints and index grids, not of a {type(value).__name__}")
+    return Index(operator.index(value), {}, ())
+
+
+def _grid(values: range, axis: int, shape: Shape) -> Index:
+    return Index(values.start, {Variable(axis, len(values), len(shape)): values.step}, shape)
+
+
+def arange(*args: int) -> Index:
+    """range(*args) as an index, to be given its axis by `[:, None]` and the like."""
+    return _grid(range(*args), -1, (len(range(*args)),))
+
+
+class Grids(tuple[Index, ...]):
+    """What nl.mgrid gives: an index for each axis, also called p, x, y and z."""
+
+    p, x, y, z = (property(operator.itemgetter(axis)) for axis in range(4))
+
+
+class _MeshGrid:
+    def __getitem__(self, key: Any) -> Any:
+        items = key if isinstance(key, tuple) else (key,)
+        ranges = [range(item.start or 0, item.stop, item.step or 1) for item in items]
+        rank = len(ranges)
+        shapes = [(1,) * d + (len(r),) + (1,) * (rank - d - 1) for d, r in enumerate(ranges)]
+        grids = Grids(_grid(r, d - rank, shapes[d]) for d, r in enumerate(ranges))
+        return grids if isinstance(key, tuple) else grids[0]
+
+
+mgrid = _MeshGrid()
+
+
+class Mask:
+    """Holds where each of its expressions is at least 0."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, conditions: Sequence[Index]) -> None:
+        if any(condition.dynamic is not None for condition in conditions):
+            fail("a mask must be known while the kernel is traced, and cannot hold a tile")
+        self.conditions = tuple(conditions)
+
+    def __and__(self, other: Any) -> "Mask":
+        return Mask(self.conditions + as_mask(other).conditions)
+
+    __rand__ = __and__
+
+    def __bool__(self) -> bool:
+        raise TypeError("a mask has no truth value: join masks with `&`, and pass them as `mask=`")
+
+    @property
+    def is_never(self) -> bool:
+        return any(_extremes(condition)[1] < 0 for condition in self.conditions)
+
+
+EVERYWHERE, NOWHERE = Mask(()), Mask((Index(-1, {}, ()),))
+
+
+def _extremes(index: Index) -> tuple[int, int]:
+    return index.over(len(index.shape)).extremes(full_box(index.shape))
+
+
+def as_mask(value: Any) -> Mask:
+    """The mask without the conditions that always hold. If none is left, it is EVERYWHERE."""
+    if value is None or isinstance(value, bool | np.bool_):
+        return EVERYWHERE if value is None or value else NOWHERE
+    if not isinstance(value, Mask):
+        fail(f"a mask is a comparison of index grids, not a {type(value).__name__}")
+    conditions = [condition for condition in value.conditions if _extremes(condition)[0] < 0]
+    return NOWHERE if value.is_never else Mask(conditions) if conditions else EVERYWHERE
+
+
+def full_box(shape: Shape) -> Box:
+    return tuple((0, size) for size in shape)
+
+
+def line_up(condition: Index, shape: Shape, known: dict[Variable, int]) -> Linear | None:
+    """The condition over a tile's axes, or None if it varies along one that the tile lacks.
+
+    A variable that indexed the tile has that axis. Others go by position, from the right and
+    failing that from the left.
+    """
+    steps = [0] * len(shape)
+    for variable, step in condition.terms.items():
+        if step == 0 or variable.size == 1:
+            continue
+        places = known.get(variable, -1), variable.axis + len(shape), variable.axis + variable.rank
+        axis = next((d for d in places if 0 <= d < len(shape) and shape[d] == variable.size), None)
+        if axis is None:
+            return None
+        steps[axis] += step
+    return Linear(condition.constant, tuple(steps))
+
+
+def boxes(conditions: Sequence[Linear], box: Box) -> Iterator[Box]:
+    """Disjoint boxes that cover exactly the part of `box` where every condition is at least 0."""
+    if any(condition.extremes(box)[1] < 0 for condition in conditions):
+        return
+    undecided = [condition for condition in conditions if condition.extremes(box)[0] < 0]
+    if not undecided:
+        yield box
+        return
+    condition = undecided[0]
+    axis = next(d for d, (start, end) in enumerate(box) if condition.steps[d] and end - start > 1)
+    (start, end), step = box[axis], condition.steps[axis]
+    low, high = condition.extremes((*box[:axis], (0, 1), *box[axis + 1 :]))
+    # Along the axis, the condition fails, then depends on the other axes, then holds; or the reverse.
+    if step > 0:
+        first, last = -(high // step), -(low // step)
+    else:
+        first, last = low // -step + 1, high // -step + 1
+    cuts = sorted({start, end, *range(max(start, first), min(end, last) + 1)})
+    for piece in zip(cuts, cuts[1:], strict=False):
+        yield from boxes(undecided, (*box[:axis], piece, *box[axis + 1 :]))

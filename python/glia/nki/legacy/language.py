@@ -1,0 +1,362 @@
+"""The functions of neuronxcc.nki.language, which broadcast, promote and take masks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from glia.nki import _dtypes, _enums, _isa, _language, _math, _operators, _trace
+from glia.nki._dtypes import NUMPY, Array
+from glia.nki._tensor import DynamicSlice, NkiTensor, allocate, as_shape
+from glia.nki._trace import fail, named
+from glia.nki.legacy import grids, isa, tiles
+from glia.nki.legacy.grids import EVERYWHERE, as_mask
+from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
+
+Function = Callable[..., Tile]
+
+sbuf, psum, private_hbm = _enums.SBUF, _enums.PSUM, _enums.PRIVATE_HBM
+hbm = shared_hbm = _enums.SHARED_HBM  # older kernels return their results in `hbm`
+
+bool_, float16, float32 = np.bool_, np.float16, np.float32
+int8, int16, int32, uint8, uint16, uint32 = (
+    np.int8,
+    np.int16,
+    np.int32,
+    np.uint8,
+    np.uint16,
+    np.uint32,
+)
+bfloat16, tfloat32 = NUMPY["bfloat16"], NUMPY["tfloat32"]
+float8_e4m3, float8_e4m3fn, float8_e5m2 = (
+    NUMPY["float8_e4m3"],
+    NUMPY["float8_e4m3fn"],
+    NUMPY["float8_e5m2"],
+)
+
+finfo = ml_dtypes.finfo
+fp32, bfp16 = finfo(float32), finfo(bfloat16)
+
+
+def static_cast(input_data: Any, dtype: Any) -> Array:
+    """Converts an array on the host."""
+    name = _dtypes.name_of(dtype)
+    if name != _dtypes.tfloat32:
+        return _dtypes.for_caller(np.asarray(input_data)).astype(NUMPY[name])
+    values = np.array(input_data, np.float32)
+    bits = values.view(np.uint32)
+    rounded = ((bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000).view(np.float32)
+    return np.where(np.isnan(values), values, rounded).view(tfloat32)
+
+
+def ds(start: Any, size: int) -> Any:
+    """The slice start : start + size. The start may be a tile of one element."""
+    is_plain = hasattr(start, "__index__") and start >= 0
+    return slice(start, start + size) if is_plain else DynamicSlice(start, size)
+
+
+# ---- Loads and stores ----
+
+
+def _in_hbm(value: Any, name: str) -> Tile:
+    if as_tile(value).tensor._on_chip:
+        fail(f"{name} is in {as_tile(value).tensor.buffer}, and must be in HBM")
+    return as_tile(value)
+
+
+def _mode(options: dict[str, Any]) -> Any:
+    return options.get("mode", options.get("oob_mode", _enums.oob_mode.error))
+
+
+def load(src: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+    """A copy in SBUF of a tensor in HBM."""
+    tile, mask = _in_hbm(src, "src"), as_mask(mask)
+    if tile.ndim < 2:
+        tile = (
+            tile[grids.arange(tile.size)[:, None]]
+            if tile.ndim
+            else Tile(tile.tensor.reshape((1, 1)))
+        )
+    result = Tile(allocate(tile.shape, tile.dtype if dtype is None else dtype))
+    result.axes = tile.axes
+    isa.dma_copy(dst=result, src=tile, mask=mask, oob_mode=_mode(kwargs))
+    result.mask = mask
+    return result
+
+
+def load_transpose2d(src: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+    """The transpose, in SBUF, of a matrix in HBM."""
+    if _in_hbm(src, "src").ndim != 2:
+        fail(f"src must have 2 axes, and its shape is {src.shape}")
+    return isa.dma_transpose(src, mask=mask, dtype=dtype)
+
+
+def store(dst: Any, value: Any, *, mask: Any = None, **kwargs: Any) -> None:
+    """Copies a tile, or a number, to HBM."""
+    if _trace.is_number(value):
+        write(_in_hbm(dst, "dst"), value, as_mask(mask))
+    elif not as_tile(value).tensor._on_chip:
+        fail("value is in HBM, and must be on chip")
+    else:
+        isa.dma_copy(dst=_in_hbm(dst, "dst"), src=value, mask=mask, oob_mode=_mode(kwargs))
+
+
+def atomic_rmw(dst: Any, value: Any, op: Any, *, mask: Any = None, **kwargs: Any) -> None:
+    """Adds a tile into HBM."""
+    isa.dma_copy(
+        dst=_in_hbm(dst, "dst"), src=value, mask=mask, dst_rmw_op=op, oob_mode=_mode(kwargs)
+    )
+
+
+def shared_constant(constant: Any, dtype: Any = None, **kwargs: Any) -> Tile:
+    """A tensor in HBM with the values of a NumPy array."""
+    return Tile(_language.shared_constant(constant, dtype))
+
+
+def shared_identity_matrix(n: int, dtype: Any = np.uint8, **kwargs: Any) -> Tile:
+    """The n by n identity, in HBM."""
+    return shared_constant(np.eye(n, dtype=np.uint8), dtype)
+
+
+def device_print(prefix: str, x: Any, *, mask: Any = None, **kwargs: Any) -> None:
+    """Prints a tensor's values whenever the kernel runs."""
+    if as_mask(mask) is not grids.NOWHERE:
+        _language.device_print(prefix, read(as_tile(x), as_mask(mask)))
+
+
+# ---- Element-wise ----
+
+
+def _binary(name: str, default: Any = None) -> Function:
+    def function(x: Any, y: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+        return tiles.binary(function, x, y, default if dtype is None else dtype, as_mask(mask))
+
+    _operators.register(function, name)
+    return named(function, name, f"{name}(x, y), for tiles and numbers that broadcast together.")
+
+
+def _unary(name: str, default: Any = None) -> Function:
+    def function(x: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+        tile, mask = as_tile(x), as_mask(mask)
+        dtype = (default or tile.dtype) if dtype is None else dtype
+        return compute(
+            tile.shape, dtype, mask, lambda dst: _math.apply(dst, function, read(tile, mask))
+        )
+
+    _operators.register(function, name)
+    return named(function, name, f"{name}(x), element by element.")
+
+
+add = _binary("add")
+subtract = _binary("subtract")
+multiply = _binary("multiply")
+divide = _binary("divide")
+maximum = _binary("maximum")
+minimum = _binary("minimum")
+power = _binary("power")
+equal = _binary("equal", bool_)
+not_equal = _binary("not_equal", bool_)
+less = _binary("less", bool_)
+less_equal = _binary("less_equal", bool_)
+greater = _binary("greater", bool_)
+greater_equal = _binary("greater_equal", bool_)
+bitwise_and = _binary("bitwise_and")
+bitwise_or = _binary("bitwise_or")
+bitwise_xor = _binary("bitwise_xor")
+left_shift = _binary("left_shift")
+right_shift = _binary("right_shift")
+logical_and = _binary("logical_and", bool_)
+logical_or = _binary("logical_or", bool_)
+logical_xor = _binary("logical_xor", bool_)
+fmod = _binary("fmod")
+mod = _binary("mod")
+
+abs = _unary("abs")
+square = _unary("square")
+invert = _unary("invert")
+logical_not = _unary("logical_not", bool_)
+exp = _unary("exp")
+log = _unary("log")
+sqrt = _unary("sqrt")
+rsqrt = _unary("rsqrt")
+tanh = _unary("tanh")
+sigmoid = _unary("sigmoid")
+relu = _unary("relu")
+gelu = _unary("gelu")
+gelu_apprx_sigmoid = _unary("gelu_apprx_sigmoid")
+gelu_apprx_tanh = _unary("gelu_apprx_tanh")
+gelu_dx = _unary("gelu_dx")
+gelu_apprx_sigmoid_dx = _unary("gelu_apprx_sigmoid_dx")
+silu = _unary("silu")
+silu_dx = _unary("silu_dx")
+softplus = _unary("softplus")
+mish = _unary("mish")
+erf = _unary("erf")
+erf_dx = _unary("erf_dx")
+reciprocal = _unary("reciprocal")
+sin = _unary("sin")
+cos = _unary("cos")
+tan = _unary("tan")
+arctan = _unary("arctan")
+ceil = _unary("ceil")
+floor = _unary("floor")
+trunc = _unary("trunc")
+negative = _unary("negative")
+sign = _unary("sign")
+
+
+def copy(src: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+    """A copy in SBUF."""
+    return isa.tensor_copy(src, mask=mask, dtype=dtype)
+
+
+_operators.register(copy, "copy")
+
+
+def where(
+    condition: Any, x: Any, y: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any
+) -> Tile:
+    """x where the condition is nonzero, and y elsewhere."""
+    shape, mask = tiles.joint_shape(condition, x, y), as_mask(mask)
+    dtype = tiles.promote(x, y) if dtype is None else dtype
+
+    def run(dst: NkiTensor) -> None:
+        test, yes, no = (tiles.operand(value, shape, mask) for value in (condition, x, y))
+        _isa.tensor_copy(dst, _math.where(test, yes, no, dst.dtype))
+
+    return compute(shape, dtype, mask, run)
+
+
+def broadcast_to(src: Any, *, shape: Any, **kwargs: Any) -> Tile:
+    """A new tile in which axes of size 1 are repeated."""
+    return copy(as_tile(src).broadcast_to(shape))
+
+
+def expand_dims(data: Any, axis: Any) -> Tile:
+    """A view with more axes, of size 1."""
+    tile, axes = as_tile(data), as_shape(axis)
+    for place in sorted(a % (tile.ndim + len(axes)) for a in axes):
+        tile = tile.expand_dims(place)
+    return tile
+
+
+def dropout(x: Any, rate: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+    """Zeroes each element with probability `rate`, and does not rescale the rest."""
+    return isa.dropout(x, rate, mask=mask, dtype=dtype)
+
+
+def rand(shape: Any, dtype: Any = np.float32, **kwargs: Any) -> Tile:
+    """Uniform random numbers in [0, 1)."""
+    return Tile(_math.rand(shape, dtype))
+
+
+def random_seed(seed: Any, *, mask: Any = None, **kwargs: Any) -> None:
+    """Seeds rand and dropout."""
+    if as_mask(mask) is not grids.NOWHERE:
+        _language.random_seed(read(seed))
+
+
+def gather_flattened(
+    data: Any, indices: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any
+) -> Tile:
+    """result[p, j...] = data[p, indices[p, j...]], over data's flattened free axes."""
+    mask = as_mask(mask)
+    return Tile(_math.gather_flattened(read(data), read(indices, mask, fill=0), 0, dtype), mask)
+
+
+# ---- Over free axes ----
+
+
+def _fold(name: str, op: str) -> Function:
+    def function(
+        x: Any,
+        axis: Any,
+        *,
+        dtype: Any = None,
+        mask: Any = None,
+        keepdims: bool = False,
+        **kwargs: Any,
+    ) -> Tile:
+        dtype = bool_ if dtype is None and name == "all" else dtype
+        return isa.tensor_reduce(function, x, axis, mask=mask, dtype=dtype, keepdims=keepdims)
+
+    _operators.register(function, op)
+    return named(function, name, f"The {name} over free axes.")
+
+
+sum, prod = _fold("sum", "add"), _fold("prod", "multiply")
+max, min = _fold("max", "maximum"), _fold("min", "minimum")
+all = _fold("all", "logical_and")
+
+
+def mean(
+    x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bool = False, **kwargs: Any
+) -> Tile:
+    """The mean over free axes, of the elements that the mask leaves."""
+    total = sum(x, axis, dtype=float32, mask=mask, keepdims=keepdims)
+    count: Any = x.size // total.size
+    if as_mask(mask) is not EVERYWHERE:
+        ones = isa.memset(x.shape, 1, float32)
+        ones.axes = as_tile(x).axes
+        count = sum(ones, axis, mask=mask, keepdims=keepdims)
+    return divide(total, count, dtype=x.dtype if dtype is None else dtype, mask=total.mask)
+
+
+def var(x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+    """The population variance over free axes."""
+    centred = subtract(x, mean(x, axis, dtype=float32, mask=mask, keepdims=True), mask=mask)
+    return mean(square(centred), axis, dtype=x.dtype if dtype is None else dtype, mask=mask)
+
+
+def softmax(
+    x: Any,
+    axis: Any,
+    *,
+    dtype: Any = None,
+    compute_dtype: Any = None,
+    mask: Any = None,
+    **kwargs: Any,
+) -> Tile:
+    """The softmax over free axes."""
+    inner = float32 if compute_dtype is None else compute_dtype
+    powers = exp(subtract(x, max(x, axis, mask=mask, keepdims=True), dtype=inner, mask=mask))
+    total = sum(powers, axis, mask=mask, keepdims=True)
+    return divide(powers, total, dtype=x.dtype if dtype is None else dtype, mask=mask)
+
+
+def rms_norm(
+    x: Any,
+    w: Any,
+    axis: Any,
+    n: int,
+    epsilon: float = 1e-06,
+    *,
+    dtype: Any = None,
+    compute_dtype: Any = None,
+    mask: Any = None,
+    **kwargs: Any,
+) -> Tile:
+    """x * w / sqrt(sum(x * x) / n + epsilon)."""
+    inner = float32 if compute_dtype is None else compute_dtype
+    total = sum(square(x, dtype=inner, mask=mask), axis, dtype=float32, mask=mask, keepdims=True)
+    scaled = multiply(
+        x, isa.activation(rsqrt, total, bias=epsilon, scale=1 / n), dtype=inner, mask=mask
+    )
+    return multiply(scaled, w, dtype=x.dtype if dtype is None else dtype, mask=mask)
+
+
+# ---- The Tensor engine ----
+
+
+def transpose(x: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+    """The transpose of a tile of up to 128 x 128."""
+    return isa.nc_transpose(x, dtype=dtype, mask=mask)
+
+
+def matmul(x: Any, y: Any, *, transpose_x: bool = False, mask: Any = None, **kwargs: Any) -> Tile:
+    """x @ y, or x.T @ y, as float32 in PSUM."""
+    if transpose_x:
+        return isa.nc_matmul(x, y, mask=mask)
+    (of_x, of_y), rest = isa.split_mask(as_mask(mask), (as_tile(x), as_tile(y)))
+    return isa.nc_matmul(transpose(x, mask=of_x), y, mask=of_y & rest)

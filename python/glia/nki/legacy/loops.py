@@ -1,0 +1,197 @@
+"""Legacy loops and launch grids.
+
+AWS's legacy tracer ran a loop's body once, with a symbolic index. Unrolling gives the same values,
+except for a loop that is left early: a `return` that ends the kernel from inside its last loops is
+moved out of them, and any other is an error.
+"""
+
+import ast
+import contextlib
+import inspect
+import math
+import textwrap
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from glia.nki import _isa, _language, _math, _trace
+from glia.nki._enums import SHARED_HBM
+from glia.nki._native import NkiValidationError
+from glia.nki._tensor import allocate, as_shape
+from glia.nki._trace import fail, named
+from glia.nki.legacy import isa, tiles
+from glia.nki.legacy.grids import as_mask
+from glia.nki.legacy.tiles import Tile, as_tile, read
+
+
+class LoopIndex(int):
+    """An int that knows which run of which loop it counts."""
+
+    run: object
+
+
+def _iterate(values: range, is_symbolic: bool, place: str) -> Iterator[int]:
+    state = _trace.current().state
+    active, run = state.setdefault("loops", {}), object()
+    try:
+        for value in values:
+            index = active[run] = LoopIndex(value)
+            index.run = run
+            yield index
+    except GeneratorExit:
+        if is_symbolic and index != values[-1]:
+            state["left early"] = place
+        raise
+    finally:
+        active.pop(run, None)
+
+
+class _Range(Sequence[int]):
+    def __init__(self, values: range, is_symbolic: bool) -> None:
+        self.values, self.is_symbolic = values, is_symbolic
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.values[key]
+
+    def __iter__(self) -> Iterator[int]:
+        frame = _trace.user_frame()
+        return _iterate(
+            self.values, self.is_symbolic, f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        )
+
+
+def _range(name: str) -> Callable[..., _Range]:
+    def function(*args: int, **kwargs: Any) -> _Range:
+        """Python's range: the loop is unrolled. Keywords have no effect here."""
+        return _Range(range(*args), name != "static_range")
+
+    return named(function, name)
+
+
+affine_range, sequential_range = _range("affine_range"), _range("sequential_range")
+static_range = _range("static_range")
+
+
+def loop_reduce(
+    x: Any,
+    op: Any,
+    loop_indices: Sequence[int],
+    *,
+    dtype: Any = None,
+    mask: Any = None,
+    **kwargs: Any,
+) -> Tile:
+    """The fold of x over the passes of those loops so far. Assigned to a view: dst = op(dst, x)."""
+    state, frame = _trace.current().state, _trace.user_frame()
+    tile = as_tile(x)
+    mask = as_mask(tile.mask & mask)
+    runs = {index.run for index in loop_indices if isinstance(index, LoopIndex)}
+    if len(runs) != len(loop_indices):
+        fail("loop_indices must be indices of nl.affine_range, sequential_range or static_range")
+    others = tuple(index for run, index in state["loops"].items() if run not in runs)
+    outermost = next((run for run in state["loops"] if run in runs), None)
+    key = frame.f_code, frame.f_lasti, outermost, others
+    value = read(tile, mask, fill=isa.identity(op, tile.tensor.dtype))
+    dtype = tile.dtype if dtype is None else dtype
+    total = (
+        tiles.binary(op, state[key], value, dtype)
+        if key in state
+        else Tile(_math.copy(value, dtype))
+    )
+    state[key] = total.tensor
+    total.update = op, Tile(value, mask)
+    return total
+
+
+def _with_return_moved_out(function: Any) -> Any:
+    """The function, or a copy of it if its last loops end with a `return`."""
+    if not isinstance(function, types.FunctionType) or function.__closure__:
+        return function
+    try:
+        lines, first = inspect.getsourcelines(function.__code__)
+        module = ast.parse(textwrap.dedent("".join(lines)))
+    except (OSError, SyntaxError):
+        return function
+    definition = module.body[0]
+    if not isinstance(definition, ast.FunctionDef):
+        return function
+    body = definition.body
+    while isinstance(body[-1], ast.For) and "static_range" not in ast.unparse(body[-1].iter):
+        body = body[-1].body
+    if body is definition.body or not isinstance(body[-1], ast.Return):
+        return function
+    definition.body.append(body[-1])
+    body[-1] = ast.copy_location(ast.Pass(), body[-1])
+    code = compile(ast.increment_lineno(module, first - 1), function.__code__.co_filename, "exec")
+    codes = (c for c in code.co_consts if getattr(c, "co_name", None) == definition.name)
+    moved = types.FunctionType(next(codes), function.__globals__, None, function.__defaults__)
+    moved.__kwdefaults__ = function.__kwdefaults__
+    return moved
+
+
+def run_body(function: Any, args: Any, kwargs: Any) -> Any:
+    trace = _trace.current()
+    if trace.build.function is None:
+        trace.build.function = _with_return_moved_out(function)
+    result = trace.build.function(*args, **kwargs)
+    if place := trace.state.get("left early"):
+        raise NkiValidationError(
+            f"{place}: this loop is left by `break` or `return`, which only nl.static_range can be"
+        )
+    return result
+
+
+# ---- Launch grids ----
+
+
+class spmd_dim:
+    """An axis of a launch grid, as a product of factors. How they map to cores has no effect here."""
+
+    def __init__(self, *factors: Any) -> None:
+        self.size = math.prod(
+            f.size if isinstance(f, spmd_dim) else as_shape(f)[0] for f in factors
+        )
+
+    def __mul__(self, other: Any) -> "spmd_dim":
+        return spmd_dim(self, other)
+
+    __rmul__ = __mul__
+
+
+class nc(spmd_dim):
+    """A factor that is spread over the cores of a logical NeuronCore."""
+
+
+def num_programs(axes: Any = None) -> int:
+    """The size of an axis of the launch grid, of several, or by default of them all."""
+    return _language.num_programs(axes)
+
+
+def all_reduce(
+    x: Any, op: Any, program_axes: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any
+) -> Tile:
+    """The fold of x over the programs along those axes of the launch grid."""
+    trace, mask = _trace.current(), as_mask(mask)
+    value = read(x, mask, fill=isa.identity(op, as_tile(x).tensor.dtype))
+    slots = allocate((trace.build.cores, *value.shape), value.dtype, SHARED_HBM)
+    _isa.dma_copy(slots[trace.core], value)
+    trace.emit("core_barrier", (None,))
+    grid, axes = trace.build.grid or (1,), as_shape(program_axes)
+    place = [
+        slice(None) if axis in axes else _language.program_id(axis) for axis in range(len(grid))
+    ]
+    first, *others = np.arange(trace.build.cores).reshape(grid)[tuple(place)].reshape(-1)
+    total = _language.load(slots[first], "float32" if value.dtype.startswith(("f", "b")) else None)
+    for core in others:
+        _math.combine(total, op, total, _language.load(slots[core]))
+    return Tile(_math.copy(total, value.dtype if dtype is None else dtype), mask)
+
+
+def scheduling_scope(*args: Any, **kwargs: Any) -> contextlib.AbstractContextManager[None]:
+    """Directs AWS's scheduler or allocator, and so has no effect here."""
+    return contextlib.nullcontext()

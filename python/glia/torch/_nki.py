@@ -1,0 +1,212 @@
+"""NKI kernels on torch tensors: direct calls, and the operator for graphs.
+
+A kernel on device tensors joins the queue as one instruction. One that calls the host (to print,
+or for a collective) or is being debugged runs at once. Where PyTorch traces, a call is the operator
+`glia::nki_kernel`, whose first argument numbers everything about the call but its tensors.
+"""
+
+import ctypes
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+from glia import _library
+from glia.nki import _arguments, _debug, _dtypes, _kernel, _native
+from glia.nki._dtypes import Array
+from glia.nki._program import Launch, Placeholder, Program, Result, Spec
+
+Tensor = torch.Tensor
+
+# What a tensor is converted to, for the dtypes that NKI lacks.
+_CONVERSIONS = {
+    torch.float64: torch.float32,
+    torch.int64: torch.int32,
+    torch.float8_e4m3fnuz: torch.float8_e4m3fn,
+    torch.float8_e5m2fnuz: torch.float8_e5m2,
+}
+# What holds the bits of the dtypes that PyTorch lacks.
+_CARRIERS = {
+    _dtypes.tfloat32: torch.float32,
+    _dtypes.float8_e4m3: torch.float8_e4m3fn,  # they agree on every finite value
+    _dtypes.float8_e4m3fn_x4: torch.uint32,
+    _dtypes.float8_e5m2_x4: torch.uint32,
+    _dtypes.float4_e2m1fn_x4: torch.uint16,
+}
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def _dtype_in_kernel(tensor: Tensor) -> str:
+    dtype = _CONVERSIONS.get(tensor.dtype, tensor.dtype)
+    return _dtypes.uint8 if dtype == torch.bool else _dtypes.name_of(dtype)
+
+
+def _torch_dtype(name: str) -> torch.dtype:
+    dtype: torch.dtype = _CARRIERS.get(name) or getattr(torch, name)
+    return dtype
+
+
+def _specs(tensors: Iterable[Tensor]) -> list[Spec]:
+    return [(tuple(map(int, tensor.shape)), _dtype_in_kernel(tensor)) for tensor in tensors]
+
+
+def _prepared(tensor: Tensor) -> Tensor:
+    """The tensor's own memory, if a kernel can work on it where it lies."""
+    ready = (
+        tensor.detach().to(_CONVERSIONS.get(tensor.dtype, tensor.dtype)).resolve_neg().contiguous()
+    )
+    return ready.clone() if ready.data_ptr() % 4 else ready
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    """A copy on the host, in the dtype that a kernel sees."""
+    host = _prepared(tensor).cpu()
+    bits = host.view(_INTEGERS[host.element_size()]).numpy().copy()
+    return bits.view(_dtypes.NUMPY[_dtype_in_kernel(tensor)])
+
+
+def _from_numpy(array: Array, device: torch.device) -> Tensor:
+    bits = torch.from_numpy(np.array(array).view(f"i{array.itemsize}"))
+    return bits.view(_torch_dtype(_dtypes.name_of(array.dtype))).to(device)
+
+
+def _device_of(tensors: Sequence[Any]) -> torch.device:
+    devices = {tensor.device if isinstance(tensor, Tensor) else None for tensor in tensors}
+    device = devices.pop()
+    if devices or device is None or device.type not in ("neuron", "cpu", "meta"):
+        places = sorted(
+            {
+                str(getattr(t, "device", "cpu")) if isinstance(t, Tensor) else "NumPy"
+                for t in tensors
+            }
+        )
+        raise ValueError(
+            f"a kernel's tensors must all be on one neuron device or on the CPU, and are on: {', '.join(places)}"
+        )
+    return device
+
+
+def _new_outputs(program: Program, like: Tensor) -> list[Tensor]:
+    return [like.new_empty(s.shape, dtype=_torch_dtype(s.dtype)) for s in program.outputs]
+
+
+def _host_address(tensor: Tensor) -> int:
+    """Runs whatever queued work uses a device tensor, and finds where its memory is."""
+    if tensor.is_cpu:
+        return tensor.data_ptr()
+    library, memory = _library.load(), ctypes.c_void_p()
+    place = (ctypes.c_int32 * 6)()  # a glia_buffer_place_t, which starts with the handle
+    storage = tensor.untyped_storage().data_ptr()
+    library.glia_buffer_locate(ctypes.c_void_p(storage), place)
+    offset, update = ctypes.c_int64.from_buffer(place, 8).value, 1
+    while (
+        status := library.glia_buffer_map(place[0], update, ctypes.byref(memory))
+    ) == _library.PAUSED:
+        pass
+    _library.check(status)
+    return (memory.value or 0) + offset + tensor.data_ptr() - storage
+
+
+def _execute(program: Program, arguments: list[Tensor]) -> list[Tensor]:
+    """Runs the program on prepared tensors, and returns its outputs."""
+    outputs = _new_outputs(program, arguments[0])
+    if arguments[0].device.type == "neuron" and not program.build.host_calls:
+        program.enqueue([tensor.data_ptr() for tensor in arguments + outputs])
+    elif not arguments[0].is_meta:
+        program.run([_host_address(tensor) for tensor in arguments + outputs])
+    return outputs
+
+
+def _results(program: Program, given: Sequence[Tensor], outputs: Sequence[Tensor]) -> Any:
+    def view(result: Result) -> Tensor:
+        base = [*given, *outputs][result.slot]
+        if result.is_whole:
+            return base
+        dense = base.to(_CONVERSIONS.get(base.dtype, base.dtype)).contiguous().view(-1)
+        flat = dense.view(_torch_dtype(result.dtype))[result.offset :]
+        return flat.as_strided(result.shape, result.strides)
+
+    return program.assemble(view)
+
+
+def _update(given: Tensor, updated: Tensor) -> None:
+    with torch.no_grad():
+        given.copy_(updated)
+
+
+def _debugged(launch: Launch, call: Any, tensors: Sequence[Tensor]) -> Any:
+    arrays = [to_numpy(tensor) for tensor in tensors]
+    before = [array.tobytes() for array in arrays]
+    results = _debug.run(launch, call, arrays)
+    for tensor, array, old in zip(tensors, arrays, before, strict=True):
+        if array.tobytes() != old:
+            _update(tensor, _from_numpy(array, tensor.device))
+    given = {id(array): tensor for array, tensor in zip(arrays, tensors, strict=True)}
+    device = tensors[0].device
+    return _arguments.substitute(
+        results, lambda a: given[id(a)] if id(a) in given else _from_numpy(a, device)
+    )
+
+
+def _is_traced(tensors: Sequence[Tensor]) -> bool:
+    plain = (Tensor, torch.nn.Parameter)
+    return is_in_torch_dispatch_mode() or any(type(tensor) not in plain for tensor in tensors)
+
+
+def call(launch: Launch, call: Any, key: Hashable, tensors: Sequence[Tensor]) -> Any:
+    """`call` is a pair of args and kwargs, and `key` and `tensors` what flattening it gave."""
+    _device_of(tensors)
+    if _debug.is_on() and not _is_traced(tensors):
+        return _debugged(launch, call, tensors)
+    program = _kernel.program_for(launch, call, key, _specs(tensors))
+    if _is_traced(tensors):
+        return _through_operator(program, tensors)
+    arguments = [_prepared(tensor) for tensor in tensors]
+    outputs = _execute(program, arguments)
+    for i in program.written:
+        if arguments[i].data_ptr() == tensors[i].data_ptr():
+            torch.autograd.graph.increment_version(tensors[i])
+        else:
+            _update(tensors[i], arguments[i])
+    return _results(program, tensors, outputs)
+
+
+# ---- The operator ----
+
+_programs: list[Program] = []  # graphs hold their numbers, so they stay
+_numbers: dict[Program, int] = {}
+_lock = threading.Lock()
+
+
+@torch.library.custom_op("glia::nki_kernel", mutates_args=())
+def _operator(number: int, tensors: list[Tensor]) -> list[Tensor]:
+    """The program's outputs, and then new tensors for the arguments that it writes."""
+    program, arguments = _programs[number], [_prepared(tensor) for tensor in tensors]
+    for i in program.written:
+        arguments[i] = arguments[i].clone()
+    return _execute(program, arguments) + [arguments[i] for i in program.written]
+
+
+@_operator.register_fake
+def _(number: int, tensors: list[Tensor]) -> list[Tensor]:
+    program = _programs[number]
+    written = [tensors[i] for i in program.written]
+    updated = [t.new_empty(t.shape, dtype=_CONVERSIONS.get(t.dtype, t.dtype)) for t in written]
+    return _new_outputs(program, tensors[0]) + updated
+
+
+def _through_operator(program: Program, tensors: Sequence[Tensor]) -> Any:
+    with _lock:
+        number = _numbers.setdefault(program, len(_programs))
+        if number == len(_programs):
+            _programs.append(program)
+    results = _operator(number, [tensor.detach() for tensor in tensors])
+    for i, updated in zip(program.written, results[len(program.outputs) :], strict=True):
+        _update(tensors[i], updated)
+    return _results(program, tensors, results[: len(program.outputs)])

@@ -1,0 +1,170 @@
+#include "api/nki.h"
+
+#include "api/devices.h"
+#include "api/enter.h"
+#include "base/clock.h"
+#include "base/settings.h"
+#include "nki/analysis.h"
+#include "nki/opcodes.h"
+#include "runtime/nki_launches.h"
+
+enum { NANOSECONDS_BEFORE_PAUSE = 50000000 };
+
+const char *glia_nki_name(const char *table, int number) {
+  if (strcmp(table, "dtypes") == 0) {
+    return (unsigned)number < GLIA_NKI_DTYPE_COUNT ? glia_nki_dtype_names[number] : NULL;
+  }
+  if (strcmp(table, "operators") == 0) {
+    return (unsigned)number < GLIA_NKI_OPERATOR_COUNT ? glia_nki_operators[number].name : NULL;
+  }
+  return glia_nki_opcode(number) ? glia_nki_opcode(number)->name : NULL;
+}
+
+static glia_status_t generation_of(const char *name, int *out_generation) {
+  static const char *const names[][4] = {{"trn1", "gen2", "trn1n", "inf2"},
+                                         {"trn2", "gen3", "trn2n", "trn2u"},
+                                         {"trn3", "gen4", "trn3pre", "host"}};
+  for (int g = 0; g < GLIA_COUNT(names); g++) {
+    *out_generation = 2 + g;
+    for (int i = 0; i < GLIA_COUNT(names[g]); i++) {
+      if (strcmp(name, names[g][i]) == 0) return GLIA_OK;
+    }
+  }
+  return glia_fail(GLIA_INVALID,
+                   "the platform target is '%.100s'; the valid values are trn1, inf2, gen2, trn2, "
+                   "gen3, trn3 and gen4",
+                   name);
+}
+
+glia_status_t glia_nki_find_target(const char *name, bool simulates,
+                                   glia_nki_target_info_t *out_info) {
+  if (!name) name = glia_setting("NEURON_PLATFORM_TARGET_OVERRIDE");
+  if (!name && simulates && !glia_setting("GLIA_TARGET")) name = "trn3";
+  if (!name) {
+    glia_device_properties_t device;
+    GLIA_TRY(glia_device_properties(0, &device));
+    name = strcmp(device.instance_type, "host") == 0 ? "host" : device.platform;
+  }
+  int generation;
+  GLIA_TRY(generation_of(name, &generation));
+  int64_t cores = 2;
+  if (!simulates) GLIA_TRY(glia_setting_integer("NEURON_LOGICAL_NC_CONFIG", 1, 2, &cores));
+  const glia_nki_target_t *target = glia_nki_target(generation);
+  *out_info = (glia_nki_target_info_t){generation, generation == 2 ? 1 : cores, target->sbuf_bytes,
+                                       target->usable_sbuf_bytes};
+  return GLIA_OK;
+}
+
+// ---- Building ----
+
+glia_status_t glia_nki_create(int generation, int cores, glia_nki_kernel_t **out_kernel) {
+  return glia_nki_kernel_create(generation, cores, out_kernel);
+}
+
+void glia_nki_destroy(glia_nki_kernel_t *kernel) {
+  glia_nki_kernel_destroy(kernel);
+}
+
+glia_status_t glia_nki_add_site(glia_nki_kernel_t *kernel, const char *text) {
+  return glia_nki_kernel_add_site(kernel, text);
+}
+
+glia_status_t glia_nki_declare(glia_nki_kernel_t *kernel, const int64_t *words, int64_t count,
+                               const void *constant, int64_t bytes) {
+  return glia_nki_kernel_declare(kernel, words, count, constant, bytes);
+}
+
+glia_status_t glia_nki_append(glia_nki_kernel_t *kernel, const int64_t *words, int64_t count) {
+  return glia_nki_kernel_append(kernel, words, count);
+}
+
+glia_status_t glia_nki_close(glia_nki_kernel_t *kernel, int core) {
+  return glia_nki_kernel_close(kernel, core);
+}
+
+bool glia_nki_is_written(const glia_nki_kernel_t *kernel, int64_t tensor) {
+  return tensor >= 0 && tensor < kernel->tensors.count && kernel->tensors.items[tensor].written;
+}
+
+glia_status_t glia_nki_overwrites(const glia_nki_kernel_t *kernel, char **out_text) {
+  glia_text_t text = {0};
+  text.out_of_memory |= glia_nki_find_overwrites(kernel, &text) != GLIA_OK;
+  return glia_text_finish(&text, out_text);
+}
+
+glia_status_t glia_nki_peak_use(const glia_nki_kernel_t *kernel, int core, int buffer,
+                                int64_t *out_bytes, const char **out_site) {
+  GLIA_NKI_REQUIRE(core >= 0 && core < kernel->core_count, "there is no core %d", core);
+  glia_nki_peak_t peak;
+  GLIA_TRY(glia_nki_peak(kernel, core, (glia_nki_buffer_t)buffer, &peak));
+  *out_bytes = peak.bytes;
+  *out_site = peak.site == GLIA_NKI_NONE ? NULL : kernel->sites.items[peak.site];
+  return GLIA_OK;
+}
+
+// ---- Running at once ----
+
+glia_status_t glia_nki_start(const glia_nki_kernel_t *kernel, glia_nki_machine_t **out_machine) {
+  int threads = 1;  // the team does not survive a fork
+  if (glia_lock_unless_forked()) {
+    glia_unlock();
+    GLIA_TRY(glia_enter());
+    threads = glia_config.threads;
+    glia_unlock();
+  }
+  return glia_nki_machine_create(kernel, glia_nki_next_options(threads), out_machine);
+}
+
+void glia_nki_stop(glia_nki_machine_t *machine) {
+  glia_nki_machine_destroy(machine);
+}
+
+glia_status_t glia_nki_bind(glia_nki_machine_t *machine, int64_t tensor, void *memory,
+                            int64_t bytes, bool has_contents) {
+  return glia_nki_machine_bind(machine, tensor, memory, bytes, has_contents);
+}
+
+glia_status_t glia_nki_read(glia_nki_machine_t *machine, int64_t tensor, void *memory,
+                            int64_t bytes) {
+  return glia_nki_machine_read(machine, tensor, memory, bytes);
+}
+
+glia_status_t glia_nki_advance(glia_nki_machine_t *machine, int64_t *out_call) {
+  return glia_nki_machine_advance(machine, glia_clock_ns() + NANOSECONDS_BEFORE_PAUSE, out_call);
+}
+
+glia_status_t glia_nki_exchange(glia_nki_machine_t *machine, int operand, void *memory,
+                                int64_t bytes) {
+  return glia_nki_machine_exchange(machine, operand, memory, bytes);
+}
+
+bool glia_nki_is_idle(const glia_nki_machine_t *machine, int core) {
+  return glia_nki_machine_is_idle(machine, core);
+}
+
+glia_status_t glia_nki_work(const glia_nki_machine_t *machine, int core, int64_t *out,
+                            int64_t count) {
+  glia_nki_work_t work = glia_nki_machine_work(machine, core);
+  GLIA_NKI_REQUIRE((size_t)count * sizeof *out == sizeof work, "wrong number of counters");
+  memcpy(out, &work, sizeof work);
+  return GLIA_OK;
+}
+
+// ---- Queueing ----
+
+glia_status_t glia_nki_prepare(glia_nki_kernel_t *kernel, const int64_t *tensors, int output_count,
+                               int count, int64_t *out_launch) {
+  GLIA_TRY(glia_enter());
+  return glia_leave(glia_nki_launch_create(kernel, tensors, output_count, count, out_launch));
+}
+
+void glia_nki_retire(int64_t launch) {
+  if (!glia_lock_unless_forked()) return;
+  glia_nki_launch_retire(launch);
+  glia_unlock();
+}
+
+glia_status_t glia_nki_enqueue(int64_t launch, const void *const *addresses) {
+  GLIA_TRY(glia_enter());
+  return glia_leave(glia_nki_launch_enqueue(launch, addresses));
+}

@@ -1,0 +1,189 @@
+// A traced kernel: its tensors, and one stream of instructions for each core that runs it.
+//
+// A front end declares tensors and appends instructions, each as a run of words that is decoded and
+// checked at once. Whatever a kernel holds is therefore within its target's limits, and every view
+// of it lies inside its tensor; only run-time offsets are left for the machine to check.
+//
+//   tensor       core, site, buffer, dtype, partitions, elements of each, zeroed,
+//                placed, first partition, byte address
+//   instruction  core, site, opcode, engine, composed, operands..., attributes...
+//   operand      ABSENT | INTEGER, value | REAL, a double's bits | REGISTER, number
+//                | VIEW, tensor, dtype, offset, ndim, (step, count)..., indirection
+//   indirection  DIRECT | SCALAR or VECTOR or COLUMNS, scale, limit, operand
+//
+// An opcode (opcodes.h) says how many operands and attributes it has; if its operands vary, their
+// number comes first. A tensor in HBM has one partition. On chip, `offset` and the first step count
+// elements as if the partitions lay end to end.
+#ifndef GLIA_NKI_KERNEL_H
+#define GLIA_NKI_KERNEL_H
+
+#include "base/alloc.h"
+#include "base/arena.h"
+#include "nki/tiles.h"
+
+enum {
+  GLIA_NKI_PARTITIONS = 128,
+  GLIA_NKI_BANK_BYTES = 2048,
+  GLIA_NKI_PSUM_BYTES = 8 * GLIA_NKI_BANK_BYTES,
+  // Ours.
+  GLIA_NKI_MAX_INSTRUCTIONS = 1 << 21,
+  GLIA_NKI_MAX_TENSORS = 1 << 21,
+  GLIA_NKI_MAX_CORES = 1 << 16,
+  GLIA_NKI_MAX_REGISTERS = 1 << 16,
+  GLIA_NKI_MAX_OPERANDS = 32,
+  GLIA_NKI_MAX_WIDTH = 1 << 20,   // of a view on chip
+  GLIA_NKI_MAX_PASSES = 1 << 20,  // of a register loop
+};
+
+// What differs between generations of the NeuronCore.
+typedef struct glia_nki_target {
+  const char *name;
+  int generation;
+  int64_t sbuf_bytes, usable_sbuf_bytes;  // of one partition
+  int64_t hbm_bytes;                      // of one stack
+} glia_nki_target_t;
+
+// NULL unless the generation is 2, 3 or 4.
+const glia_nki_target_t *glia_nki_target(int generation);
+
+typedef enum glia_nki_buffer {
+  GLIA_NKI_SBUF,
+  GLIA_NKI_PSUM,
+  GLIA_NKI_PRIVATE_HBM,
+  GLIA_NKI_SHARED_HBM,
+  GLIA_NKI_BUFFER_COUNT
+} glia_nki_buffer_t;
+
+typedef enum glia_nki_engine {
+  GLIA_NKI_ANY_ENGINE,
+  GLIA_NKI_TENSOR,
+  GLIA_NKI_SCALAR,
+  GLIA_NKI_GPSIMD,
+  GLIA_NKI_DMA,
+  GLIA_NKI_VECTOR,
+  GLIA_NKI_SYNC,
+  GLIA_NKI_ENGINE_COUNT
+} glia_nki_engine_t;
+
+extern const char *const glia_nki_buffer_names[GLIA_NKI_BUFFER_COUNT];
+extern const char *const glia_nki_engine_names[GLIA_NKI_ENGINE_COUNT];
+
+enum { GLIA_NKI_NONE = -1 };  // in place of an instruction's or a tensor's number
+
+typedef struct glia_nki_tensor {
+  glia_nki_buffer_t buffer;
+  glia_nki_dtype_t dtype;
+  int32_t core, site;
+  int64_t partitions, bytes;  // of each partition
+  bool zeroed, placed, written;
+  int32_t partition;  // where it is placed
+  int64_t address;
+  const void *constant;  // its contents, if they never change
+  // Positions in its core's stream: where it was declared, the innermost loop around that, its
+  // first and last use, and the last loop that uses it from inside but did not declare it.
+  int32_t declared, scope, first, last, outlasts;
+  int32_t next_to_die;  // the next tensor with the same `last`
+} glia_nki_tensor_t;
+
+typedef enum glia_nki_kind {
+  GLIA_NKI_ABSENT,
+  GLIA_NKI_INTEGER,
+  GLIA_NKI_REAL,
+  GLIA_NKI_REGISTER,
+  GLIA_NKI_VIEW,
+} glia_nki_kind_t;
+
+typedef enum glia_nki_indirection {
+  GLIA_NKI_DIRECT,
+  GLIA_NKI_BY_SCALAR,   // the view moves by index * scale
+  GLIA_NKI_BY_VECTOR,   // row r moves by index[r] * scale; the first step is ignored
+  GLIA_NKI_BY_COLUMNS,  // each row is `scale` of the view's elements, picked by the index
+} glia_nki_indirection_t;
+
+typedef struct glia_nki_axis {
+  int64_t step, count;
+} glia_nki_axis_t;
+
+typedef struct glia_nki_view {
+  int32_t tensor;
+  glia_nki_buffer_t buffer;
+  glia_nki_dtype_t dtype;
+  glia_nki_indirection_t indirection;
+  int64_t offset, rows, width;
+  int64_t scale, limit;  // an index must be below `limit`, unless that is 0
+  const struct glia_nki_operand *index;
+  int ndim;
+  glia_nki_axis_t axes[];
+} glia_nki_view_t;
+
+typedef struct glia_nki_operand {
+  glia_nki_kind_t kind;
+  union {
+    int64_t integer;  // or the register's number
+    double real;
+    const glia_nki_view_t *view;
+  };
+} glia_nki_operand_t;
+
+typedef struct glia_nki_instruction {
+  const struct glia_nki_opcode *opcode;
+  const glia_nki_operand_t *operands;
+  const int64_t *attributes;
+  int32_t site;
+  int32_t partner;       // of a loop's two ends, the other's position
+  int32_t first_to_die;  // the tensors that are of no more use after it
+  uint8_t operand_count;
+  uint8_t engine;  // a glia_nki_engine_t
+  // It stands for whatever AWS's compiler makes of a call to nki.language, so what one engine can
+  // reach or compute does not bind it. Sizes still do.
+  bool composed;
+  bool keeps;  // it may leave elements of an output as they were, or read them
+} glia_nki_instruction_t;
+
+typedef struct glia_nki_stream {
+  GLIA_ARRAY(glia_nki_instruction_t) instructions;
+  GLIA_ARRAY(int32_t) open_loops;  // outermost first
+  int64_t register_count;
+  bool closed;
+  int64_t placed_bytes[2];  // per partition of SBUF and PSUM: where the placed tensors end
+} glia_nki_stream_t;
+
+typedef struct glia_nki_kernel {
+  const glia_nki_target_t *target;
+  int core_count;
+  glia_nki_stream_t *streams;
+  GLIA_ARRAY(glia_nki_tensor_t) tensors;
+  GLIA_ARRAY(const char *) sites;  // "file:line: what was called"
+  int64_t instruction_count;
+  int64_t largest_view;  // in elements
+  glia_arena_t arena;
+} glia_nki_kernel_t;
+
+glia_status_t glia_nki_kernel_create(int generation, int core_count, glia_nki_kernel_t **out);
+void glia_nki_kernel_destroy(glia_nki_kernel_t *kernel);
+
+// Sites and tensors are numbered from 0 in the order of these calls. A failure changes nothing.
+glia_status_t glia_nki_kernel_add_site(glia_nki_kernel_t *kernel, const char *text);
+// `constant`, if not NULL, has `constant_bytes` and is copied.
+glia_status_t glia_nki_kernel_declare(glia_nki_kernel_t *kernel, const int64_t *words,
+                                      int64_t count, const void *constant, int64_t constant_bytes);
+glia_status_t glia_nki_kernel_append(glia_nki_kernel_t *kernel, const int64_t *words,
+                                     int64_t count);
+
+// Ends a core's stream, and works out when each of its tensors dies.
+glia_status_t glia_nki_kernel_close(glia_nki_kernel_t *kernel, int core);
+
+static inline bool glia_nki_on_chip(glia_nki_buffer_t buffer) {
+  return buffer <= GLIA_NKI_PSUM;
+}
+
+// Puts the site before the current message, and returns `status`.
+glia_status_t glia_nki_blame(const glia_nki_kernel_t *kernel, int32_t site, glia_status_t status);
+
+// Returns GLIA_INVALID with a message unless the condition holds.
+#define GLIA_NKI_REQUIRE(condition, ...)                           \
+  do {                                                             \
+    if (!(condition)) return glia_fail(GLIA_INVALID, __VA_ARGS__); \
+  } while (0)
+
+#endif

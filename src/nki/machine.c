@@ -1,0 +1,293 @@
+#include "nki/machine.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "nki/job.h"
+
+// A kernel whose views are all smaller than this shares no instruction.
+enum { LEAST_SHARED_VIEW = 4096, STEPS_BETWEEN_CLOCKS = 16 };
+
+glia_status_t glia_nki_machine_create(const glia_nki_kernel_t *kernel, glia_nki_options_t options,
+                                      glia_nki_machine_t **out) {
+  glia_nki_machine_t *machine = glia_alloc(sizeof *machine);
+  if (!machine) return GLIA_OUT_OF_MEMORY;
+  machine->cores = glia_alloc((size_t)kernel->core_count * sizeof *machine->cores);
+  if (!machine->cores) {
+    glia_free(machine);
+    return GLIA_OUT_OF_MEMORY;
+  }
+  machine->kernel = kernel;
+  machine->options = options;
+  machine->pool.headroom = options.headroom;
+  machine->call = GLIA_NKI_NONE;
+  machine->job.machine = machine;
+  *out = machine;
+  return GLIA_OK;
+}
+
+void glia_nki_machine_destroy(glia_nki_machine_t *machine) {
+  if (!machine) return;
+  for (int c = 0; c < machine->kernel->core_count; c++) {
+    glia_free(machine->cores[c].registers.items);
+    glia_free(machine->cores[c].passes.items);
+  }
+  glia_nki_pool_release(&machine->pool);
+  glia_free(machine->cores);
+  glia_free(machine->memory.items);
+  glia_free(machine->messages.items);
+  glia_free(machine);
+}
+
+static glia_status_t cover_new_tensors(glia_nki_machine_t *machine) {
+  int64_t count = machine->kernel->tensors.count;
+  if (!GLIA_RESERVE(machine->memory, count - machine->memory.count)) return GLIA_OUT_OF_MEMORY;
+  while (machine->memory.count < count) {
+    machine->memory.items[machine->memory.count++] = (glia_nki_memory_t){0};
+  }
+  return GLIA_OK;
+}
+
+glia_status_t glia_nki_machine_bind(glia_nki_machine_t *machine, int64_t tensor, void *memory,
+                                    int64_t bytes, bool has_contents) {
+  GLIA_TRY(cover_new_tensors(machine));
+  GLIA_NKI_REQUIRE(tensor >= 0 && tensor < machine->memory.count, "the kernel has no such tensor");
+  const glia_nki_tensor_t *declared = &machine->kernel->tensors.items[tensor];
+  GLIA_NKI_REQUIRE(!glia_nki_on_chip(declared->buffer) && declared->bytes == bytes &&
+                       (uintptr_t)memory % 4 == 0 && !machine->memory.items[tensor].data,
+                   "the memory does not suit the kernel's tensor");
+  if (declared->constant) {
+    memcpy(memory, declared->constant, (size_t)bytes);
+  } else if (!has_contents && declared->zeroed) {
+    memset(memory, 0, (size_t)bytes);
+  } else if (!has_contents) {
+    glia_nki_fill_undefined(declared->dtype, memory, bytes);
+  }
+  machine->memory.items[tensor] = (glia_nki_memory_t){.data = memory, .pitch = bytes};
+  return GLIA_OK;
+}
+
+glia_status_t glia_nki_machine_read(glia_nki_machine_t *machine, int64_t tensor, void *memory,
+                                    int64_t bytes) {
+  GLIA_TRY(cover_new_tensors(machine));
+  bool is_used =
+      tensor >= 0 && tensor < machine->memory.count && machine->memory.items[tensor].data;
+  if (!is_used) return glia_nki_machine_bind(machine, tensor, memory, bytes, false);
+  const glia_nki_tensor_t *declared = &machine->kernel->tensors.items[tensor];
+  GLIA_NKI_REQUIRE(!glia_nki_on_chip(declared->buffer) && declared->bytes == bytes,
+                   "the memory does not suit the kernel's tensor");
+  memcpy(memory, machine->memory.items[tensor].data, (size_t)bytes);
+  return GLIA_OK;
+}
+
+bool glia_nki_machine_is_idle(const glia_nki_machine_t *machine, int core) {
+  return machine->cores[core].next == machine->kernel->streams[core].instructions.count;
+}
+
+glia_nki_work_t glia_nki_machine_work(const glia_nki_machine_t *machine, int core) {
+  return machine->cores[core].work;
+}
+
+glia_status_t glia_nki_machine_exchange(glia_nki_machine_t *machine, int k, void *memory,
+                                        int64_t bytes) {
+  const glia_nki_job_t *job = &machine->job;
+  GLIA_NKI_REQUIRE(
+      machine->call != GLIA_NKI_NONE && k >= 0 && k < job->instruction->operand_count &&
+          bytes == glia_nki_tile_count(&job->tiles[k]) * glia_nki_size(job->tiles[k].dtype),
+      "the host call has no such operand");
+  const glia_nki_tile_t *tile = &job->tiles[k];
+  if (glia_nki_writes(job->instruction, k)) {
+    glia_nki_put_bytes(tile, 0, glia_nki_tile_count(tile), memory);
+  } else {
+    glia_nki_get_bytes(tile, 0, glia_nki_tile_count(tile), memory);
+  }
+  return GLIA_OK;
+}
+
+// ---- One core ----
+
+static void count_work(const glia_nki_job_t *job) {
+  const glia_nki_instruction_t *instruction = job->instruction;
+  glia_nki_work_t *work = &job->core->work;
+  if (instruction->opcode->flags & GLIA_NKI_CALLS_HOST) return;
+  bool moves = instruction->opcode->flags & GLIA_NKI_MOVES, stays_on_chip = moves;
+  int64_t elements = 0, bytes = 0;
+  for (int k = 0; k < instruction->operand_count; k++) {
+    const glia_nki_view_t *view = glia_nki_view(instruction, k);
+    if (!view || job->skipped) continue;
+    int64_t rows = view->rows;
+    for (int64_t r = 0; job->row_offsets[k] && r < view->rows; r++) {
+      rows -= job->row_offsets[k][r] == GLIA_NKI_SKIPPED;
+    }
+    elements = glia_max(elements, rows * view->width);
+    bytes = rows * view->width * glia_nki_size(view->dtype);
+    if (!moves || glia_nki_on_chip(view->buffer)) continue;
+    *(glia_nki_writes(instruction, k) ? &work->hbm_written_bytes : &work->hbm_read_bytes) += bytes;
+    stays_on_chip = false;
+  }
+  if (stays_on_chip) work->on_chip_dma_bytes += bytes;
+  int engine = moves ? GLIA_NKI_DMA : instruction->engine;
+  work->instructions[engine]++;
+  work->elements[engine] += elements;
+}
+
+static void release(glia_nki_machine_t *machine, int32_t tensor) {
+  for (; tensor != GLIA_NKI_NONE; tensor = machine->kernel->tensors.items[tensor].next_to_die) {
+    glia_nki_memory_t *memory = &machine->memory.items[tensor];
+    if (memory->data && !memory->pooled && !machine->kernel->tensors.items[tensor].placed) continue;
+    if (memory->pooled) glia_nki_pool_give(&machine->pool, memory->data);
+    glia_nki_pool_give(&machine->pool, memory->written);
+    *memory = (glia_nki_memory_t){0};
+  }
+}
+
+// Moves past the job's instruction, which may have set `next` to the other end of a loop.
+static void retire(glia_nki_machine_t *machine) {
+  glia_nki_job_t *job = &machine->job;
+  glia_nki_core_t *core = job->core;
+  count_work(job);
+  glia_nki_job_end(job);
+  core->arrived = false;
+  if (core->looping) return;
+  release(machine,
+          machine->kernel->streams[job->core_index].instructions.items[core->next].first_to_die);
+  core->next++;
+}
+
+static glia_status_t wake(glia_nki_machine_t *machine, glia_nki_core_t *core, int64_t registers) {
+  if (!GLIA_RESERVE(core->registers, registers - core->registers.count)) return GLIA_OUT_OF_MEMORY;
+  while (core->registers.count < registers) {
+    core->registers.items[core->registers.count++] = GLIA_NKI_UNSET;
+  }
+  if (core->accumulators) return GLIA_OK;
+  int64_t bytes = 2 * GLIA_NKI_PARTITIONS * sizeof(float);
+  core->accumulators = glia_nki_pool_take(&machine->pool, bytes);
+  if (!core->accumulators) return GLIA_OUT_OF_MEMORY;
+  glia_nki_fill_undefined(GLIA_NKI_F32, core->accumulators, bytes);
+  return GLIA_OK;
+}
+
+static void give_back_core_memory(glia_nki_machine_t *machine, glia_nki_core_t *core) {
+  void *blocks[] = {core->placed[0], core->placed[1], core->accumulators, core->random};
+  for (int i = 0; i < GLIA_COUNT(blocks); i++) glia_nki_pool_give(&machine->pool, blocks[i]);
+  core->placed[0] = core->placed[1] = NULL;
+  core->accumulators = NULL;
+  core->random = NULL;
+}
+
+// Runs the core whose turn it is until it waits, calls the host, or has no more instructions.
+static glia_status_t take_turn(glia_nki_machine_t *machine, int64_t deadline, bool *moved) {
+  const glia_nki_stream_t *stream = &machine->kernel->streams[machine->turn];
+  glia_nki_core_t *core = &machine->cores[machine->turn];
+  glia_nki_job_t *job = &machine->job;
+  job->core = core;
+  job->core_index = machine->turn;
+  if (core->next < stream->instructions.count)
+    GLIA_TRY(wake(machine, core, stream->register_count));
+  for (int64_t steps = 1; core->next < stream->instructions.count; steps++) {
+    const glia_nki_instruction_t *instruction = &stream->instructions.items[core->next];
+    if (instruction->opcode->flags & GLIA_NKI_BEGINS_LOOP &&
+        instruction->partner == GLIA_NKI_NONE) {
+      return GLIA_OK;  // its body is still being traced
+    }
+    bool had_arrived = core->arrived;
+    job->instruction = instruction;
+    glia_status_t status = glia_nki_job_begin(job);
+    if (status == GLIA_OK) status = glia_nki_job_run(job);
+    GLIA_TRY(glia_nki_blame(machine->kernel, instruction->site, status));
+    *moved |= !job->waits || !had_arrived;
+    if (machine->call != GLIA_NKI_NONE) return GLIA_OK;
+    if (job->waits) {
+      glia_nki_job_end(job);
+      return GLIA_OK;
+    }
+    retire(machine);
+    if (steps % STEPS_BETWEEN_CLOCKS == 0 && glia_clock_ns() > deadline) {
+      return glia_fail(GLIA_PAUSED, "the kernel has paused");
+    }
+  }
+  if (stream->closed) give_back_core_memory(machine, core);
+  return GLIA_OK;
+}
+
+// ---- All cores ----
+
+// Nobody can move. That is the end, or a wait for more of the trace, or a deadlock.
+static glia_status_t judge_standstill(const glia_nki_machine_t *machine) {
+  const glia_nki_kernel_t *kernel = machine->kernel;
+  int waiting = 0;
+  for (int c = 0; c < kernel->core_count; c++) {
+    if (!kernel->streams[c].closed && !machine->cores[c].arrived) return GLIA_OK;
+    waiting += machine->cores[c].arrived;
+  }
+  if (waiting == 0 && machine->messages.count == 0) return GLIA_OK;
+  if (waiting == 0) {
+    const glia_nki_message_t *message = machine->messages.items;
+    glia_set_message("deadlock: core %" PRId64 " never receives what core %" PRId64 " sent",
+                     message->to, message->from);
+    return glia_nki_blame(kernel, message->site, GLIA_BAD_VALUE);
+  }
+  glia_set_message("deadlock:");
+  for (int c = 0; c < glia_min(kernel->core_count, 4); c++) {
+    const glia_nki_core_t *core = &machine->cores[c];
+    glia_set_message(
+        "%s%s core %d %s%s", glia_message(), c ? ";" : "", c,
+        core->arrived ? "waits at " : "has finished",
+        core->arrived ? kernel->sites.items[kernel->streams[c].instructions.items[core->next].site]
+                      : "");
+  }
+  return GLIA_BAD_VALUE;
+}
+
+static glia_status_t take_turns(glia_nki_machine_t *machine, int64_t deadline) {
+  for (int still = 0; still < machine->kernel->core_count;) {
+    bool moved = false;
+    GLIA_TRY(take_turn(machine, deadline, &moved));
+    if (machine->call != GLIA_NKI_NONE) return GLIA_OK;
+    still = moved ? 0 : still + 1;
+    machine->turn = (machine->turn + 1) % machine->kernel->core_count;
+    if (moved && glia_clock_ns() > deadline) return glia_fail(GLIA_PAUSED, "the kernel has paused");
+  }
+  return judge_standstill(machine);
+}
+
+typedef struct crew {
+  glia_nki_machine_t *machine;
+  int64_t deadline;
+  glia_status_t status;
+} crew_t;
+
+static void work(void *context, glia_worker_t *worker) {
+  crew_t *crew = context;
+  glia_nki_machine_t *machine = crew->machine;
+  if (worker->index == 0) {
+    machine->leader = worker->count > 1 ? worker : NULL;
+    crew->status = take_turns(machine, crew->deadline);
+    machine->leader = NULL;
+    machine->task = NULL;  // which sends the others home
+    glia_worker_barrier(worker);
+    return;
+  }
+  for (glia_worker_barrier(worker); machine->task; glia_worker_barrier(worker)) {
+    machine->task(machine->task_context, worker);
+    glia_worker_barrier(worker);
+  }
+}
+
+glia_status_t glia_nki_machine_advance(glia_nki_machine_t *machine, int64_t deadline,
+                                       int64_t *out_call) {
+  GLIA_TRY(cover_new_tensors(machine));
+  if (machine->call != GLIA_NKI_NONE) {
+    // The stream may have grown, and moved.
+    glia_nki_job_t *job = &machine->job;
+    job->instruction =
+        &machine->kernel->streams[job->core_index].instructions.items[job->core->next];
+    retire(machine);
+    machine->call = GLIA_NKI_NONE;
+  }
+  crew_t crew = {machine, deadline, GLIA_OK};
+  bool is_large = machine->kernel->largest_view >= LEAST_SHARED_VIEW;
+  glia_team_run(is_large ? machine->options.threads : 1, work, &crew);
+  *out_call = machine->call;
+  return crew.status;
+}
