@@ -4,7 +4,6 @@ A rank is a process. Its two cores act as one: they meet before and after a coll
 shared_hbm, and the first does the work.
 """
 
-import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -106,7 +105,8 @@ def _call(
     trace = _trace.current()
     if priority is not None and (priority not in range(4) or trace.build.target.generation < 4):
         fail(
-            f"priority is from 0 to 3 and needs trn3; it is {priority!r}, on {trace.build.target.name}"
+            f"priority is from 0 to 3 and needs trn3; it is {priority!r}, on"
+            f" {trace.build.target.name}"
         )
     is_shared = all(output.buffer is SHARED_HBM for output in outputs)
     if trace.build.cores == 1 or not is_shared:
@@ -155,7 +155,8 @@ def _each(
     for src, dst in zip(srcs, dsts, strict=True):
         if src.size * ratio[0] != dst.size * ratio[1]:
             fail(
-                f"a source of shape {src.shape} gives {src.size * ratio[0] / ratio[1]:g} elements, and its destination has the shape {dst.shape}"
+                f"a source of shape {src.shape} gives {src.size * ratio[0] / ratio[1]:g} elements,"
+                f" and its destination has the shape {dst.shape}"
             )
     return _call(lambda *arrays: [function(array) for array in arrays], dsts, srcs, priority)
 
@@ -264,7 +265,8 @@ def _varying(
         or metadata.size != rows * size
     ):
         fail(
-            f"metadata_tensor must be uint32 of shape {(rows, size)}, and is {metadata.dtype} of {metadata.shape}"
+            f"metadata_tensor must be uint32 of shape {(rows, size)}, and is {metadata.dtype}"
+            f" of {metadata.shape}"
         )
 
     def function(src: Array, dst: Array, table: Array) -> list[Array]:
@@ -279,7 +281,7 @@ def _varying(
                 not has_rdispls and values.size > slot
             ):
                 raise RuntimeError(
-                    f"rank {ranks[i]} sent {values.size} elements, which were not expected or do not fit"
+                    f"rank {ranks[i]} sent {values.size} elements, which it should not, or too many"
                 )
             _span(dst, int(table[3, i]) if has_rdispls else i * slot, values.size, "destination")[
                 :
@@ -294,7 +296,7 @@ def _varying(
 def _span(array: Array, start: int, count: int, name: str) -> Array:
     if start + count > array.size:
         raise IndexError(
-            f"the metadata names elements {start} to {start + count} of a {name} that has {array.size}"
+            f"the metadata names elements {start} to {start + count} of a {name} of {array.size}"
         )
     return array[start : start + count]
 
@@ -340,7 +342,7 @@ def collective_permute(
     priority: Any = None,
     name: Name = None,
 ) -> NkiInstruction:
-    """Sends a tensor along each pair of ranks. A rank that nobody sends to keeps its destination."""
+    """Sends a tensor along each pair of ranks. A rank that gets none keeps its destination."""
     _check(srcs, dsts, on_chip=False, several=False)
     pairs = [(int(source), int(target)) for source, target in source_target_pairs]
     if (
@@ -365,9 +367,7 @@ def _ring_step(group: ReplicaGroup, array: Array) -> Array:
 
 def _channels(by_channel: Sequence[Tensors], channel_ids: Sequence[int]) -> list[NkiTensor]:
     if list(channel_ids) != list(range(len(by_channel))) or not 1 <= len(by_channel) <= 4:
-        fail(
-            f"channel_ids counts from 0, up to 4 channels with a list of tensors each, and is {channel_ids!r}"
-        )
+        fail(f"channel_ids must count the 1 to 4 channels from 0, and is {channel_ids!r}")
     if any(len(tensors) != 1 for tensors in by_channel):
         fail("each channel takes one tensor")
     return [tensors[0] for tensors in by_channel]

@@ -59,7 +59,7 @@ class MemoryRegion(str, enum.Enum):
     psum = "psum"
     private_hbm = "private_hbm"
     shared_hbm = "shared_hbm"
-    hbm = "private_hbm"
+    hbm = private_hbm
 
     def __str__(self) -> str:
         return self.name

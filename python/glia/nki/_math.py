@@ -26,7 +26,7 @@ def tensor(value: Any) -> NkiTensor:
 
 
 def stretched(x: NkiTensor, shape: Shape) -> NkiTensor:
-    """A view with axes of size 1 repeated, the partition axis too. Only composed code may use it."""
+    """A view with axes of size 1 repeated, the partition axis too. Use it while composing."""
     if x.shape == shape:
         return x
     if x.ndim != len(shape) or any(a not in (1, b) for a, b in zip(x.shape, shape, strict=True)):

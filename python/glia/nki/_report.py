@@ -35,7 +35,7 @@ class CoreReport:
 
 @dataclass(frozen=True)
 class Report:
-    """Print it, or read its fields. Peaks are those of the fullest core, and the rest are totals."""
+    """Print it, or read its fields. Peaks are those of the fullest core; the rest are totals."""
 
     kernel: str
     target: str

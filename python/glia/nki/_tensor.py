@@ -304,7 +304,7 @@ class NkiTensor(Operand):
         indirect_dim: int = 0,
         dtype: Any = None,
     ) -> "NkiTensor":
-        """Element (i0, i1, ...) is storage element offset + sum(ik * step_k), from this view's start."""
+        """Element (i0, i1, ...) lies offset + sum(ik * step_k) from this view's start."""
         if not pattern or any(len(axis) != 2 for axis in pattern):
             fail(f"a pattern is a list of [step, count] pairs, and this one is {pattern!r}")
         strides, shape = zip(*pattern, strict=True)

@@ -6,11 +6,8 @@ or for a collective) or is being debugged runs at once. Where PyTorch traces, a 
 """
 
 import ctypes
-import functools
-import inspect
 import threading
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,9 +15,9 @@ import torch
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from glia import _library
-from glia.nki import _arguments, _debug, _dtypes, _kernel, _native
+from glia.nki import _arguments, _debug, _dtypes, _kernel
 from glia.nki._dtypes import Array
-from glia.nki._program import Launch, Placeholder, Program, Result, Spec
+from glia.nki._program import Launch, Program, Result, Spec
 
 Tensor = torch.Tensor
 
@@ -87,7 +84,8 @@ def _device_of(tensors: Sequence[Any]) -> torch.device:
             }
         )
         raise ValueError(
-            f"a kernel's tensors must all be on one neuron device or on the CPU, and are on: {', '.join(places)}"
+            f"a kernel's tensors must all be on one neuron device or on the CPU, and are on"
+            f" {', '.join(places)}"
         )
     return device
 

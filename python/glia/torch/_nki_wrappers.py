@@ -90,8 +90,8 @@ def nki_op(
 ) -> Any:
     """Makes a function that calls NKI kernels the custom operator `name`, as "namespace::op".
 
-    Its schema comes from its type hints, and its shapes from tracing the kernels. Give it a gradient
-    with `register_autograd`.
+    Its schema comes from its type hints, and its shapes from tracing the kernels. Give it a
+    gradient with `register_autograd`.
     """
     if fn is None:
         return functools.partial(nki_op, name, mutates_args=mutates_args)

@@ -209,10 +209,8 @@ def affine_select(dst: NkiTensor, pattern: Any, *args: Any, **kwargs: Any) -> Nk
     After `pattern` come channel_multiplier, on_true_tile, on_false_value, cmp_op=nl.equal and
     offset=0. NKI 0.2 had offset first, which works too.
     """
-    if (
-        len(args) > 1
-        and not isinstance(args[1], NkiTensor)
-        or (len(args) == 1 and "channel_multiplier" in kwargs)
+    if (len(args) > 1 and not isinstance(args[1], NkiTensor)) or (
+        len(args) == 1 and "channel_multiplier" in kwargs
     ):
         return _affine_select(dst, pattern, *args[1:], offset=args[0], **kwargs)
     return _affine_select(dst, pattern, *args, **kwargs)

@@ -11,8 +11,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from glia.nki import _dtypes, _language, _tensor, _trace
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
 from glia.nki._tensor import Shape, allocate
@@ -28,7 +26,7 @@ class par_dim(int):
 
 @dataclass(frozen=True)
 class Allocator:
-    """A `buffer=` value. `place` takes a block's index, partitions and bytes, and gives an address."""
+    """A `buffer=` value. `place` gives a block's address from its index, partitions and bytes."""
 
     buffer: MemoryRegion
     place: Callable[[Shape, int, int], tuple[int, int]] | None = None

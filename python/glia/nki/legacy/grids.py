@@ -4,6 +4,7 @@ Loops are unrolled, so every coefficient is an int. A mask is then a set of boxe
 access is one plain access for each.
 """
 
+import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -247,11 +248,11 @@ def boxes(conditions: Sequence[Linear], box: Box) -> Iterator[Box]:
     axis = next(d for d, (start, end) in enumerate(box) if condition.steps[d] and end - start > 1)
     (start, end), step = box[axis], condition.steps[axis]
     low, high = condition.extremes((*box[:axis], (0, 1), *box[axis + 1 :]))
-    # Along the axis, the condition fails, then depends on the other axes, then holds; or the reverse.
+    # Along the axis, it fails, then depends on the other axes, then holds; or the reverse.
     if step > 0:
         first, last = -(high // step), -(low // step)
     else:
         first, last = low // -step + 1, high // -step + 1
     cuts = sorted({start, end, *range(max(start, first), min(end, last) + 1)})
-    for piece in zip(cuts, cuts[1:], strict=False):
+    for piece in itertools.pairwise(cuts):
         yield from boxes(undecided, (*box[:axis], piece, *box[axis + 1 :]))

@@ -218,7 +218,7 @@ def local_gather(
 
 
 def split_mask(mask: Mask, operands: Sequence[Tile]) -> tuple[list[Mask], Mask]:
-    """The conditions on the grids that indexed each operand, and the rest, which are the result's."""
+    """The conditions on the grids that indexed each operand, and the rest for the result."""
     if mask is NOWHERE:
         return [mask] * len(operands), mask
     owned = [

@@ -150,7 +150,7 @@ def run_body(function: Any, args: Any, kwargs: Any) -> Any:
 
 
 class spmd_dim:
-    """An axis of a launch grid, as a product of factors. How they map to cores has no effect here."""
+    """An axis of a launch grid, as a product. How it maps to cores has no effect here."""
 
     def __init__(self, *factors: Any) -> None:
         self.size = math.prod(

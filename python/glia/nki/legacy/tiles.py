@@ -1,4 +1,4 @@
-"""The legacy tensor: a view that may reach outside its tensor, as long as a mask hides that part."""
+"""The legacy tensor: a view that may reach outside its tensor, if a mask hides that part."""
 
 import itertools
 import math
