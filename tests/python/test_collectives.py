@@ -141,6 +141,15 @@ def movements(rank, size):
     dist.reduce_scatter_tensor(whole[rank], whole.view(-1))
     assert whole[rank].unique().tolist() == [size * rank]
 
+    # And any other overlap, also over several rounds.
+    line, n = torch.arange(400_000.0), 100_000
+    x = line.to("neuron")
+    dist.all_gather_into_tensor(x[: size * n], x[7 : n + 7])
+    same(x[: size * n], line[7 : n + 7].repeat(size))
+    x = line.to("neuron")
+    dist.reduce_scatter_tensor(x[7 : n + 7], x[: size * n])
+    same(x[7 : n + 7], size * line[rank * n : (rank + 1) * n])
+
     dist.all_gather_object(objects := [None] * size, {"rank": rank})
     assert objects == [{"rank": r} for r in everyone]
     ends = dist.new_group([0, size - 1])
@@ -250,6 +259,25 @@ def ahead_of_the_peer(rank, size):
 @on_each_transport
 def test_asynchronous_calls_return_and_keep_their_order(transport):
     ranks.run(2, ahead_of_the_peer, **transport)
+
+
+def frees_in_flight(rank, size):
+    x, y = (torch.ones(n << 16, device="neuron") for n in (1, 2))
+    if rank == 1:
+        dist.recv(torch.zeros(1), 0)
+    works = [dist.all_gather_into_tensor(y, x, async_op=True), dist.all_reduce(x, async_op=True)]
+    x.untyped_storage().resize_(0)
+    successor = torch.full((1 << 16,), 7.0).to("neuron")
+    if rank == 0:
+        dist.send(torch.zeros(1), 1)
+    works[0].block_current_stream()
+    assert works[0].get_future().done()
+    works[1].wait()
+    assert (y.unique().tolist(), successor.unique().tolist()) == ([1], [7])
+
+
+def test_storage_that_is_freed_lasts_until_the_collective_ends():
+    ranks.run(2, frees_in_flight)
 
 
 def beside_a_thread(rank, size):

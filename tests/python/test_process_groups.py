@@ -1,10 +1,12 @@
 """Joining a job, the cores of its ranks, and all that can go wrong among them."""
 
+import atexit
 import os
 import re
 import resource
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -150,6 +152,16 @@ def disagree(rank, size):
         pattern = f"rank 0 called .*{re.escape(first)}.*rank 1 called .*{re.escape(second)}"
         with pytest.raises(dist.DistBackendError, match=pattern):
             call()
+    # Nobody waits for this one, and rank 0 has gone on before it fails.
+    for sync in (torch.neuron.synchronize, dist.barrier):
+        with pytest.raises(dist.DistBackendError, match="disagree"):
+            if rank == 1:
+                dist.recv(torch.ones(1), 0)
+            work = dist.all_reduce(ones(1 + rank), async_op=True)
+            work.wait() if rank else dist.send(torch.ones(1), 1)
+            sync()
+        if rank == 1:
+            sync()
     dist.all_reduce(x := ones(1))
     assert x.item() == 2
 
@@ -176,8 +188,9 @@ def call_wrongly(rank, size):
         with pytest.raises((RuntimeError, TypeError, ValueError, IndexError), match=pattern):
             call()
     if (child := os.fork()) == 0:
-        with pytest.raises(RuntimeError, match="forked child"):
-            dist.all_reduce(torch.ones(1))
+        for call in (dist.all_reduce, lambda x: dist.send(x, 1 - rank)):
+            with pytest.raises(RuntimeError, match="forked child"):
+                call(torch.ones(1))
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
     dist.all_reduce(x := ones(1))
@@ -204,9 +217,36 @@ def lose_a_rank(rank, size, delay):
 @pytest.mark.parametrize("times", [1, pytest.param(20, marks=pytest.mark.slow)])
 def test_killed_rank_fails_its_peers_and_leaves_nothing(transport, times):
     before = set(Path("/dev/shm").iterdir())
-    for time in range(times):
-        ranks.run(3, lose_a_rank, 0.05 + 0.003 * time, killed=[1], **transport)
+    for trial in range(times):
+        ranks.run(3, lose_a_rank, 0.05 + 0.003 * trial, killed=[1], **transport)
     assert set(Path("/dev/shm").iterdir()) <= before
+
+
+def leave_first(rank, size):
+    """Rank 0 leaves a group that it still holds, and then the job, with work that rank 1 needs."""
+    kept = dist.new_group(timeout=timedelta(seconds=20))
+    for group, leave in (
+        (kept, lambda: dist.destroy_process_group(kept)),
+        (None, atexit._run_exitfuncs),
+    ):
+        x, y = ones(1), ones(1) * rank
+        if rank == 0:
+            dist.all_reduce(x, group=group, async_op=True)
+            dist.isend(y, 1, group)
+            leave()
+            continue
+        time.sleep(0.15)
+        dist.all_reduce(x, group=group)
+        time.sleep(0.05)
+        dist.recv(y, 0, group)
+        assert (x.item(), y.item()) == (2, 0)
+        with pytest.raises(dist.DistBackendError, match=r"left the group|is lost"):
+            dist.barrier(group)
+
+
+@on_each_transport
+def test_rank_that_leaves_finishes_its_work_and_is_then_missed(transport):
+    ranks.run(2, leave_first, **transport)
 
 
 def wait_in_vain(rank, size):

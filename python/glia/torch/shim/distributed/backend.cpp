@@ -22,7 +22,7 @@ using Tensors = std::vector<at::Tensor>;
 using TensorLists = std::vector<Tensors>;
 using Handle = c10::intrusive_ptr<c10d::Work>;
 
-// How long a group that is being destroyed waits for collectives that nobody waited for.
+// How long a rank that leaves waits for the collectives and sends that nobody waited for.
 constexpr Milliseconds kParting(10000);
 
 template <typename Item>
@@ -36,7 +36,15 @@ const Item &sole(const std::vector<Item> &items) {
 struct Connections {
   std::shared_ptr<Wire> wire;
   std::shared_ptr<Channel> main, side;
+  std::unique_ptr<Transfers> transfers;
   pid_t process = getpid();
+
+  void finish(Deadline deadline) const {
+    if (process != getpid()) return;
+    main->await_idle(time_until(deadline));
+    side->await_idle(time_until(deadline));
+    transfers->await_sends(deadline);
+  }
 
   void close() const {
     if (process != getpid()) return;
@@ -72,9 +80,9 @@ class Backend final : public c10d::Backend {
       : c10d::Backend(wire->rank(), wire->size()),
         options_(c10::make_intrusive<Options>("neuron", timeout)),
         calls_(rank_, size_),
-        transfers_(wire),
         connections_(std::make_shared<Connections>()) {
     connections_->wire = wire;
+    connections_->transfers = std::make_unique<Transfers>(wire);
     connections_->main = std::make_shared<Channel>(wire, kFirstOwnTag, timeout);
     connections_->side = std::make_shared<Channel>(wire, kFirstOwnTag + 1, timeout);
     const std::scoped_lock lock(registry().mutex);
@@ -95,14 +103,16 @@ class Backend final : public c10d::Backend {
   void abort() override { connections_->close(); }
 
   void shutdown() override {
-    connections_->main->await_idle(kParting);
-    connections_->side->await_idle(kParting);
+    connections_->finish(std::chrono::steady_clock::now() + kParting);
     connections_->close();
   }
 
   Handle barrier(const c10d::BarrierOptions &options) override {
+    Channel &channel = *connections().main;
     if (on_main_thread() && glia_devices_started()) synchronize();
-    return submit(OpType::BARRIER, "neuron:barrier", {}, options, {calls_.barrier()});
+    Handle work = submit(OpType::BARRIER, "neuron:barrier", {}, options, {calls_.barrier()});
+    if (on_main_thread() && !options.asyncOp) channel.raise_unheard();
+    return work;
   }
 
   Handle broadcast(Tensors &tensors, const c10d::BroadcastOptions &options) override {
@@ -111,7 +121,7 @@ class Backend final : public c10d::Backend {
   }
 
   Handle allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) override {
-    if (sole(tensors).is_sparse()) return connections_->wire->gloo().allreduce(tensors, options);
+    if (sole(tensors).is_sparse()) return connections().wire->gloo()->allreduce(tensors, options);
     return submit(OpType::ALLREDUCE, "neuron:all_reduce", tensors, options,
                   {calls_.all_reduce(sole(tensors), options.reduceOp)});
   }
@@ -211,16 +221,16 @@ class Backend final : public c10d::Backend {
   }
 
   Handle send(Tensors &tensors, int peer, int tag) override {
-    return noted(transfers_.send(sole(tensors), peer, tag, options_->timeout));
+    return noted(connections().transfers->send(sole(tensors), peer, tag, options_->timeout));
   }
 
   Handle recv(Tensors &tensors, int peer, int tag) override {
     TORCH_CHECK_VALUE(peer >= 0, "there is no rank ", peer);
-    return noted(transfers_.receive(sole(tensors), peer, tag, options_->timeout));
+    return noted(connections().transfers->receive(sole(tensors), peer, tag, options_->timeout));
   }
 
   Handle recvAnysource(Tensors &tensors, int tag) override {
-    return noted(transfers_.receive(sole(tensors), kAnyRank, tag, options_->timeout));
+    return noted(connections().transfers->receive(sole(tensors), kAnyRank, tag, options_->timeout));
   }
 
   // Each call starts as it is made. Coalescing only gives them one handle.
@@ -250,6 +260,14 @@ class Backend final : public c10d::Backend {
     return collectives;
   }
 
+  // A forked child has the parent's sockets, and none of its threads.
+  const Connections &connections() const {
+    if (connections_->process != getpid()) {
+      raise_communication_error("a forked child cannot use its parent's process group");
+    }
+    return *connections_;
+  }
+
   bool on_main_thread() const {
     return std::this_thread::get_id() == creator_ || connections_->main->is_own_thread();
   }
@@ -263,7 +281,7 @@ class Backend final : public c10d::Backend {
   Handle submit(OpType type, const char *title, const Tensors &results, const CallOptions &options,
                 std::vector<Collective> collectives) {
     const bool on_device = !results.empty() && !results.front().is_cpu();
-    Channel &channel = *(on_device || on_main_thread() ? connections_->main : connections_->side);
+    Channel &channel = *(on_device || on_main_thread() ? connections().main : connections().side);
     const Milliseconds timeout = options.timeout.count() > 0 ? options.timeout : options_->timeout;
     WorkPtr work = c10::make_intrusive<Work>(rank_, type, title, results);
     submitted_++;
@@ -275,7 +293,6 @@ class Backend final : public c10d::Backend {
 
   c10::intrusive_ptr<Options> options_;
   Calls calls_;
-  Transfers transfers_;
   std::shared_ptr<Connections> connections_;
   std::thread::id creator_ = std::this_thread::get_id();
   std::atomic<uint64_t> submitted_ = 0;
@@ -283,7 +300,10 @@ class Backend final : public c10d::Backend {
 };
 
 void await_collectives() {
-  for (const auto &connections : live_connections()) connections->main->await_idle(kNoTimeout);
+  for (const auto &connections : live_connections()) {
+    connections->main->await_idle(kNoTimeout);
+    connections->main->raise_unheard();
+  }
 }
 
 // Returns the process's rank among the group's on its host, and how many those are.
@@ -301,6 +321,11 @@ std::tuple<int64_t, int64_t> attach_backend(const c10::intrusive_ptr<c10d::Proce
   return {backend->place().local_rank, backend->place().local_size};
 }
 
+void finish_transfers() {
+  const Deadline deadline = std::chrono::steady_clock::now() + kParting;
+  for (const auto &connections : live_connections()) connections->finish(deadline);
+}
+
 void abandon_transfers() {
   const auto live = live_connections();
   for (const auto &connections : live) connections->close();
@@ -311,6 +336,7 @@ void abandon_transfers() {
 
 TORCH_LIBRARY_FRAGMENT(glia, library) {
   library.def("attach_backend", attach_backend);
+  library.def("finish_transfers", finish_transfers);
   library.def("abandon_transfers", abandon_transfers);
   library.def("set_first_device",
               [](int64_t index) { set_first_device(static_cast<c10::DeviceIndex>(index)); });

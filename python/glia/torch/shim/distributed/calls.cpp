@@ -68,6 +68,7 @@ class Calls::Builder {
   }
 
   Collective finish(Spans send, Spans receive) {
+    operands_.protect_inputs(send, receive);
     return {terms_, std::move(send), std::move(receive), std::move(operands_)};
   }
 

@@ -55,8 +55,16 @@ void Channel::begin(Job &job, const Collective &collective) {
   check_group(glia_communicator_begin(group_, &job.current));
 }
 
+bool Channel::attempt(const Job &job, const std::function<void()> &step) {
+  if (job.work->attempt(step)) return true;
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(failed_, [](const auto &outcome) { return outcome->heard.load(); });
+  failed_.push_back(job.work->outcome());
+  return false;
+}
+
 bool Channel::start(Job &job) {
-  job.begun = job.begun || job.work->attempt([&] { begin(job, job.collectives.front()); });
+  job.begun = job.begun || attempt(job, [&] { begin(job, job.collectives.front()); });
   return job.begun;
 }
 
@@ -68,7 +76,7 @@ void Channel::complete(Job &job) {
       if (collective.operands) collective.operands->after_call();
     }
   };
-  if (start(job) && job.work->attempt(finish_all)) job.work->succeed();
+  if (start(job) && attempt(job, finish_all)) job.work->succeed();
 }
 
 void Channel::submit(std::unique_ptr<Job> job) {
@@ -139,6 +147,13 @@ bool Channel::is_own_thread() const {
 
 bool Channel::await_idle(Milliseconds timeout) {
   return is_own_thread() || await_condition(mutex_, changed_, timeout, [this] { return !busy_; });
+}
+
+void Channel::raise_unheard() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto &outcome : std::exchange(failed_, {})) {
+    if (!outcome->heard) std::rethrow_exception(outcome->failure);
+  }
 }
 
 void Channel::close() {

@@ -48,6 +48,9 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // False if collectives are still under way after the timeout.
   bool await_idle(Milliseconds timeout);
 
+  // Throws the first failure that nobody has heard of, and forgets the others.
+  void raise_unheard();
+
   // Leaves the group. What is under way fails.
   void close();
 
@@ -55,6 +58,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   static const char *exchange(void *context, const glia_span_t *out, const glia_span_t *in,
                               int64_t timeout_ms);
   void begin(Job &job, const Collective &collective);
+  bool attempt(const Job &job, const std::function<void()> &step);
   bool start(Job &job);
   void complete(Job &job);
   void serve();
@@ -70,6 +74,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::unique_ptr<Job>> queue_;
+  std::vector<std::shared_ptr<const Outcome>> failed_;
   bool busy_ = false;  // some thread has the use of `group_`
   std::atomic<bool> closed_ = false;
 };

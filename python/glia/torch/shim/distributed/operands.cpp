@@ -1,6 +1,9 @@
 #include "operands.h"
 
 #include <ATen/ops/empty.h>
+#include <c10/core/RefcountedDeleter.h>
+
+#include <bit>
 
 #include "../aliases.h"
 #include "../values.h"
@@ -24,6 +27,19 @@ void copy_quietly(const at::Tensor &to, const at::Tensor &from) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   to.copy_(from);
 }
+
+struct Range {
+  Range(const void *data, int64_t bytes)
+      : first(std::bit_cast<intptr_t>(data)), end(first + bytes) {}
+
+  bool holds(Range other) const { return first <= other.first && other.end <= end; }
+
+  bool crosses(Range other) const {
+    return first != other.first && std::max(first, other.first) < std::min(end, other.end);
+  }
+
+  intptr_t first, end;
+};
 
 }  // namespace
 
@@ -51,24 +67,51 @@ glia_span_t Operands::add(const at::Tensor &tensor, glia_access_t access) {
   const at::Tensor copy = usable && carrier_ == dtype_
                               ? at::Tensor()
                               : at::empty(host.sizes(), host.options().dtype(carrier_));
-  operands_.push_back({tensor, host, copy, access});
+  c10::Storage memory =
+      tensor.is_cpu() ? c10::Storage() : c10::newStorageImplFromRefcountedDataPtr(tensor.storage());
+  operands_.push_back({std::move(memory), host, copy, access});
   return {(copy.defined() ? copy : host).data_ptr(), host.numel() * parts_};
 }
 
+void Operands::protect_inputs(std::vector<glia_span_t> &send,
+                              const std::vector<glia_span_t> &receive) {
+  const auto range = [bytes = element_bytes()](glia_span_t span) {
+    return Range(span.data, span.count * bytes);
+  };
+  const auto is_crossed = [&](glia_span_t out) {
+    return std::ranges::any_of(receive,
+                               [&](glia_span_t in) { return range(in).crosses(range(out)); });
+  };
+  if (std::ranges::none_of(send, is_crossed)) return;
+  for (auto &[memory, host, copy, access] : operands_) {
+    if (access != GLIA_ACCESS_READ || copy.defined()) continue;
+    copy = at::empty(host.sizes(), host.options());
+    const Range whole(host.const_data_ptr(), static_cast<int64_t>(host.nbytes()));
+    for (glia_span_t &span : send) {
+      if (!whole.holds(range(span))) continue;
+      span.data = static_cast<char *>(copy.data_ptr()) + (range(span).first - whole.first);
+    }
+  }
+}
+
+int64_t Operands::element_bytes() const {
+  return static_cast<int64_t>(c10::elementSize(carrier_)) / parts_;
+}
+
 void Operands::describe(glia_call_terms_t &terms) const {
-  terms.element_bytes = static_cast<int64_t>(c10::elementSize(carrier_)) / parts_;
+  terms.element_bytes = element_bytes();
   terms.dtype = to_glia_dtype(c10::toRealValueType(carrier_)).value_or(GLIA_U8);
   name_of(dtype_).copy(terms.type_name, GLIA_TYPE_NAME_BYTES - 1);
 }
 
 void Operands::before_call() const {
-  for (const auto &[tensor, host, copy, access] : operands_) {
+  for (const auto &[memory, host, copy, access] : operands_) {
     if (copy.defined() && access != GLIA_ACCESS_REPLACE) copy_quietly(copy, host);
   }
 }
 
 void Operands::after_call() const {
-  for (const auto &[tensor, host, copy, access] : operands_) {
+  for (const auto &[memory, host, copy, access] : operands_) {
     if (copy.defined() && access != GLIA_ACCESS_READ) copy_quietly(host, copy);
   }
 }

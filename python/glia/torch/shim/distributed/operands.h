@@ -21,6 +21,10 @@ class Operands {
   // Runs the queued work that stands in the way. Inputs must be added before outputs.
   glia_span_t add(const at::Tensor &tensor, glia_access_t access);
 
+  // Makes the inputs go through copies, and points `send` at those, if a span that is received
+  // would overwrite one that is yet to be sent. Spans that start at one address never do.
+  void protect_inputs(std::vector<glia_span_t> &send, const std::vector<glia_span_t> &receive);
+
   // Sets the type and size of an element.
   void describe(glia_call_terms_t &terms) const;
 
@@ -29,9 +33,12 @@ class Operands {
 
  private:
   struct Operand {
-    at::Tensor tensor, host, copy;  // the first keeps the memory alive
+    c10::Storage memory;  // keeps the device's alive, even if the tensor is resized meanwhile
+    at::Tensor host, copy;
     glia_access_t access;
   };
+
+  int64_t element_bytes() const;
 
   c10::ScalarType dtype_, carrier_;
   c10::DeviceType device_;

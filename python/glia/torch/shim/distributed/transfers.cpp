@@ -100,6 +100,9 @@ WorkPtr Transfers::send(const at::Tensor &tensor, int peer, int tag, Millisecond
     end->own.tag = kFirstTransferTag + 2 * sent_++ % kTransferTags;
     end->first = wire_->send(end->own.bytes(), peer, tag);
     run_end(wire_, end);
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(sends_, [](const auto &earlier) { return earlier.expired(); });
+    sends_.push_back(end);
   }
   return end->work;
 }
@@ -113,6 +116,15 @@ WorkPtr Transfers::receive(const at::Tensor &tensor, int peer, int tag, Millisec
     run_end(wire_, end);
   }
   return end->work;
+}
+
+void Transfers::await_sends(Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  const auto sends = sends_;
+  lock.unlock();
+  for (const auto &send : sends) {
+    if (const auto end = send.lock()) end->work->await_end(time_until(deadline));
+  }
 }
 
 void Transfers::meet_self(const std::shared_ptr<End> &end) {

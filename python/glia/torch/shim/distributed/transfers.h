@@ -19,6 +19,9 @@ class Transfers {
   // `peer` may be kAnyRank.
   WorkPtr receive(const at::Tensor &tensor, int peer, int tag, Milliseconds timeout);
 
+  // Waits for the sends that are under way, which a peer may need after this rank has gone.
+  void await_sends(Deadline deadline);
+
   struct End;
 
  private:
@@ -29,6 +32,7 @@ class Transfers {
   std::shared_ptr<Wire> wire_;
   std::atomic<unsigned> sent_ = 0;
   std::mutex mutex_;
+  std::vector<std::weak_ptr<End>> sends_;
   std::list<std::shared_ptr<End>> unmatched_;  // of transfers from this rank to itself
 };
 

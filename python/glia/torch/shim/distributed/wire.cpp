@@ -10,7 +10,17 @@ std::vector<at::Tensor> as_tensors(glia_span_t bytes) {
   return {at::from_blob(bytes.data, {bytes.count}, at::kByte)};
 }
 
+[[noreturn]] void raise_aborted() {
+  raise_communication_error("the process group was destroyed or aborted");
+}
+
 }  // namespace
+
+c10::intrusive_ptr<c10d::Backend> Wire::gloo() const {
+  const std::scoped_lock lock(mutex_);
+  if (!gloo_) raise_aborted();
+  return gloo_;
+}
 
 // Gloo's errors name addresses and its own source files, but no rank.
 template <typename Step>
@@ -29,13 +39,16 @@ auto Wire::naming_peer(int peer, const Step &step) const {
 
 Wire::Parcel Wire::send(glia_span_t bytes, int peer, int tag) const {
   std::vector<at::Tensor> tensors = as_tensors(bytes);
-  return {naming_peer(peer, [&] { return gloo_->send(tensors, peer, tag); }), peer};
+  const auto carrier = gloo();
+  return {naming_peer(peer, [&] { return carrier->send(tensors, peer, tag); }), peer};
 }
 
 Wire::Parcel Wire::receive(glia_span_t bytes, int peer, int tag) const {
   std::vector<at::Tensor> tensors = as_tensors(bytes);
+  const auto carrier = gloo();
   const auto post = [&] {
-    return peer == kAnyRank ? gloo_->recvAnysource(tensors, tag) : gloo_->recv(tensors, peer, tag);
+    return peer == kAnyRank ? carrier->recvAnysource(tensors, tag)
+                            : carrier->recv(tensors, peer, tag);
   };
   return {naming_peer(peer, post), peer};
 }
@@ -47,17 +60,18 @@ void Wire::wait(const Parcel &parcel, Milliseconds timeout) {
   });
   std::unique_lock lock(mutex_);
   awaited_.insert(parcel.work.get());
-  const bool aborted = aborted_;
+  const bool aborted = !gloo_;
   lock.unlock();
   timeout = std::max(timeout, Milliseconds(1));  // to Gloo, 0 is its own default
   if (aborted || !naming_peer(parcel.peer, [&] { return parcel.work->wait(timeout); })) {
-    raise_communication_error("the process group was destroyed or aborted");
+    raise_aborted();
   }
 }
 
 void Wire::abort() {
+  c10::intrusive_ptr<c10d::Backend> last;  // destroyed outside the lock
   const std::scoped_lock lock(mutex_);
-  aborted_ = true;
+  last.swap(gloo_);
   for (c10d::Work *work : awaited_) work->abort();
 }
 

@@ -27,11 +27,12 @@ class Wire {
   };
 
   Wire(c10::intrusive_ptr<c10d::Backend> gloo, std::vector<int> names)
-      : gloo_(std::move(gloo)), names_(std::move(names)) {}
+      : rank_(gloo->getRank()), gloo_(std::move(gloo)), names_(std::move(names)) {}
 
-  c10d::Backend &gloo() const { return *gloo_; }
-  int rank() const { return gloo_->getRank(); }
-  int size() const { return gloo_->getSize(); }
+  // Throws after `abort`.
+  c10::intrusive_ptr<c10d::Backend> gloo() const;
+  int rank() const { return rank_; }
+  int size() const { return static_cast<int>(names_.size()); }
   // The ranks' numbers in the whole job.
   const std::vector<int> &names() const { return names_; }
 
@@ -41,18 +42,18 @@ class Wire {
 
   void wait(const Parcel &parcel, Milliseconds timeout);
 
-  // Makes every wait throw, now and from now on.
+  // Makes every wait throw, now and from now on, and hangs up, so that the peers' waits do too.
   void abort();
 
  private:
   template <typename Step>
   auto naming_peer(int peer, const Step &step) const;
 
-  c10::intrusive_ptr<c10d::Backend> gloo_;
+  int rank_;
+  c10::intrusive_ptr<c10d::Backend> gloo_;  // null once aborted
   std::vector<int> names_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::set<c10d::Work *> awaited_;
-  bool aborted_ = false;
 };
 
 }  // namespace glia

@@ -28,6 +28,11 @@ thread_local bool in_background = false;
 
 }  // namespace
 
+Milliseconds time_until(Deadline deadline) {
+  const auto left = std::chrono::ceil<Milliseconds>(deadline - std::chrono::steady_clock::now());
+  return std::max(left, Milliseconds(1));
+}
+
 Work::Work(int rank, c10d::OpType type, const char *title, std::vector<at::Tensor> results)
     : c10d::Work(rank, type, title),
       title_(title),
@@ -39,8 +44,9 @@ bool Work::attempt(const std::function<void()> &step) {
     step();
     return true;
   } catch (...) {
-    finish(std::current_exception());
-    future_->setError(std::current_exception());
+    outcome_->failure = std::current_exception();
+    finish(outcome_->failure);
+    future_->setError(outcome_->failure);
     return false;
   }
 }
@@ -50,12 +56,23 @@ void Work::succeed() {
   future_->markCompleted(results_);
 }
 
+bool Work::await_end(Milliseconds timeout) {
+  return await_condition(mutex_, cv_, timeout, [this] { return completed_; });
+}
+
 bool Work::wait(Milliseconds timeout) {
   if (timeout == kNoTimeout) timeout = timeout_;
-  if (!await_condition(mutex_, cv_, timeout, [this] { return completed_; })) {
+  if (!await_end(timeout)) {
     raise_communication_error(c10::str(title_, " timed out after ", timeout.count(), " ms"));
   }
+  future_->wait();  // which completes a moment later
+  outcome_->heard = true;
   return c10d::Work::wait(kNoTimeout);
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
+  outcome_->heard = true;
+  return future_;
 }
 
 bool await_condition(std::mutex &mutex, std::condition_variable &changed, Milliseconds timeout,

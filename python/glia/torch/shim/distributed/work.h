@@ -9,6 +9,16 @@
 namespace glia {
 
 using Milliseconds = std::chrono::milliseconds;
+using Deadline = std::chrono::steady_clock::time_point;
+
+// Never 0, which as a timeout means none.
+Milliseconds time_until(Deadline deadline);
+
+// How a work ended. Unlike the work, it holds no tensor.
+struct Outcome {
+  std::exception_ptr failure;
+  std::atomic<bool> heard = false;  // the caller has waited until the end, or has the future
+};
 
 class Work final : public c10d::Work {
  public:
@@ -23,16 +33,24 @@ class Work final : public c10d::Work {
   // For work that nothing else would end.
   void set_timeout(Milliseconds timeout) { timeout_ = timeout; }
 
+  std::shared_ptr<const Outcome> outcome() const { return outcome_; }
+
+  // False on a timeout. Does not throw the work's failure.
+  bool await_end(Milliseconds timeout);
+
   bool wait(Milliseconds timeout = kNoTimeout) override;
+  void blockCurrentStream() override { wait(); }
+  bool isCompleted() override { return future_->completed(); }
   int sourceRank() const override { return source_; }
   std::vector<at::Tensor> result() override { return results_; }
-  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
 
  private:
   const char *title_;
   std::vector<at::Tensor> results_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
   std::atomic<int> source_ = -1;
+  std::shared_ptr<Outcome> outcome_ = std::make_shared<Outcome>();
   Milliseconds timeout_ = kNoTimeout;
 };
 
