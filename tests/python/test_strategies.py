@@ -20,7 +20,8 @@ from torch.distributed.checkpoint import state_dict as states
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, MixedPrecisionPolicy, fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
-from torch.distributed.tensor import DTensor, Replicate, Shard
+from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.experimental import _attention, context_parallel
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import glia
@@ -139,6 +140,71 @@ def mixes_precisions(rank, size):
 
 def test_fsdp2_with_mixed_precision():
     ranks.run(2, mixes_precisions)
+
+
+def normalizes_across_ranks(rank, size):
+    torch.manual_seed(0)
+    # bfloat16 has 8 bits, and these results are up to 10.
+    cases = [((5, 3, 2, 4), 2, torch.float32, 1e-5), ((4, 3), 0, torch.float32, 1e-5)]
+    for shape, cut, dtype, tolerance in [*cases, ((5, 3, 7), 4, torch.bfloat16, 4e-2)]:
+        reference = (nn.BatchNorm2d if len(shape) == 4 else nn.BatchNorm1d)(3)
+        for weight in reference.parameters():
+            nn.init.normal_(weight)
+        norm = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(reference)).to("neuron")
+        x, grad = ((torch.randn(shape) + 1).to(dtype) for _ in range(2))
+        own = slice(cut, None) if rank else slice(cut)
+        whole, part = x.float().requires_grad_(), x[own].detach().to("neuron").requires_grad_()
+        (want := reference(whole)).backward(grad.float())
+        (got := norm(part)).backward(grad[own].to("neuron"))
+        assert got.dtype == dtype
+        pairs = [(got, want[own]), *zip(norm.buffers(), reference.buffers(), strict=True)]
+        pairs += [(part.grad, whole.grad[own])] if len(part) else []
+        for mine, theirs in zip(norm.parameters(), reference.parameters(), strict=True):
+            dist.all_reduce(total := mine.grad if len(part) else torch.zeros_like(mine))
+            pairs.append((total, theirs.grad))
+        for mine, theirs in pairs:
+            torch.testing.assert_close(mine.cpu().to(theirs), theirs, rtol=1e-5, atol=tolerance)
+
+
+def test_sync_batch_norm():
+    ranks.run(2, normalizes_across_ranks)
+
+
+def attends(rank, size):
+    mesh = init_device_mesh("neuron", (size,))
+    torch.manual_seed(0)
+
+    def results(q, k, v, mask):
+        inputs = [x.detach().requires_grad_() for x in (q, k, v)]
+        out = nn.functional.scaled_dot_product_attention(
+            *inputs, mask, is_causal=mask is None, enable_gqa=True
+        )
+        return [out, *torch.autograd.grad(out, inputs, out)]
+
+    for placement, key_heads, mask in (
+        (Shard(0), 4, torch.randn(2, 1, 8, 8)),
+        (Shard(1), 2, torch.randn(4, 8, 8)),
+        (Shard(1), 2, torch.randn(8, 8)),
+        (Shard(1), 1, None),
+        (Shard(2), 4, None),
+    ):
+        qkv = [torch.randn(2, heads, 8, 4) for heads in (4, key_heads, key_heads)]
+        want = results(*qkv, mask)
+        got = results(
+            *(distribute_tensor(x.to("neuron"), mesh, [placement]) for x in qkv),
+            None if mask is None else distribute_tensor(mask.to("neuron"), mesh),
+        )
+        assert mask is None or got[0].placements == (placement,)
+        torch.testing.assert_close([x.full_tensor().cpu() for x in got], want)
+
+    parts = [x.to("neuron") for x in qkv]
+    with context_parallel(mesh, buffers=parts, buffer_seq_dims=[2] * 3):
+        got = _attention.context_parallel_unshard(mesh, results(*parts, None), [2] * 4)
+    torch.testing.assert_close([x.cpu() for x in got], want)
+
+
+def test_attention_on_shards_and_in_a_ring():
+    ranks.run(2, attends)
 
 
 def draws(rank, size):

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import functools
 import os
+import sys
 import warnings
 from datetime import timedelta
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from glia import _library
-from glia.torch import _devices
+from glia.torch import _devices, _sharded_attention, _sync_batch_norm
 
 
 def _number(name: str) -> int | None:
@@ -47,10 +48,18 @@ def _gloo_group(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
     return group
 
 
+def _end_threads() -> None:
+    """They may need the interpreter, to release a tensor or to call a future's callback."""
+    try:
+        if not hasattr(sys, "last_value"):  # which an uncaught exception leaves
+            torch.ops.glia.finish_transfers()
+    finally:
+        torch.ops.glia.abandon_transfers()
+
+
 @functools.cache
 def _end_threads_at_exit() -> None:
-    """They may need the interpreter, to release a tensor or to call a future's callback."""
-    atexit.register(torch.ops.glia.abandon_transfers)
+    atexit.register(_end_threads)
 
 
 def _create(options: Any, _backend_options: object) -> Any:
@@ -115,3 +124,5 @@ def register() -> None:
         dist.Backend.register_backend("neuron", _create, extended_api=True, devices=["neuron"])
         _add_to_fake_back_end()
         _let_timeouts_change()
+        _sharded_attention.register()
+        _sync_batch_norm.register()
