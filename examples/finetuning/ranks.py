@@ -93,6 +93,14 @@ class GroupTrainer(saving.SealingTrainer):
         loader.set_sampler(self.dealer)  # or a resumed epoch would be shuffled as the first was
         return loader
 
+    # These two keep repeated rows out of the reported speeds.
+    def get_total_train_batch_size(self, args: Any) -> int:
+        return int(super().get_total_train_batch_size(args)) // self.dealer.times
+
+    def evaluation_loop(self, *arguments: Any, **options: Any) -> Any:
+        output = super().evaluation_loop(*arguments, **options)
+        return output._replace(num_samples=output.num_samples // self.dealer.times)
+
     def prediction_step(self, model: Any, inputs: Any, *more: Any, **options: Any) -> Any:
         """Weighs each batch's loss, so that their mean is the mean over all held-out tokens."""
         labels = self.accelerator.reduce(count_labels(inputs).to(self.args.device), "sum")

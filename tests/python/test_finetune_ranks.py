@@ -9,6 +9,8 @@ import sys
 import pytest
 from test_finetune import SCRIPT, check_merged_model, losses, make_flags, run
 
+from finetuning import ranks
+
 SPLIT = ["--tensor_parallel_size", "2"]
 # Sums in another order, over six steps of AdamW.
 FLOAT32 = {"rel": 1e-4}
@@ -37,6 +39,11 @@ def flags(tmp_path_factory):
     return [*make_flags(tmp_path_factory.mktemp("inputs")), "--per_device_train_batch_size", "8"]
 
 
+def test_each_rank_of_a_group_is_dealt_the_same_batch_and_empty_rows_come_last():
+    dealer = ranks.Dealer([2, 0, 1], count=4, batch=2, times=2)
+    assert (list(dealer), len(dealer)) == ([2, 0, 2, 0, 1, 3, 1, 3], 8)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("launcher", "processes", "more"),
@@ -56,6 +63,8 @@ def test_ranks_repeat_the_losses_of_one_process(flags, tmp_path, launcher, proce
     assert losses(tmp_path / "together") == pytest.approx(losses(tmp_path / "alone"), **FLOAT32)
     for name in ("before_loss", "after_loss"):
         assert together[name] == pytest.approx(alone[name], **FLOAT32)
+    rows = together["train_samples_per_second"] * together["train_runtime"]
+    assert rows == pytest.approx(6 * 8, rel=0.05)  # both are rounded
     check_merged_model(flags[1], tmp_path / "together")
 
 
