@@ -17,6 +17,7 @@ _CONTEXT.set_forkserver_preload(
         "torch._dynamo",
         "torch.distributed.checkpoint",
         "torch.distributed.fsdp",
+        "torch.distributed.tensor.experimental",
         "torch.distributed.tensor.parallel",
     ]
 )

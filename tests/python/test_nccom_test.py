@@ -1,7 +1,9 @@
 import argparse
 import json
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -44,6 +46,18 @@ def test_table_and_report(tmp_path):
     assert head == ["size(B)", "count(elems)", "type", "time(us)", "algbw(GB/s)", "busbw(GB/s)"]
     assert [row[:3] for row in rows] == [[str(n), str(n // 2), "bf16"] for n in (1024, 2048, 4096)]
     assert last[-1] == f"{json.loads(report.read_text())['avg_bus_bandwidth']:.4f}GB/s"
+
+
+@pytest.mark.slow
+def test_terminating_it_ends_its_ranks(tmp_path):
+    command = [Path(sys.executable).with_name("nccom-test"), "-r", "1", "-n", "9999999", "allr"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as tool:
+        while tool.poll() is None and not any(tmp_path.glob("*/store")):
+            time.sleep(0.01)
+        tool.terminate()
+        tool.communicate(timeout=60)  # until the rank has closed the pipe too
+    assert (tool.returncode, list(tmp_path.glob("nccom-test-*"))) == (143, [])
 
 
 def check_all(rank, size):

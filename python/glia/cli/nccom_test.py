@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -170,6 +171,8 @@ def _run_ranks(args: argparse.Namespace, plan: dict[str, Any]) -> list[list[floa
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     if args.nnodes > 1:
         os.environ["GLIA_SHARED_MEMORY"] = "0"
+    # So that `kill` and `timeout` end the ranks too.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     with tempfile.TemporaryDirectory(prefix="nccom-test-") as folder:
         Path(folder, "plan.json").write_text(json.dumps(plan))
         command = [sys.executable, "-m", "glia.cli._nccom_rank", folder]
