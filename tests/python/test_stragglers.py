@@ -1,4 +1,4 @@
-"""A transformer trains like one CPU process when a rank is late, so collectives are left running."""
+"""A transformer trains like one CPU process though a rank is late for its collectives."""
 
 import contextlib
 import copy

@@ -99,7 +99,7 @@ def _add_handlers(tensors: Any) -> None:
 
 
 class _Finder:
-    """Adds the handlers once PyTorch's package is imported, which is too slow to do for everyone."""
+    """Adds the handlers when PyTorch's package is imported. Importing it here would be slow."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
