@@ -1,5 +1,6 @@
 // Instructions that fill, copy, rearrange or pick elements on chip, and compute nothing.
 #include <inttypes.h>
+#include <math.h>
 
 #include "nki/decode.h"
 #include "nki/job.h"
@@ -49,11 +50,11 @@ static glia_status_t check_memset(const glia_nki_kernel_t *kernel,
                    glia_nki_number(value));
   GLIA_TRY(glia_nki_check_gpsimd(instruction));
   if (!glia_nki_is(dtype, GLIA_NKI_INTEGERS) || instruction->composed) return GLIA_OK;
-  GLIA_NKI_REQUIRE(value->kind == GLIA_NKI_INTEGER, "a tile of %s cannot be set to the float %g",
-                   glia_nki_dtype_names[dtype], value->real);
-  int64_t end = INT64_C(1) << 8 * glia_nki_size(dtype);
-  GLIA_NKI_REQUIRE(value->integer >= -end / 2 && value->integer < end,
-                   "%" PRId64 " does not fit %s", value->integer, glia_nki_dtype_names[dtype]);
+  double number = glia_nki_number(value), end = ldexp(1, 8 * (int)glia_nki_size(dtype));
+  GLIA_NKI_REQUIRE(number == floor(number), "a tile of %s cannot be set to the float %g",
+                   glia_nki_dtype_names[dtype], number);
+  GLIA_NKI_REQUIRE(number >= -end / 2 && number < end, "%.0f does not fit %s", number,
+                   glia_nki_dtype_names[dtype]);
   return GLIA_OK;
 }
 

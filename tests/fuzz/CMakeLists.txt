@@ -11,3 +11,5 @@ endforeach()
 
 target_sources(fuzz_program_file PRIVATE ../c/support/calls.c ../c/support/programs.c)
 target_include_directories(fuzz_program_file PRIVATE ../c)
+target_sources(fuzz_nki_words PRIVATE ../c/support/nki_kernels.c)
+target_include_directories(fuzz_nki_words PRIVATE ../c)

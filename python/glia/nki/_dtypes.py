@@ -50,6 +50,11 @@ NUMPY: dict[str, np.dtype[Any]] = {
 }
 SIZES = {name: dtype.itemsize for name, dtype in NUMPY.items()}
 
+# As ml_dtypes does for its own, so that np.zeros(shape, nl.float8_e5m2_x4) works.
+_NUMPY_NAMES: dict[Any, Any] = np.sctypeDict
+for _name in _RECORDS:
+    _NUMPY_NAMES.setdefault(_name, NUMPY[_name])
+
 _NAMES: dict[Any, str] = {
     **{name: name for name in NUMPY},
     **{dtype: name for name, dtype in NUMPY.items()},

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import sys
 import threading
 import weakref
 from collections import OrderedDict
@@ -100,6 +101,11 @@ class Kernel:
         return Launch(self.func, self.dialect, target, self.grid or (2,) * (self.lnc == 2))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_dynamo_compiling():
+            from glia.torch import _nki_wrappers
+
+            return _nki_wrappers.call_in_graph(self, None, args, kwargs)
         if _trace.local.trace is not None:
             return self.func(*args, **kwargs)
         tensors: list[Any] = []

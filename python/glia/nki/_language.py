@@ -25,6 +25,14 @@ prelu, bypass, average = map(_operators.Constant, ("prelu", "bypass", "average")
 class NKIObject:
     """The base of classes whose instances a kernel takes, makes or keeps tiles in."""
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        """NKI lets a dataclass's fields be left out. Here they are then None."""
+        init: Any = cls.__init__
+        if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
+            defaults = init.__defaults__ or ()
+            init.__defaults__ = (None,) * (init.__code__.co_argcount - 1 - len(defaults)) + defaults
+        return super().__new__(cls)
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Sets the fields: the annotated ones in order, and any by name."""
         names = [n for kind in reversed(type(self).__mro__) for n in inspect.get_annotations(kind)]

@@ -6,6 +6,7 @@ access is one plain access for each.
 
 import itertools
 import operator
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -190,7 +191,10 @@ class Mask:
     __rand__ = __and__
 
     def __bool__(self) -> bool:
-        raise TypeError("a mask has no truth value: join masks with `&`, and pass them as `mask=`")
+        """As in AWS's NKI, where `a and b` is just b. Published kernels do that."""
+        message = "a mask counts as true, whatever it compares: join masks with `&`, not `and`"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return True
 
     @property
     def is_never(self) -> bool:

@@ -60,7 +60,10 @@ class Tile:
         return np.asarray(self.numpy(), dtype)
 
     def __bool__(self) -> bool:
-        raise TypeError("a tile has no truth value while its kernel is traced")
+        """`if bias:` asks whether an argument was given. A comparison's result has no answer."""
+        if self.tensor.dtype == _dtypes.bool_ and self.tensor._on_chip:
+            raise TypeError("a tile has no values while its kernel is traced: use nl.where")
+        return True
 
     def __neg__(self) -> "Tile":
         return binary(np.multiply, self, -1, self.dtype)

@@ -1,0 +1,262 @@
+"""neuronxcc.nki: index grids, masks, operators, blocks, loops and launch grids."""
+
+import itertools
+
+import neuronxcc.nki as nki
+import neuronxcc.nki.isa as nisa
+import neuronxcc.nki.language as nl
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nki.isa import NkiValidationError
+from nki_helpers import close, integers, normal, same
+
+from glia.nki.legacy import grids
+
+X, Y = normal(32, 24), normal(32, 24, seed=1)
+P, F = np.ogrid[:32, :24]
+
+
+def result(value):
+    out = nl.ndarray(value.shape, value.dtype, buffer=nl.shared_hbm)
+    nl.store(out, value)
+    return out
+
+
+def on_hbm(body, *arrays):
+    return nki.simulate_kernel(lambda *tensors: result(body(*tensors)), *arrays)
+
+
+def on_tiles(body, *arrays):
+    return on_hbm(lambda *tensors: body(*map(nl.load, tensors)), *arrays)
+
+
+def grid():
+    return nl.mgrid[0:32, 0:24]
+
+
+def test_grids_make_strided_views_of_any_rank():
+    def pool(x):
+        p, i, a, j, b = nl.mgrid[0:32, 0:2, 0:2, 0:3, 0:2]
+        return nl.max(x[p, 12 * i + 6 * a + 2 * j + b], axis=[2, 4])
+
+    def backwards(x):
+        return nl.load(x[31 - nl.arange(32)[:, None], 23 - 2 * nl.arange(12)[None, :]])
+
+    same(on_tiles(pool, X), X.reshape(32, 2, 2, 3, 2).max((2, 4)))
+    same(on_hbm(backwards, X), X[::-1, ::-2])
+
+
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.tuples(st.integers(-20, 20), st.tuples(*[st.integers(-6, 6)] * 3)), max_size=3))
+def test_boxes_cover_exactly_what_a_mask_leaves(conditions):
+    shape = 5, 4, 7
+    expected, covered = np.ones(shape, bool), np.zeros(shape, int)
+    for constant, steps in conditions:
+        expected &= constant + np.tensordot(steps, np.indices(shape), 1) >= 0
+    for box in grids.boxes([grids.Linear(*c) for c in conditions], grids.full_box(shape)):
+        covered[tuple(itertools.starmap(slice, box))] += 1
+    same(covered, expected)
+
+
+def test_a_mask_hides_a_ragged_edge_and_limits_an_assignment():
+    def body(x):
+        p, f = nl.mgrid[0:40, 0:30]
+        out = nl.full((40, 30), 7, nl.float32)
+        out[...] = nl.load(x[p, f], mask=(p < 32) & (f < 24) & (p >= f))
+        out[...] = nl.exp(out, mask=False)
+        return out
+
+    same(on_hbm(body, X), np.pad(np.where(P >= F, X, 7), ((0, 8), (0, 6)), constant_values=7))
+
+
+def test_masked_elements_stay_out_of_folds_and_products():
+    x, y = integers(32, 24), integers(32, 24, seed=1)
+
+    def product(x, y):
+        p, f = grid()
+        return nl.matmul(x[p < 20], y[p, f], transpose_x=True, mask=p >= 4)
+
+    def squares(x):
+        total = nl.ndarray((32, 1), nl.float32)
+        nisa.activation_reduce(nl.square, x, reduce_op=np.add, reduce_res=total, mask=grid().x < 9)
+        return total
+
+    same(on_tiles(product, x, y), x[4:20].T @ y[4:20])
+    same(on_tiles(squares, x), (x[:, :9] ** 2).sum(1, keepdims=True))
+    same(on_tiles(lambda x: nl.min(x, 1, mask=grid().x < 9), x + 9), x[:, :9].min(1)[:, None] + 9)
+    close(on_tiles(lambda x: nl.mean(x, 1, mask=grid().x < 9), x), x[:, :9].mean(1)[:, None])
+    stats = on_tiles(lambda x: nisa.bn_aggr(nisa.bn_stats(x, mask=grid().x < 9)), x)
+    close(stats, np.stack([x[:, :9].mean(1), x[:, :9].var(1)], 1))
+
+
+def test_operators_broadcast_across_partitions_too():
+    def body(x, y):
+        x[:, :12] *= 2
+        return -(1 - x / y[0]) + y[:, 3] * (x > y)
+
+    x = np.hstack([2 * X[:, :12], X[:, 12:]])
+    close(on_tiles(body, X, Y), -(1 - x / Y[0]) + Y[:, 3:4] * (x > Y))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ("float16", "bfloat16", "float32"),
+        ("float8_e4m3", "float8_e5m2", "bfloat16"),
+        ("int8", "uint8", "int16"),
+        ("int32", "uint32", "float32"),
+        ("int32", "float16", "float16"),
+        ("float16", 1.2, "float32"),
+        ("float16", 3, "float16"),
+        ("int8", 3, "int32"),
+    ],
+)
+def test_promotion(a, b, expected):
+    def body():
+        return nl.ones((1, 1), a) * (nl.ones((1, 1), b) if isinstance(b, str) else b)
+
+    assert on_hbm(body).dtype == np.dtype(expected)
+
+
+def test_blocks_are_tiles_and_new_psum_acts_as_zero():
+    x = integers(3, 32, 24)
+
+    def body(x):
+        placed = nki.compiler.sbuf.mod_alloc(base_addr=0, num_free_tiles=(3,))
+        blocks = nl.ndarray((3, nl.par_dim(32), 24), x.dtype, buffer=placed)
+        sums = nl.ndarray((2, nl.par_dim(24), 24), nl.float32, buffer=nl.psum)
+        for i in nl.affine_range(3):
+            blocks[i] = nl.load(x[i])
+        for i in nl.affine_range(3):
+            sums[1, :, :] += nisa.nc_matmul(blocks[i], blocks[2 - i])
+        return sums[1]
+
+    same(on_hbm(body, x), np.einsum("bkm,bkn->mn", x, x[::-1]))
+
+
+def test_tiles_index_rows_at_run_time():
+    rows = integers(32, 1, low=0, high=32, dtype="int32")
+
+    @nki.jit
+    def kernel(x, rows):
+        (p, f), rows = grid(), nl.load(rows)
+        out = nl.zeros(x.shape, x.dtype, buffer=nl.shared_hbm)
+        picked = nl.load(x[rows[p, 0], f])
+        nl.atomic_rmw(out[rows, f], picked, np.add, mask=p < 20)
+        return result(picked), out
+
+    x = integers(32, 24)
+    picked, out = kernel(x, rows)
+    same(picked, x[rows[:, 0]])
+    same(out, x * np.bincount(rows[:20, 0], minlength=32)[:, None])
+    with pytest.raises(IndexError, match="index 32 is out of range"):
+        kernel(x, np.full_like(rows, 32))
+
+
+def test_loop_reduce_works_on_views_and_on_names():
+    def body(x):
+        out = nl.zeros((32, 4), nl.float32)
+        for j in nl.affine_range(2):
+            for i in nl.affine_range(12):
+                out[:, j] = nl.loop_reduce(x[:, 12 * j + i], np.add, [i])
+                largest = nl.loop_reduce(x[:, 12 * j + i], np.max, [i])
+            out[:, 2 + j] = nl.copy(largest)
+        return out
+
+    halves = X.reshape(32, 2, 12)
+    close(on_tiles(body, X), np.hstack([halves.sum(2), halves.max(2)]), atol=1e-5)
+
+
+@nki.jit
+def copy_rows(x):
+    out = nl.ndarray(x.shape, x.dtype, buffer=nl.shared_hbm)
+    for i in nl.affine_range(x.shape[0]):
+        nl.store(out[i], nl.load(x[i]))
+        return out
+
+
+def test_a_return_in_the_last_loop_comes_after_all_its_passes():
+    same(copy_rows(X), X)
+
+
+@pytest.mark.parametrize("debugged", ["0", "1"])
+def test_a_launch_grid_runs_every_program(monkeypatch, debugged):
+    monkeypatch.setenv("GLIA_NKI_DEBUG", debugged)
+
+    @nki.jit
+    def kernel(x):
+        assert (nl.program_ndim(), nl.num_programs(), nl.num_programs(1)) == (2, 12, 3)
+        out = nl.ndarray(x.shape, x.dtype, buffer=nl.shared_hbm)
+        part = nl.ds(8 * nl.program_id(0), 8), nl.ds(8 * nl.program_id(1), 8)
+        nl.store(out[part], nl.all_reduce(nl.load(x[part]), np.add, program_axes=[1]))
+        return out
+
+    x = integers(32, 24)
+    same(kernel[nl.nc(2) * 2, 3](x), np.tile(x.reshape(32, 3, 8).sum(1), 3))
+
+
+def predicated(x, y):
+    nisa.tensor_copy_predicated(src=y, dst=x, predicate=y > 0, mask=grid().p < 9)
+    return x
+
+
+FUNCTIONS = {
+    "iota": (lambda x, y: nisa.iota(3 * grid().p - grid().x, nl.int32), 3 * P - F),
+    "affine_select": (lambda x, y: nisa.affine_select(grid().p == grid().x, x, 0), X * (P == F)),
+    "tensor_scalar": (lambda x, y: nisa.tensor_scalar(x, np.subtract, y[:, 0], True), Y[:, :1] - X),
+    "tensor_copy_predicated": (predicated, np.where((Y > 0) & (P < 9), Y, X)),
+    "nc_transpose": (lambda x, y: nisa.nc_transpose(x), X.T),
+    "dma_transpose": (lambda x, y: nisa.dma_transpose(x), X.T),
+    "max8": (lambda x, y: nisa.max8(src=x, mask=grid().x < 12), -np.sort(-X[:, :12])[:, :8]),
+    "scan": (lambda x, y: nisa.tensor_tensor_scan(x, y, 0, np.add, np.add), np.cumsum(X + Y, 1)),
+    "partitions": (lambda x, y: nisa.tensor_partition_reduce(np.max, x), X.max(0)[None]),
+    "matmul": (lambda x, y: nl.matmul(x, nl.transpose(y)), X @ Y.T),
+    "where": (lambda x, y: nl.where(x < y, x, y[:, :1]), np.where(X < Y, X, Y[:, :1])),
+    "var": (lambda x, y: nl.var(x, 1), X.var(1)[:, None]),
+    "softmax": (lambda x, y: nl.softmax(x, 1), np.exp(X) / np.exp(X).sum(1)[:, None]),
+    "rms_norm": (lambda x, y: nl.rms_norm(x, y, 1, 24), X * Y / np.sqrt((X * X).mean(1))[:, None]),
+    "broadcast_to": (lambda x, y: x[3].broadcast_to((5, 24)), X[[3] * 5]),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_function(name):
+    function, expected = FUNCTIONS[name]
+    close(on_tiles(function, X, Y), expected, atol=1e-5)
+
+
+def leave_early(x):
+    for _ in nl.affine_range(2):
+        break
+    return x
+
+
+TOO_HIGH = nki.compiler.psum.mod_alloc(base_bank=8)
+REFUSALS = {
+    "index 24 is out of range for an axis of 24": lambda x: nl.exp(x[grid().p, grid().x + 1]),
+    "index 32 is out of range": lambda x: nl.exp(x[grid().p + 2, 0], mask=grid().p < 31),
+    "cannot be mixed": lambda x: x[grid().p, :],
+    "needs an axis of its own": lambda x: x[0, nl.arange(4)],
+    "must be affine": lambda x: x[grid().p * grid().p, 0],
+    "cannot be broadcast": lambda x: x + x[:, :5],
+    "at most 128 partitions": lambda x: nl.zeros((2, nl.par_dim(129), 1), nl.float32),
+    "at most 512 on trn2": lambda x: nisa.nc_matmul(x, nl.zeros((32, 513), nl.float32)),
+    "at byte 16384": lambda x: nl.ndarray((1, 1), nl.float32, buffer=TOO_HIGH),
+    "must name free axes": lambda x: nl.sum(x, 0),
+    "left by `break`": leave_early,
+}
+
+
+@pytest.mark.parametrize("rule", REFUSALS)
+def test_refusal(rule):
+    with pytest.raises(NkiValidationError, match=rf"legacy\.py:\d+: .*{rule}"):
+        on_tiles(REFUSALS[rule], X)
+
+
+def test_benchmark_says_whose_time_it_gives(capsys):
+    timed = nki.benchmark(warmup=1, iters=3)(copy_rows)
+    assert timed(nki.tensor[[4, 4], nl.bfloat16]).shape == (4, 4)
+    assert len(timed.benchmark_result.nc_latency.microseconds) == 3
+    assert "on this CPU" in capsys.readouterr().err

@@ -1,0 +1,145 @@
+"""NKI kernels on torch tensors: in the queue, through wrap_nki and nki_op, and compiled."""
+
+import importlib
+from pathlib import Path
+
+import neuronxcc.nki
+import neuronxcc.nki.language as legacy
+import nki
+import nki.isa as nisa
+import nki.language as nl
+import pytest
+import torch
+from nki_helpers import hbm, to_hbm
+from torch.testing import assert_close
+
+import glia.nki
+from glia import _library
+from torch_neuronx import nki_op, wrap_nki
+
+X = torch.randn(16, 24, generator=torch.Generator().manual_seed(0))
+
+
+@nki.jit
+def scale(x, factor=2.0):
+    return to_hbm(nl.multiply(nl.load(x), factor))
+
+
+@nki.jit
+def add_into(total, x):
+    half = nl.ds(8 * nl.program_id(), 16 // nl.num_programs())
+    nisa.dma_compute(total[half], [total[half], x[half]], nl.add)
+    return total
+
+
+@nki.jit
+def pick(x, rows):
+    return to_hbm(nl.load(x.vector_select(0, nl.load(rows))))
+
+
+@neuronxcc.nki.jit
+def negate_rows(x):
+    out = legacy.ndarray(x.shape, x.dtype, buffer=legacy.shared_hbm)
+    legacy.store(out[legacy.program_id(0)], -legacy.load(x[legacy.program_id(0)]))
+    return out
+
+
+def test_a_kernel_waits_in_the_queue_between_other_operators():
+    x = X.to("neuron")
+    torch.neuron.synchronize()
+    y = scale(x.T + 1, 3.0) - 1
+    x.zero_()
+    assert not _library.load().glia_queue_is_idle() & 1
+    assert_close(y.cpu(), (X.T + 1) * 3 - 1)
+
+
+@pytest.mark.parametrize("device", ["neuron", "cpu"])
+@pytest.mark.parametrize("debugged", ["0", "1"])
+def test_dtypes_views_and_writes(monkeypatch, device, debugged):
+    monkeypatch.setenv("GLIA_NKI_DEBUG", debugged)
+    x = X.to(device)
+    assert_close(scale(x.bfloat16().flatten()[1:9]).cpu(), X.bfloat16().flatten()[1:9, None] * 2)
+    assert_close(scale(x.double()).cpu(), X * 2)
+    assert_close(scale(x > 0).cpu(), (X > 0).to(torch.uint8) * 2)
+    assert_close(pick(x, torch.tensor([[3], [1]], device=device)).cpu(), X[[3, 1]])
+    for total in x.clone(), x.T.contiguous().T, x.double():
+        assert add_into[2](total, x) is total
+        assert_close(total.float().cpu(), 2 * X)
+
+
+def test_autograd_notices_that_a_kernel_changed_a_saved_tensor():
+    x = X.to("neuron")
+    loss = (x.clone().requires_grad_() * x).sum()
+    add_into(x, x.clone())
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_bad_index_is_raised_at_the_next_read_and_spoils_nothing():
+    x = X.to("neuron")
+    x[:1] += pick(x, torch.tensor([[16]], device="neuron"))
+    with pytest.raises(IndexError, match=r"nki_torch.py:\d+: load: .*index 16 is out of range"):
+        x.cpu()
+    assert_close(x.cpu(), X)
+
+
+def test_a_long_kernel_pauses_and_goes_on():
+    @nki.jit
+    def count(x):
+        total = nl.load(x)
+        nl.fori_loop(0, 300000, lambda i: nisa.tensor_scalar(total, total, nl.add, 1.0))
+        return to_hbm(total)
+
+    assert count(torch.zeros(1, 64, device="neuron")).mean().item() == 300000
+
+
+def test_a_queued_kernel_outlives_its_function():
+    results = [nki.jit(lambda x, n=n: scale(x, n))(X.to("neuron")) for n in range(3)]
+    assert_close(torch.stack(results).cpu(), torch.stack([0 * X, X, 2 * X]))
+
+
+def test_device_print_sees_queued_work(capsys):
+    nki.jit(lambda x: nl.device_print("x", x[1:]))(torch.arange(3, device="neuron").int() + 5)
+    assert capsys.readouterr().out == "x\n[6 7]\n"
+
+
+def test_tensors_on_different_devices_are_refused():
+    with pytest.raises(ValueError, match="cpu, neuron:0"):
+        add_into(X.to("neuron"), X)
+
+
+def test_shapes_need_no_data():
+    flat = nki.jit(lambda x: hbm(4, 6, dtype=nl.int8).reshape((24,)))(X.to("meta"))
+    assert (flat.shape, flat.dtype, flat.device.type) == ((24,), torch.int8, "meta")
+    assert glia.nki.report(wrap_nki(scale), X.to("neuron")).hbm_read_bytes == X.nbytes
+
+
+@nki_op("glia_test::add_into", mutates_args={"total"})
+def add_into_op(total: torch.Tensor, x: torch.Tensor) -> None:
+    wrap_nki(add_into)[2](total, x)
+
+
+def test_kernels_of_both_generations_compile_into_one_graph():
+    scaled, negated, added = wrap_nki(scale), wrap_nki(negate_rows), wrap_nki(add_into)
+
+    @torch.compile(backend="neuron", fullgraph=True)
+    def function(x, total, factor):
+        y = negated[(16,)](scaled(x + 1, factor=factor))
+        added[2](total, y)
+        add_into_op(total, x)
+        return scale(y) + 1
+
+    for factor in 3.0, 5.0:
+        total = torch.ones(16, 24, device="neuron")
+        assert_close(function(X.to("neuron"), total, factor).cpu(), 1 - 2 * factor * (X + 1))
+        assert_close(total.cpu(), 1 - factor * (X + 1) + X)
+
+
+def test_a_model_trains_through_an_nki_op_like_its_twin(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples/nki")
+    example = importlib.import_module("rmsnorm_training")
+    expected = example.train(torch.nn.RMSNorm, "cpu", 6)
+    assert expected[-1] < 0.9 * expected[0]
+    for compiled in False, True:
+        losses = example.train(example.NkiRMSNorm, "neuron", 6, compiled)
+        assert_close(losses, expected, rtol=1e-4, atol=1e-5)
