@@ -9,9 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import neuronxcc.nki
 import neuronxcc.nki.language as nl
-import torch
 
 EXAMPLE = Path(__file__).parents[1] / "examples/nki/tiled_matmul.py"
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 import nki
 import nki.isa as nisa
 import nki.language as nl
-import numpy as np
 
 TILE_COLUMNS = 512
 

@@ -7,12 +7,12 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-import nki
-import nki.isa as nisa
-import nki.language as nl
 import torch
 from torch import Tensor, nn
 
+import nki
+import nki.isa as nisa
+import nki.language as nl
 from torch_neuronx import nki_op, wrap_nki
 
 EPSILON = 1e-6
@@ -78,7 +78,7 @@ def backward_kernel(grad_y: Any, x: Any, weight: Any) -> Any:
     return grad_x, grad_weight
 
 
-@nki_op("example::rms_norm", mutates_args={})
+@nki_op("example::rms_norm", mutates_args={})  # type: ignore[untyped-decorator]
 def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
     y: Tensor = forward_kernel(x, weight)
     return y

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import nki
-import nki.isa as nisa
-import nki.language as nl
 import numpy as np
 
 import glia.nki
+import nki
+import nki.isa as nisa
+import nki.language as nl
 
 DEPTH = nl.tile_size.pmax
 ROWS = nl.tile_size.gemm_stationary_fmax

@@ -13,7 +13,8 @@ static glia_status_t run_sample(int threads) {
   glia_nki_machine_t *machine = NULL;
   int64_t call;
   glia_status_t status = test_nki_build(&sample, &kernel);
-  if (!status) status = glia_nki_machine_create(kernel, (glia_nki_options_t){.threads = threads}, &machine);
+  if (!status)
+    status = glia_nki_machine_create(kernel, (glia_nki_options_t){.threads = threads}, &machine);
   if (!status) status = glia_nki_machine_bind(machine, 0, x, sizeof x, true);
   if (!status) status = glia_nki_machine_bind(machine, 1, y, sizeof y, false);
   if (!status) {

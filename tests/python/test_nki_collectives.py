@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 
+import numpy as np
+import pytest
+from nki_helpers import hbm, integers, on_hbm, same, tile
+
 import nki.collectives as ncc
 import nki.isa as nisa
 import nki.language as nl
-import numpy as np
-import pytest
 from nki.isa import NkiValidationError
-from nki_helpers import hbm, integers, on_hbm, same, tile
 
 RANKS = 3
 DATA = integers(RANKS, 6, 4, dtype="bfloat16")

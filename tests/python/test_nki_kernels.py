@@ -9,14 +9,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import nki
-import nki.isa as nisa
-import nki.language as nl
 import numpy as np
 import pytest
 from nki_helpers import close, hbm, integers, normal, on_hbm, on_tiles, psum, same, tile, to_hbm
 
 import glia.nki
+import nki
+import nki.isa as nisa
+import nki.language as nl
 
 EXAMPLES = Path(__file__).parents[2] / "examples/nki"
 X = normal(16, 4, 10)

@@ -2,17 +2,17 @@
 
 import itertools
 
-import neuronxcc.nki as nki
-import neuronxcc.nki.isa as nisa
-import neuronxcc.nki.language as nl
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nki.isa import NkiValidationError
 from nki_helpers import close, integers, normal, same
 
+import neuronxcc.nki as nki
+import neuronxcc.nki.isa as nisa
+import neuronxcc.nki.language as nl
 from glia.nki.legacy import grids
+from nki.isa import NkiValidationError
 
 X, Y = normal(32, 24), normal(32, 24, seed=1)
 P, F = np.ogrid[:32, :24]
@@ -207,6 +207,7 @@ FUNCTIONS = {
     "affine_select": (lambda x, y: nisa.affine_select(grid().p == grid().x, x, 0), X * (P == F)),
     "tensor_scalar": (lambda x, y: nisa.tensor_scalar(x, np.subtract, y[:, 0], True), Y[:, :1] - X),
     "tensor_copy_predicated": (predicated, np.where((Y > 0) & (P < 9), Y, X)),
+    "divide": (lambda x, y: nisa.iota(grid().p + grid().x, nl.int32) / 4, (P + F) / 4),
     "nc_transpose": (lambda x, y: nisa.nc_transpose(x), X.T),
     "dma_transpose": (lambda x, y: nisa.dma_transpose(x), X.T),
     "max8": (lambda x, y: nisa.max8(src=x, mask=grid().x < 12), -np.sort(-X[:, :12])[:, :8]),

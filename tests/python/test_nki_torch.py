@@ -3,17 +3,17 @@
 import importlib
 from pathlib import Path
 
-import neuronxcc.nki
-import neuronxcc.nki.language as legacy
-import nki
-import nki.isa as nisa
-import nki.language as nl
 import pytest
 import torch
 from nki_helpers import hbm, to_hbm
 from torch.testing import assert_close
 
 import glia.nki
+import neuronxcc.nki
+import neuronxcc.nki.language as legacy
+import nki
+import nki.isa as nisa
+import nki.language as nl
 from glia import _library
 from torch_neuronx import nki_op, wrap_nki
 

@@ -45,7 +45,7 @@ def _fields(value: Any) -> dict[Any, Any] | None:
 
 def flatten(value: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] = is_array) -> Hashable:
     """Appends the tensors to `leaves`, and returns a key for the rest."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _PLAIN:
         return kind, value
     if is_leaf(value):

@@ -37,14 +37,14 @@ def _hollowed(value: Any, tensors: list[Tensor]) -> Any:
     return value
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _remember(kernel: Any, grid: Any, call: Any) -> int:
     with _lock:
         _calls.append((kernel if grid is None else kernel[grid], call))
         return len(_calls) - 1
 
 
-@torch.compiler.allow_in_graph
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _replay(number: int, tensors: list[Tensor]) -> Any:
     (kernel, call), rest = _calls[number], iter(tensors)
     args, kwargs = _arguments.substitute(call, lambda _: next(rest), lambda value: value is _Hole)

@@ -20,7 +20,8 @@ static int64_t opcode(const char *name) {
 
 #define WORDS(...) (int64_t[]){__VA_ARGS__}, GLIA_COUNT(((int64_t[]){__VA_ARGS__}))
 #define DECLARE(buffer, dtype, rows, width, placed) \
-  record(script, true, WORDS(core, 0, GLIA_NKI_##buffer, GLIA_NKI_##dtype, rows, width, 0, placed, 0, 0))
+  record(script, true,                              \
+         WORDS(core, 0, GLIA_NKI_##buffer, GLIA_NKI_##dtype, rows, width, 0, placed, 0, 0))
 #define EMIT(name, ...) record(script, false, WORDS(core, 0, opcode(name), 0, 0, __VA_ARGS__))
 #define AXES(tensor, dtype, offset, step, rows, width) \
   GLIA_NKI_VIEW, tensor, GLIA_NKI_##dtype, offset, 2, step, rows, 1, width
@@ -44,8 +45,8 @@ static void sample_core(test_nki_script_t *script, int64_t core) {
   EMIT("register_move", REGISTER(1), INTEGER(2));
   EMIT("loop", REGISTER(0), REGISTER(1));
   EMIT("nc_matmul", TILE(sums), VIEW(x, F32, 0, W, R, R), TILE(x), -1, 128, 128, 0, 0, 0, 0);
-  EMIT("tensor_copy", VIEW(spare, BF16, 0, 2 * W, R, 8), AXES(x, F32, 0, W, R, 8), GLIA_NKI_BY_SCALAR,
-       1, 0, REGISTER(0));
+  EMIT("tensor_copy", VIEW(spare, BF16, 0, 2 * W, R, 8), AXES(x, F32, 0, W, R, 8),
+       GLIA_NKI_BY_SCALAR, 1, 0, REGISTER(0));
   EMIT("end_loop", REGISTER(0), 1);
   EMIT("tensor_scalar_reduce", TILE(y), VIEW(spare, F32, 0, W, R, 1), TILE(sums), INTEGER(3), 0, 0,
        GLIA_NKI_OP_ADD, GLIA_NKI_RESET_REDUCE, 0, GLIA_NKI_OP_ADD, 0, 0, 0, 0);
@@ -62,8 +63,8 @@ static void sample_core(test_nki_script_t *script, int64_t core) {
   EMIT("quantize_mx", VIEW(spare, E5M2_X4, 0, W, R, 8), VIEW(x, BF16, 0, 2 * W, R, 32),
        VIEW(y, U8, 0, 4 * W, R, 8));
   EMIT("nc_matmul_mx", VIEW(sums, F32, 0, W, 8, 8), VIEW(spare, E5M2_X4, 0, W, R, 8),
-       VIEW(spare, E5M2_X4, 0, W, R, 8), VIEW(y, U8, 0, 4 * W, R, 8), VIEW(y, U8, 0, 4 * W, R, 8), 0,
-       128, 128, 0, 0);
+       VIEW(spare, E5M2_X4, 0, W, R, 8), VIEW(y, U8, 0, 4 * W, R, 8), VIEW(y, U8, 0, 4 * W, R, 8),
+       0, 128, 128, 0, 0);
 }
 
 void test_nki_sample(test_nki_script_t *script) {
@@ -95,9 +96,11 @@ static void run_briefly(const glia_nki_kernel_t *kernel) {
     if (kernel->tensors.items[t].bytes > MOST_ELEMENTS) return;
   }
   glia_nki_machine_t *machine;
-  if (glia_nki_machine_create(kernel, (glia_nki_options_t){.threads = 1}, &machine) != GLIA_OK) return;
+  if (glia_nki_machine_create(kernel, (glia_nki_options_t){.threads = 1}, &machine) != GLIA_OK)
+    return;
   int64_t call;
-  for (int i = 0; i < MOST_PAUSES && glia_nki_machine_advance(machine, 0, &call) == GLIA_PAUSED;) i++;
+  for (int i = 0; i < MOST_PAUSES && glia_nki_machine_advance(machine, 0, &call) == GLIA_PAUSED;)
+    i++;
   glia_nki_machine_destroy(machine);
 }
 

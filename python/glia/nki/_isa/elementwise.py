@@ -212,7 +212,7 @@ def affine_select(dst: NkiTensor, pattern: Any, *args: Any, **kwargs: Any) -> Nk
     if (len(args) > 1 and not isinstance(args[1], NkiTensor)) or (
         len(args) == 1 and "channel_multiplier" in kwargs
     ):
-        return _affine_select(dst, pattern, *args[1:], offset=args[0], **kwargs)
+        args, kwargs["offset"] = args[1:], args[0]
     return _affine_select(dst, pattern, *args, **kwargs)
 
 

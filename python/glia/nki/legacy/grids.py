@@ -91,7 +91,7 @@ class Index:
         return self + -as_index(other)
 
     def __rsub__(self, other: Any) -> "Index":
-        return -self + other
+        return as_index(other) - self
 
     def __ge__(self, other: Any) -> "Mask":
         return Mask((self - other,))

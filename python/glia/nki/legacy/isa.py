@@ -118,7 +118,7 @@ def _moved(conditions: Sequence[grids.Linear], order: Sequence[int], shape: Shap
     """The mask of a transpose's result."""
     axes = grids.mgrid[tuple(map(slice, shape))]
     sums = [
-        sum((axes[d] * c.steps[axis] for d, axis in enumerate(order)), c.constant)
+        sum((axes[d] * c.steps[axis] for d, axis in enumerate(order)), grids.as_index(c.constant))
         for c in conditions
     ]
     return as_mask(Mask(sums))

@@ -153,7 +153,7 @@ class spmd_dim:
     """An axis of a launch grid, as a product. How it maps to cores has no effect here."""
 
     def __init__(self, *factors: Any) -> None:
-        self.size = math.prod(
+        self.size: int = math.prod(
             f.size if isinstance(f, spmd_dim) else as_shape(f)[0] for f in factors
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glia.nki import _dtypes, _isa, _math, _tensor, _trace
+from glia.nki import _dtypes, _isa, _math, _operators, _tensor, _trace
 from glia.nki._dtypes import SIZES, Array
 from glia.nki._enums import SBUF
 from glia.nki._tensor import DynamicSlice, Indirection, NkiTensor, Shape, allocate
@@ -54,7 +54,7 @@ class Tile:
 
     def numpy(self) -> Array:
         """A copy of the present values. They exist only under glia.nki.debug()."""
-        return read(self).numpy()
+        return checked_part(self, grids.full_box(self.shape)).numpy()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return np.asarray(self.numpy(), dtype)
@@ -370,7 +370,11 @@ def binary(op: Any, x: Any, y: Any, dtype: Any = None, mask: Mask = EVERYWHERE) 
     def run(result: NkiTensor) -> None:
         _math.combine(result, op, operand(x, shape, mask), operand(y, shape, mask))
 
-    return compute(shape, promote(x, y) if dtype is None else dtype, mask, run)
+    if dtype is None:
+        dtype = promote(x, y)
+        if dtype in _dtypes.INTEGERS and _operators.name_of(op) == "divide":
+            dtype = _dtypes.float32
+    return compute(shape, dtype, mask, run)
 
 
 def _update(dst: Tile, op: Any, value: Any) -> Tile:
