@@ -62,7 +62,7 @@ static void softplus(float *out, const float *x, int64_t count) {
 // The activations that take several steps, on at most PIECE values.
 static void activate_piece(glia_nki_operator_t op, float *out, const float *x, int64_t count) {
   static const float slope = 1.702F;
-  float t[PIECE], ones[PIECE];
+  float t[PIECE] = {0}, ones[PIECE] = {0};
   switch (op) {
     case GLIA_NKI_OP_SOFTPLUS:
       softplus(t, x, count);
