@@ -124,13 +124,19 @@ def lora_f32(device: str, small: bool) -> Workload:
     return lora(device, small, torch.float32)
 
 
+def lora_short(device: str, small: bool) -> Workload:
+    """In bfloat16 on 2 x 16 tokens, which stock PyTorch finishes even on a CPU without it."""
+    return replace(lora(device, small, length=32 if small else 16), steps=1)
+
+
 def qwen3(device: str, small: bool) -> Workload:
     """The same in bfloat16 at full size, on 2 x 1,024 tokens. A step takes minutes."""
     return replace(lora(device, small, layers=28, length=1024), steps=1)
 
 
 WORKLOADS: dict[str, Callable[[str, bool], Workload]] = {
-    function.__name__: function for function in (mlp, gpt2, gpt2_short, lora, lora_f32, qwen3)
+    function.__name__: function
+    for function in (mlp, gpt2, gpt2_short, lora, lora_f32, lora_short, qwen3)
 }
 
 
