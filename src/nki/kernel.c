@@ -77,7 +77,8 @@ static glia_status_t check_heading(const glia_nki_kernel_t *kernel, const int64_
 
 // ---- Tensors ----
 
-static glia_status_t check_room(const glia_nki_target_t *target, const glia_nki_tensor_t *tensor) {
+static glia_status_t check_room(const glia_nki_target_t *target, const glia_nki_tensor_t *tensor,
+                                int64_t sbuf_bytes) {
   if (!glia_nki_on_chip(tensor->buffer)) {
     GLIA_NKI_REQUIRE(tensor->partitions == 1 && !tensor->placed,
                      "only a tile in sbuf or psum can have an address");
@@ -87,7 +88,7 @@ static glia_status_t check_room(const glia_nki_target_t *target, const glia_nki_
     return GLIA_OK;
   }
   const char *buffer = glia_nki_buffer_names[tensor->buffer];
-  int64_t room = tensor->buffer == GLIA_NKI_PSUM ? GLIA_NKI_PSUM_BYTES : target->usable_sbuf_bytes;
+  int64_t room = tensor->buffer == GLIA_NKI_PSUM ? GLIA_NKI_PSUM_BYTES : sbuf_bytes;
   GLIA_NKI_REQUIRE(tensor->partitions <= GLIA_NKI_PARTITIONS,
                    "a tile has at most %d partitions (axis 0), and this one has %" PRId64,
                    GLIA_NKI_PARTITIONS, tensor->partitions);
@@ -140,7 +141,9 @@ static glia_status_t declare(glia_nki_kernel_t *kernel, const int64_t *words, in
       .first = GLIA_NKI_NONE,
       .last = GLIA_NKI_NONE,
       .outlasts = GLIA_NKI_NONE};
-  GLIA_TRY(check_room(kernel->target, &tensor));
+  const glia_nki_target_t *target = kernel->target;
+  GLIA_TRY(check_room(target, &tensor,
+                      words[PLACED] == 2 ? target->sbuf_bytes : target->usable_sbuf_bytes));
   if (constant) {
     GLIA_NKI_REQUIRE(tensor.buffer == GLIA_NKI_SHARED_HBM && constant_bytes == tensor.bytes,
                      "a constant fills a tensor in shared_hbm");

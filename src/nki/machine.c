@@ -6,7 +6,7 @@
 #include "nki/job.h"
 
 // A kernel whose views are all smaller than this shares no instruction.
-enum { LEAST_SHARED_VIEW = 4096, STEPS_BETWEEN_CLOCKS = 16 };
+enum { LEAST_SHARED_VIEW = 4096, STEPS_IN_A_TURN = 16 };
 
 glia_status_t glia_nki_machine_create(const glia_nki_kernel_t *kernel, glia_nki_options_t options,
                                       glia_nki_machine_t **out) {
@@ -175,7 +175,7 @@ static void give_back_core_memory(glia_nki_machine_t *machine, glia_nki_core_t *
   core->random = NULL;
 }
 
-// Runs the core whose turn it is until it waits, calls the host, or has no more instructions.
+// Runs the core whose turn it is for a while, or until it waits, calls the host or ends.
 static glia_status_t take_turn(glia_nki_machine_t *machine, int64_t deadline, bool *moved) {
   const glia_nki_stream_t *stream = &machine->kernel->streams[machine->turn];
   glia_nki_core_t *core = &machine->cores[machine->turn];
@@ -202,9 +202,11 @@ static glia_status_t take_turn(glia_nki_machine_t *machine, int64_t deadline, bo
       return GLIA_OK;
     }
     retire(machine);
-    if (steps % STEPS_BETWEEN_CLOCKS == 0 && glia_clock_ns() > deadline) {
-      return glia_fail(GLIA_PAUSED, "the kernel has paused");
-    }
+    if (steps % STEPS_IN_A_TURN != 0) continue;
+    // The two cores of a launch keep in step, as on hardware, which some kernels count on. The
+    // programs of a larger grid do not, so that few of them hold memory at once.
+    if (machine->kernel->core_count == 2) return GLIA_OK;
+    if (glia_clock_ns() > deadline) return glia_fail(GLIA_PAUSED, "the kernel has paused");
   }
   if (stream->closed) give_back_core_memory(machine, core);
   return GLIA_OK;

@@ -380,6 +380,18 @@ def test_sendrecv_and_core_barrier(both_ways):
     same(out, [CUBE[0], CUBE[1] + 1])
 
 
+def test_the_two_cores_keep_in_step_between_barriers():
+    @nki.jit
+    def kernel():
+        out, t = hbm(1, 1), tile(1, 1)
+        for step in range(1 if nl.program_id() else 100):
+            nisa.memset(t, step)
+        nl.store(out, t)
+        return out
+
+    same(kernel[2](), [[99]])
+
+
 @pytest.mark.parametrize("stuck", ["barrier", "pipes", "unreceived"])
 def test_a_deadlock_is_an_error(both_ways, stuck):
     def body(x):

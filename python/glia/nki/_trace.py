@@ -143,7 +143,8 @@ class Build:
             fail(f"every axis needs at least one element, and the shape is {shape}")
         partitions = shape[0] if buffer is SBUF or buffer is PSUM else 1
         words = [core, self.site(), _BUFFERS[buffer], _native.DTYPES[dtype], partitions]
-        words += math.prod(shape) // partitions, zeroed, address is not None, *(address or (0, 0))
+        placed = 0 if address is None else 2 if self.legacy else 1
+        words += math.prod(shape) // partitions, zeroed, placed, *(address or (0, 0))
         size = len(constant or b"")
         _native.check(lib.glia_nki_declare(self.handle, _pack(words), len(words), constant, size))
         self.tensor_count += 1

@@ -4,6 +4,8 @@ Each block is a tile of its own, made when it is first indexed. An allocator's a
 against the memory's size, and otherwise have no effect: none changes a correct kernel's values.
 """
 
+import functools
+import inspect
 import itertools
 import math
 import operator
@@ -39,6 +41,13 @@ def _slot(index: Shape, counts: Sequence[int]) -> int:
     return slot
 
 
+def _ask(func: Callable[..., Any], index: Shape, partitions: int, size: int) -> Any:
+    """Passes the arguments by name where it can: `func` may be a partial that fixes others."""
+    if "idx" in inspect.signature(func).parameters:
+        return func(idx=index, pdim_size=partitions, fdim_size=size)
+    return func(index, partitions, size)
+
+
 class sbuf_allocators:
     """neuronxcc.nki.compiler.sbuf"""
 
@@ -48,7 +57,7 @@ class sbuf_allocators:
 
     @staticmethod
     def alloc(func: Callable[[Shape, int, int], tuple[int, int]]) -> Allocator:
-        return Allocator(SBUF, func)
+        return Allocator(SBUF, functools.partial(_ask, func))
 
     @staticmethod
     def mod_alloc(
@@ -75,7 +84,7 @@ class psum_allocators:
     @staticmethod
     def alloc(func: Callable[[Shape, int, int], tuple[int, int, int]]) -> Allocator:
         def place(index: Shape, partitions: int, size: int) -> tuple[int, int]:
-            bank, partition, address = func(index, partitions, size)
+            bank, partition, address = _ask(func, index, partitions, size)
             if not 0 <= address <= _BANK_BYTES - size:
                 fail(f"a tile must fit one bank of psum, and has {size} bytes at byte {address}")
             return partition, bank * _BANK_BYTES

@@ -43,6 +43,7 @@ class Kernel(_kernel.Kernel):
     def __getitem__(self: _Self, grid: Any) -> _Self:
         axes = grid if isinstance(grid, tuple | list) else (grid,)
         sizes = tuple(loops.spmd_dim(axis).size for axis in axes)
+        sizes = (1,) if sizes == (0,) else sizes  # as a published kernel is launched
         if min(sizes, default=1) < 1:
             raise NkiValidationError(f"every axis of a launch grid needs a program, unlike {sizes}")
         return dataclasses.replace(self, grid=sizes)
