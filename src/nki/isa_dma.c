@@ -181,7 +181,7 @@ static bool find_row(const transfer_t *transfer, int64_t r, runs_t *runs) {
 static void transfer_share(void *context, glia_worker_t *worker) {
   const transfer_t *transfer = context;
   const glia_nki_job_t *job = transfer->job;
-  runs_t runs;
+  runs_t runs = {0};
   if (transfer->rows == 0) {
     glia_range_t mine = glia_worker_share(worker, glia_nki_tile_count(&job->tiles[0]), PIECE);
     for (int k = 0; k < job->instruction->operand_count; k++) {

@@ -140,7 +140,7 @@ static glia_status_t find_flags(glia_nki_job_t *job, glia_nki_memory_t *memory,
     memory->written_size = size;
     memory->latest = NULL;
   }
-  int64_t at = (dst->data - memory->data) / size;
+  int64_t at = (int64_t)((uintptr_t)dst->data - (uintptr_t)memory->data) / size;
   *out = *dst;
   out->data = (char *)memory->written + at / pitch * row + at % pitch;
   out->dtype = GLIA_NKI_U8;

@@ -37,6 +37,7 @@ void glia_nki_share(glia_nki_job_t *job, int64_t cost, glia_nki_task_fn *task, v
   glia_worker_barrier(machine->leader);
   task(context, machine->leader);
   glia_worker_barrier(machine->leader);
+  machine->task_context = NULL;
 }
 
 static void copy_share(void *context, glia_worker_t *worker) {

@@ -68,6 +68,9 @@ static inline void walk(const glia_nki_tile_t *tile, int64_t first, int64_t coun
 
 // ---- Bytes ----
 
+// The analyzer cannot tell that a `get` fills all that a `put` then reads.
+// NOLINTBEGIN(clang-analyzer-unix.cstring.UninitializedRead)
+
 // Goes in strips, so that a transposed block stays in cache.
 __attribute__((always_inline)) static inline void move_strided(char *memory,
                                                                const glia_tile_layout_t *block,
@@ -103,6 +106,8 @@ __attribute__((always_inline)) static inline void move_bytes(int64_t size, char 
     move_strided(memory, block, dense, 1, gets);
   }
 }
+
+// NOLINTEND(clang-analyzer-unix.cstring.UninitializedRead)
 
 static void get_bytes(glia_nki_dtype_t dtype, char *memory, const glia_tile_layout_t *block,
                       char *dense) {
@@ -226,12 +231,13 @@ void glia_nki_put_bits(const glia_nki_tile_t *tile, int64_t first, int64_t count
 void glia_nki_copy(const glia_nki_tile_t *target, int64_t to, const glia_nki_tile_t *source,
                    int64_t from, int64_t count) {
   bool converts = target->dtype != source->dtype;
-  void *run;
-  if (!converts && (run = glia_nki_tile_run(target, to, count))) {
+  void *run = converts ? NULL : glia_nki_tile_run(target, to, count);
+  if (run) {
     glia_nki_get_bytes(source, from, count, run);
     return;
   }
-  if (!converts && (run = glia_nki_tile_run(source, from, count))) {
+  run = converts ? NULL : glia_nki_tile_run(source, from, count);
+  if (run) {
     glia_nki_put_bytes(target, to, count, run);
     return;
   }

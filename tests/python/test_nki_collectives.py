@@ -1,4 +1,4 @@
-"""nki.collectives between three processes, on the neuron process group. Each rank runs this file."""
+"""nki.collectives between three ranks, on the neuron process group. Each rank runs this file."""
 
 import os
 import subprocess

@@ -105,7 +105,7 @@ def softmax(x):
 
 
 FUNCTIONS = {
-    **{name: (getattr(nl, name), getattr(np, name)) for name in "cos ceil floor trunc".split()},
+    **{name: (getattr(nl, name), getattr(np, name)) for name in ["cos", "ceil", "floor", "trunc"]},
     "tan": (lambda x: nl.tan(nl.tanh(x)), lambda x: np.tan(np.tanh(x))),
     "divide": (lambda x: nl.divide(3, x), lambda x: 3 / x),
     "mod": (lambda x: nl.mod(x, 0.5), lambda x: x % 0.5),

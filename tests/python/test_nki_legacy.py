@@ -136,6 +136,19 @@ def test_blocks_are_tiles_and_new_psum_acts_as_zero():
     same(on_hbm(body, x), np.einsum("bkm,bkn->mn", x, x[::-1]))
 
 
+def test_an_address_may_advance_inside_a_loop():
+    def body(x):
+        address = 0
+        for _ in nl.affine_range(4):
+            placed = nki.compiler.sbuf.alloc(lambda idx, pdim_size, fdim_size, a=address: (0, a))
+            copy = nl.ndarray(x.shape, x.dtype, buffer=placed)
+            copy[...] = x
+            address += 100_000
+        return copy
+
+    same(on_tiles(body, X), X)
+
+
 def test_tiles_index_rows_at_run_time():
     rows = integers(32, 1, low=0, high=32, dtype="int32")
 

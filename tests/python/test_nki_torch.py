@@ -1,5 +1,6 @@
 """NKI kernels on torch tensors: in the queue, through wrap_nki and nki_op, and compiled."""
 
+import dataclasses
 import importlib
 from pathlib import Path
 
@@ -133,6 +134,24 @@ def test_kernels_of_both_generations_compile_into_one_graph():
         total = torch.ones(16, 24, device="neuron")
         assert_close(function(X.to("neuron"), total, factor).cpu(), 1 - 2 * factor * (X + 1))
         assert_close(total.cpu(), 1 - factor * (X + 1) + X)
+
+
+@dataclasses.dataclass
+class Scaling(nl.NKIObject):
+    x: torch.Tensor
+    op: object
+    dtype: str
+
+
+def test_a_compiled_call_follows_the_fields_of_an_object():
+    kernel = wrap_nki(nki.jit(lambda s: to_hbm(s.op(nl.load(s.x), 2.0, s.dtype))))
+    function = torch.compile(lambda s: kernel(s), backend="neuron", fullgraph=True)
+    scaling = Scaling(X.to("neuron"), nl.add, nl.float32)
+    assert_close(function(scaling).cpu(), X + 2)
+    scaling.x, scaling.dtype = -scaling.x, nl.float16
+    assert_close(function(scaling).cpu(), (2 - X).half())
+    scaling.op = nl.multiply
+    assert_close(function(scaling).cpu(), (-2 * X).half())
 
 
 def test_a_model_trains_through_an_nki_op_like_its_twin(monkeypatch):

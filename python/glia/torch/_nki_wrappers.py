@@ -4,36 +4,65 @@ Dynamo must not look inside a kernel. It runs `_remember` while it compiles, on 
 the call, and puts `_replay` in its graph, for AOTAutograd to trace through to `glia::nki_kernel`.
 """
 
+import enum
 import functools
 import threading
-from collections.abc import Callable, Iterable
+import types
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from glia.nki import _arguments, _kernel
+from glia.nki import _kernel
+from glia.nki._operators import Constant
 from glia.torch import _nki as _nki  # which defines the operator
 
 _lock = threading.Lock()
 _calls: list[tuple[_kernel.Kernel, Any]] = []
 
 
-class _Hole:
-    """Where a tensor was."""
+_CONSTANTS = (
+    type(None),
+    bool,
+    str,
+    enum.Enum,
+    type,
+    types.FunctionType,
+    torch.dtype,
+    np.dtype,
+    Constant,
+)
 
 
-def _hollowed(value: Any, tensors: list[Tensor]) -> Any:
+def _taken_apart(value: Any, tensors: list[Tensor]) -> tuple[Any, Any]:
+    """A type and contents, in plain containers. Dynamo reads every field, and so guards it."""
     if isinstance(value, Tensor):
         tensors.append(value)
-        return _Hole
-    if type(value) in (tuple, list):
-        return type(value)([_hollowed(item, tensors) for item in value])
-    if type(value) is dict:
-        return {name: _hollowed(item, tensors) for name, item in value.items()}
-    if type(value) in (int, float):
-        return guard_scalar(value)
+        return Tensor, None
+    if isinstance(value, _CONSTANTS):
+        return None, value
+    if isinstance(value, int | float):
+        return None, guard_scalar(value)
+    if isinstance(value, tuple | list):
+        return type(value), [_taken_apart(item, tensors) for item in value]
+    fields = value if isinstance(value, dict) else value.__dict__
+    return type(value), {name: _taken_apart(item, tensors) for name, item in fields.items()}
+
+
+def _put_together(parts: tuple[Any, Any], tensors: Iterator[Tensor]) -> Any:
+    kind, contents = parts
+    if kind is None or kind is Tensor:
+        return next(tensors) if kind else contents
+    if isinstance(contents, list):
+        return getattr(kind, "_make", kind)([_put_together(item, tensors) for item in contents])
+    fields = {name: _put_together(item, tensors) for name, item in contents.items()}
+    if issubclass(kind, dict):
+        return fields
+    value = object.__new__(kind)
+    vars(value).update(fields)
     return value
 
 
@@ -46,14 +75,14 @@ def _remember(kernel: Any, grid: Any, call: Any) -> int:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _replay(number: int, tensors: list[Tensor]) -> Any:
-    (kernel, call), rest = _calls[number], iter(tensors)
-    args, kwargs = _arguments.substitute(call, lambda _: next(rest), lambda value: value is _Hole)
+    kernel, call = _calls[number]
+    args, kwargs = _put_together(call, iter(tensors))
     return kernel(*args, **kwargs)
 
 
 def call_in_graph(kernel: Any, grid: Any, args: Any, kwargs: Any) -> Any:
     tensors: list[Tensor] = []
-    call = _hollowed((args, kwargs), tensors)
+    call = _taken_apart((args, kwargs), tensors)
     return _replay(_remember(kernel, grid, call), tensors)
 
 

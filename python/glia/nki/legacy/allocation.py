@@ -156,6 +156,19 @@ class Blocks:
             dst._make(index)[...] = value[index] if isinstance(value, Blocks) else value
 
 
+def _addresses_are_as_written() -> bool:
+    """Kernels advance an address inside loops, which AWS's tracer ran once.
+
+    So addresses mean nothing after an allocation has come round again.
+    """
+    state, frame = _trace.current().state, _trace.user_frame()
+    sites = state.setdefault("allocations", set())
+    if (frame.f_code, frame.f_lasti) in sites:
+        state["allocations repeat"] = True
+    sites.add((frame.f_code, frame.f_lasti))
+    return "allocations repeat" not in state
+
+
 def create(shape: Any, dtype: Any, buffer: Any, name: str, fill: Any = None) -> Any:
     sizes, dtype = _tensor.as_shape(shape), _trace.dtype_name(dtype)
     if buffer in (sbuf_allocators, psum_allocators):
@@ -171,11 +184,12 @@ def create(shape: Any, dtype: Any, buffer: Any, name: str, fill: Any = None) -> 
     rank = marks.index(True) if any(marks) else 0
     tile_shape = (*sizes[rank:], 1)[: max(2, len(sizes) - rank)]
     tiles: dict[Shape, Tile] = {}
+    is_checked = allocator.place is not None and _addresses_are_as_written()
 
     def make(index: Shape) -> Tile:
         if index in tiles:
             return tiles[index]
-        if allocator.place:
+        if allocator.place and is_checked:
             size = math.prod(tile_shape[1:]) * _dtypes.SIZES[dtype]
             address = tuple(map(operator.index, allocator.place(index, tile_shape[0], size)))
             allocate(tile_shape, dtype, allocator.buffer, address=address)  # only to be checked
