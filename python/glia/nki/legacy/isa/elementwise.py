@@ -1,0 +1,283 @@
+"""Legacy element-wise instructions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glia.nki import _dtypes, _isa, _math
+from glia.nki._enums import reduce_cmd
+from glia.nki._isa.arguments import FLOAT32_MIN
+from glia.nki._tensor import NkiTensor, Shape
+from glia.nki._trace import fail
+from glia.nki.legacy import grids, tiles
+from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Index, as_mask
+from glia.nki.legacy.isa.masking import (
+    ANY_ENGINE,
+    IDLE,
+    by_rows,
+    identity,
+    or_default,
+    shaped_like,
+    updating,
+)
+from glia.nki.legacy.isa.movement import tensor_copy
+from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
+
+
+def tensor_tensor(
+    data1: Any,
+    data2: Any,
+    op: Any,
+    *,
+    dtype: Any = None,
+    mask: Any = None,
+    engine: Any = ANY_ENGINE,
+    **kwargs: Any,
+) -> Tile:
+    if as_tile(data1).size != as_tile(data2).size:
+        return tiles.binary(op, data1, data2, dtype, as_mask(mask))
+    dtype = or_default(dtype, tiles.promote(data1, data2))
+    return shaped_like(
+        data1, dtype, mask, lambda dst, x, y: _isa.tensor_tensor(dst, x, y, op, engine), data2
+    )
+
+
+def column(value: Any, like: NkiTensor) -> Any:
+    """A column of one element serves every partition."""
+    is_single = isinstance(value, NkiTensor) and value.size == 1
+    return _math.stretched(value.reshape((1, 1)), (like.shape[0], 1)) if is_single else value
+
+
+def tensor_scalar(
+    data: Any,
+    op0: Any,
+    operand0: Any,
+    reverse0: bool = False,
+    op1: Any = None,
+    operand1: Any = None,
+    reverse1: bool = False,
+    *,
+    dtype: Any = None,
+    mask: Any = None,
+    engine: Any = ANY_ENGINE,
+    **kwargs: Any,
+) -> Tile:
+    def run(dst: NkiTensor, x: NkiTensor, a: Any, b: Any) -> None:
+        _isa.tensor_scalar(dst, x, op0, column(a, x), reverse0, op1, column(b, x), reverse1)
+
+    return shaped_like(data, dtype, mask, run, operand0, operand1)
+
+
+def scalar_tensor_tensor(
+    *,
+    data: Any,
+    op0: Any,
+    operand0: Any,
+    op1: Any,
+    operand1: Any,
+    reverse0: bool = False,
+    reverse1: bool = False,
+    dtype: Any = None,
+    mask: Any = None,
+    **kwargs: Any,
+) -> Tile:
+    def run(dst: NkiTensor, x: NkiTensor, a: Any, b: NkiTensor) -> None:
+        _isa.scalar_tensor_tensor(dst, x, op0, column(a, x), op1, b, reverse0, reverse1)
+
+    return shaped_like(
+        data, or_default(dtype, tiles.promote(data, operand1)), mask, run, operand0, operand1
+    )
+
+
+def _accumulating(
+    data: Any,
+    dtype: Any,
+    mask: Any,
+    op: Any,
+    reduce_res: Any,
+    run: Callable[..., Any],
+    again: Callable[..., Any],
+    *others: Any,
+) -> Tile:
+    """For an instruction that also folds its result, which masked-off elements must stay out of.
+
+    `run` gets dst, reduce_res, whether to fold, and the operands; `again` folds a tile as it is.
+    """
+    mask = as_mask(mask)
+    if mask is EVERYWHERE:
+        return shaped_like(
+            data, dtype, mask, lambda dst, *xs: run(dst, read(reduce_res), True, *xs), *others
+        )
+    exact = shaped_like(
+        data, _dtypes.float32, mask, lambda dst, *xs: run(dst, None, False, *xs), *others
+    )
+    if op is not None and mask is not NOWHERE:
+        filled = read(exact, mask, fill=identity(op, _dtypes.float32))
+        updating(reduce_res, by_rows(as_tile(data), mask), lambda total: again(filled, total))
+    return tensor_copy(exact, dtype=or_default(dtype, data.dtype), mask=mask)
+
+
+def activation(
+    op: Any,
+    data: Any,
+    *,
+    bias: Any = None,
+    scale: Any = 1.0,
+    reduce_op: Any = None,
+    reduce_res: Any = None,
+    reduce_cmd: Any = IDLE,
+    mask: Any = None,
+    dtype: Any = None,
+    **kwargs: Any,
+) -> Tile:
+    def run(dst: NkiTensor, total: Any, folds: bool, x: NkiTensor, b: Any, s: Any) -> None:
+        command = reduce_cmd if folds else IDLE
+        _isa.activation(dst, op, x, column(b, x), column(s, x), reduce_op, total, command)
+
+    def again(x: NkiTensor, total: Any) -> None:
+        _isa.activation(x, _math.copy, x, None, 1, reduce_op, total, reduce_cmd)
+
+    return _accumulating(data, dtype, mask, reduce_op, reduce_res, run, again, bias, scale)
+
+
+def activation_reduce(
+    op: Any, data: Any, *, reduce_op: Any, reduce_res: Any, **kwargs: Any
+) -> Tile:
+    command = reduce_cmd.reset_reduce
+    return activation(
+        op, data, reduce_op=reduce_op, reduce_res=reduce_res, reduce_cmd=command, **kwargs
+    )
+
+
+def _vector_fold(op: Any, command: Any) -> Callable[..., Any]:
+    return lambda x, total: _isa.tensor_scalar_reduce(
+        x, x, np.multiply, 1, op, total, False, command
+    )
+
+
+def tensor_scalar_reduce(
+    *,
+    data: Any,
+    op0: Any,
+    operand0: Any,
+    reduce_op: Any,
+    reduce_res: Any,
+    reverse0: bool = False,
+    dtype: Any = None,
+    mask: Any = None,
+    **kwargs: Any,
+) -> Tile:
+    def run(dst: NkiTensor, total: Any, folds: bool, x: NkiTensor, a: Any) -> None:
+        _isa.tensor_scalar_reduce(dst, x, op0, column(a, x), reduce_op, total, reverse0)
+
+    again = _vector_fold(reduce_op, reduce_cmd.reset_reduce)
+    return _accumulating(data, dtype, mask, reduce_op, reduce_res, run, again, operand0)
+
+
+def range_select(
+    *,
+    on_true_tile: Any,
+    comp_op0: Any,
+    comp_op1: Any,
+    bound0: Any,
+    bound1: Any,
+    reduce_cmd: Any = IDLE,
+    reduce_res: Any = None,
+    reduce_op: Any = np.amax,
+    range_start: int = 0,
+    on_false_value: float = FLOAT32_MIN,
+    mask: Any = None,
+    dtype: Any = None,
+    **kwargs: Any,
+) -> Tile:
+    def run(dst: NkiTensor, total: Any, folds: bool, x: NkiTensor, *bounds: NkiTensor) -> None:
+        fold = reduce_cmd if folds else IDLE, total, reduce_op
+        _isa.range_select(
+            dst, x, comp_op0, comp_op1, bounds[0], bounds[1], *fold, range_start, on_false_value
+        )
+
+    again = _vector_fold(reduce_op, reduce_cmd)
+    return _accumulating(
+        on_true_tile, dtype, mask, reduce_op, reduce_res, run, again, bound0, bound1
+    )
+
+
+def select_reduce(
+    *,
+    dst: Any,
+    predicate: Any,
+    on_true: Any,
+    on_false: Any,
+    reduce_res: Any = None,
+    reduce_cmd: Any = IDLE,
+    reduce_op: Any = np.amax,
+    reverse_pred: bool = False,
+    mask: Any = None,
+    **kwargs: Any,
+) -> None:
+    def run(
+        to: NkiTensor, total: Any, folds: bool, x: NkiTensor, test: NkiTensor, other: Any
+    ) -> None:
+        command = reduce_cmd if folds else IDLE
+        _isa.select_reduce(to, test, x, other, total, command, reduce_op, reverse_pred)
+
+    again = _vector_fold(reduce_op, reduce_cmd)
+    write(
+        as_tile(dst),
+        _accumulating(
+            on_true, dst.dtype, mask, reduce_op, reduce_res, run, again, predicate, on_false
+        ),
+    )
+
+
+def reciprocal(data: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+    return shaped_like(data, dtype, mask, _isa.reciprocal)
+
+
+def dropout(data: Any, prob: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+    def run(dst: NkiTensor, x: NkiTensor, probability: Any) -> None:
+        _isa.tensor_copy(dst, x)
+        _isa.dropout(dst, dst, column(probability, x))
+
+    return shaped_like(data, dtype, mask, run, prob)
+
+
+def _pattern(index: Index, shape: Shape) -> tuple[list[list[int]], int, int]:
+    linear = grids.line_up(index, shape, {})
+    if linear is None or index.dynamic is not None:
+        fail(f"the index expression does not line up with the shape {shape}")
+    return (
+        [[*axis] for axis in zip(linear.steps[1:], shape[1:], strict=True)],
+        linear.steps[0],
+        linear.constant,
+    )
+
+
+def iota(expr: Any, dtype: Any, *, mask: Any = None, **kwargs: Any) -> Tile:
+    index = grids.as_index(expr)
+    shape = (1, 1, *index.shape)[-max(2, len(index.shape)) :]
+    pattern, multiplier, offset = _pattern(index, shape)
+    return compute(
+        shape, dtype, as_mask(mask), lambda dst: _isa.iota(dst, pattern, offset, multiplier)
+    )
+
+
+def affine_select(
+    pred: Any,
+    on_true_tile: Any,
+    on_false_value: Any,
+    *,
+    mask: Any = None,
+    dtype: Any = None,
+    **kwargs: Any,
+) -> Tile:
+    def run(dst: NkiTensor, x: NkiTensor) -> None:
+        for condition in as_mask(pred).conditions or [grids.as_index(0)]:
+            pattern, multiplier, offset = _pattern(condition, x.shape)
+            _isa.affine_select(
+                dst, pattern, multiplier, x, on_false_value, np.greater_equal, offset
+            )
+            x = dst
+
+    return shaped_like(on_true_tile, dtype, mask, run)

@@ -1,0 +1,77 @@
+"""What the legacy instructions share: their defaults, and ways of applying a mask."""
+
+import enum
+import math
+from collections.abc import Callable
+from typing import Any
+
+from glia.nki import _math, _operators
+from glia.nki._enums import engine, reduce_cmd
+from glia.nki._tensor import NkiTensor
+from glia.nki._trace import fail
+from glia.nki.legacy import grids, tiles
+from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Mask, as_mask
+from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
+
+
+class dge_mode(enum.Enum):
+    none = 0
+    swdge = 1
+    hwdge = 2
+    unknown = 3
+
+
+ANY_ENGINE, IDLE, UNKNOWN_DGE = engine.unknown, reduce_cmd.idle, dge_mode.unknown
+
+
+def or_default(dtype: Any, default: Any) -> Any:
+    return default if dtype is None else dtype
+
+
+def shaped_like(data: Any, dtype: Any, mask: Any, run: Callable[..., Any], *others: Any) -> Tile:
+    """A result of data's shape. `run` gets it, data, and the other operands."""
+    tile, mask = as_tile(data), as_mask(mask)
+    operands = (read(value, mask) for value in (tile, *others))
+    return compute(tile.shape, or_default(dtype, tile.dtype), mask, lambda dst: run(dst, *operands))
+
+
+def updating(dst: Any, mask: Mask, run: Callable[[Any], Any]) -> None:
+    """Lets `run` update the part of dst that the mask leaves."""
+    if mask is EVERYWHERE or dst is None:
+        run(read(dst))
+    elif mask is not NOWHERE:
+        copy = _math.copy(read(dst, mask))
+        run(copy)
+        write(as_tile(dst), Tile(copy, mask))
+
+
+def by_rows(data: Tile, mask: Mask) -> Mask:
+    """What a mask says about the partitions alone."""
+    if mask is EVERYWHERE or mask is NOWHERE:
+        return mask
+    lined_up = [grids.line_up(condition, data.shape, data.axes) for condition in mask.conditions]
+    rows = grids.arange(data.shape[0])[:, None]
+    kept = [rows * c.steps[0] + c.constant for c in lined_up if c and not any(c.steps[1:])]
+    return as_mask(Mask(kept))
+
+
+def searched(data: Any, mask: Mask) -> NkiTensor:
+    """For an instruction that looks at whole rows: the start of each that the mask leaves."""
+    tile, tensor = as_tile(data), read(data, mask)
+    found = list(grids.boxes(tiles.conditions_for(tile, mask), grids.full_box(tile.shape)))
+    if len(found) != 1 or any(start for start, _ in found[0][1:]):
+        fail("this instruction's mask must leave the same first elements of each partition")
+    return tiles.part(tensor, ((0, tile.shape[0]), *found[0][1:]))
+
+
+def per_row(data: Any, width: int, dtype: Any, mask: Any, run: Callable[..., Any]) -> Tile:
+    tile, mask = as_tile(data), as_mask(mask)
+    shape = tile.shape[0], width
+    return compute(shape, dtype, by_rows(tile, mask), lambda dst: run(dst, searched(tile, mask)))
+
+
+def identity(op: Any, dtype: str) -> Any:
+    """What a masked-off element of a fold holds."""
+    name = _operators.name_of(op)
+    known = {"maximum": -math.inf, "minimum": math.inf, "multiply": 1, "logical_and": 1}
+    return -1 if name == "bitwise_and" and dtype != "bool" else known.get(name, 0)
