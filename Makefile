@@ -10,13 +10,14 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 options_release :=
 options_dev := -DGLIA_DEVELOP=ON
 unoptimised := $(options_dev) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-O1
-options_asan := $(unoptimised) -DGLIA_SANITIZE=address,undefined
+options_asan-widths := $(unoptimised) -DGLIA_SANITIZE=address,undefined
+options_asan := $(options_asan-widths) -DGLIA_TEST_WIDTHS=OFF
 options_tsan := $(unoptimised) -DGLIA_SANITIZE=thread -DGLIA_TEAM_PTHREADS=ON
 options_clang := $(options_dev) -DCMAKE_C_COMPILER=clang
 options_fuzz := $(options_asan) -DCMAKE_C_COMPILER=clang -DGLIA_FUZZ=ON
 options_aarch64 := $(options_dev) --toolchain cmake/aarch64.cmake
 
-C_SUITES := test-dev test-asan test-tsan test-clang test-aarch64
+C_SUITES := test-dev test-asan test-asan-widths test-tsan test-clang test-aarch64
 
 .PHONY: install build demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
 .PHONY: torchtitan test-torchtitan
@@ -36,7 +37,7 @@ demo: install
 
 test: test-dev test-asan test-python
 
-test-full: test test-tsan test-clang test-aarch64 fuzz torchtitan
+test-full: test test-asan-widths test-tsan test-clang test-aarch64 fuzz torchtitan
 	$(BIN)/python -m pytest -m slow
 
 test-python: install

@@ -37,6 +37,8 @@ def install_and_train(venv, requirement, folder):
     assert float(re.search(r"test accuracy (.+)%", output)[1]) > 90
     assert str(venv) in run("glia", "doctor")
     assert "trn2.3xlarge" in run("neuron-ls")
+    run("python", ROOT / "examples/nki/add.py")
+    assert "Avg bus bandwidth" in run("nccom-test", "-r", "2", "-e", "4kb", "--check", "allr")
 
 
 def test_wheel_trains_the_classifier(venv, tmp_path):
@@ -45,7 +47,7 @@ def test_wheel_trains_the_classifier(venv, tmp_path):
     (wheel,) = tmp_path.glob("glia_neuron-*-py3-none-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
         packages = {name.split("/")[0] for name in archive.namelist() if "dist-info" not in name}
-    assert packages == {"glia", "torch_neuronx"}
+    assert packages == {"glia", "neuronxcc", "nki", "torch_neuronx"}
     install_and_train(venv, wheel, tmp_path)
 
 
