@@ -59,6 +59,70 @@ def test_a_kernel_is_traced_once_for_each_shape_dtype_and_constant():
     assert len(traces) == 6
 
 
+GAIN = 1
+
+
+class Settings:
+    gain = 1
+
+
+def test_a_kernel_is_traced_again_when_what_it_reads_has_changed(monkeypatch):
+    traces, captured, table, settings = [], 1, {"gains": [1]}, Settings()
+    constant, passed = np.ones((16, 4, 10), np.float32), [1]
+
+    @nki.jit
+    def helper(x):
+        return nl.multiply(x, GAIN * table["gains"][0] * settings.gain)
+
+    @nki.jit
+    def kernel(x, gain):
+        traces.append(x.shape)
+        x = nl.multiply(helper(nl.load(x)), nl.load(nl.shared_constant(constant)))
+        return to_hbm(nl.multiply(x, captured * gain()))
+
+    def gain():
+        return passed[0]
+
+    def check(doublings):
+        for _ in range(2):
+            same(kernel(X, gain), X * 2**doublings)
+        assert len(traces) == doublings + 1
+
+    check(0)
+    monkeypatch.setitem(globals(), "GAIN", 2)
+    check(1)
+    captured = 2
+    check(2)
+    table["gains"][0] = 2
+    check(3)
+    monkeypatch.setattr(Settings, "gain", 2)
+    check(4)
+    settings.gain = 4
+    check(5)
+    constant *= 2
+    check(6)
+    passed[0] = 2
+    check(7)
+
+
+def test_the_value_of_an_int_subclass_decides_the_trace():
+    class Count(int):
+        pass
+
+    kernel = nki.jit(lambda count: hbm(count))
+    assert [kernel(Count(n)).size for n in (2, 3)] == [2, 3]
+
+
+def test_a_loop_too_long_to_unroll_is_refused_before_its_first_pass():
+    with pytest.raises(nisa.NkiValidationError, match=r"affine_range: .* 2097152 passes"):
+        on_hbm(lambda: nl.affine_range(10**30))
+
+
+def test_an_unknown_buffer_is_refused_with_the_valid_ones():
+    with pytest.raises(nisa.NkiValidationError, match=r"kernels.py:\d+: .*'sram'.* sbuf, psum"):
+        on_hbm(lambda: nl.ndarray((1, 1), nl.int8, "sram"))
+
+
 def test_an_object_without_a_constructor_takes_its_fields():
     class Point(nl.NKIObject):
         x: int

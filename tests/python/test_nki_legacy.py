@@ -11,6 +11,7 @@ from nki_helpers import close, integers, normal, same
 import neuronxcc.nki as nki
 import neuronxcc.nki.isa as nisa
 import neuronxcc.nki.language as nl
+import nki as current
 from glia.nki.legacy import grids
 from nki.isa import NkiValidationError
 
@@ -89,6 +90,72 @@ def test_masked_elements_stay_out_of_folds_and_products():
     close(on_tiles(lambda x: nl.mean(x, 1, mask=grid().x < 9), x), x[:, :9].mean(1)[:, None])
     stats = on_tiles(lambda x: nisa.bn_aggr(nisa.bn_stats(x, mask=grid().x < 9)), x)
     close(stats, np.stack([x[:, :9].mean(1), x[:, :9].var(1)], 1))
+
+
+def test_a_mask_limits_the_assignment_of_a_fold_or_a_product():
+    x = integers(24, 24)
+
+    def assigned(shape, value):
+        def body(x):
+            out = nl.full(shape, 7, nl.float32)
+            out[...] = value(x, *nl.mgrid[0:24, 0:24])
+            return out
+
+        return on_tiles(body, x)
+
+    def fold(x, p, f):
+        return nl.sum(x.reshape((24, 4, 6)), 2, mask=nl.mgrid[0:24, 0:4, 0:6].x < 2)
+
+    def product(x, p, f):
+        k, n = nl.mgrid[0:24, 0:24]
+        moving = nl.ndarray(x.shape, x.dtype)
+        moving[:20] = x[:20]
+        return nisa.nc_matmul(x[p, f], moving[k, n], mask=(p < 20) & (f < 5) & (n < 9))
+
+    def partitions(x, p, f):
+        return nisa.tensor_partition_reduce(np.add, x, mask=f < 5)
+
+    p, f = np.ogrid[:24, :24]
+    same(assigned((24, 4), fold), np.where(f[:, :4] < 2, x.reshape(24, 4, 6).sum(2), 7))
+    same(assigned((24, 24), product), np.where((p < 5) & (f < 9), x[:20].T @ x[:20], 7))
+    same(assigned((1, 24), partitions), np.where(f < 5, x.sum(0), 7))
+
+
+def test_a_tile_that_is_written_again_forgets_its_mask():
+    def body(x):
+        tile = nl.load(x, mask=grid().p < 3)
+        nisa.dma_copy(dst=tile, src=x)
+        return tile
+
+    same(on_hbm(body, X), X)
+
+
+def test_a_tile_indexes_a_vector():
+    rows = integers(32, 1, low=0, high=24, dtype="int32")
+    same(on_hbm(lambda x, rows: nl.load(x[nl.load(rows)]), X[0], rows), X[0][rows])
+
+
+def test_bit_operators_follow_the_dtype():
+    x = integers(4, 4, dtype="int8")
+    same(on_tiles(lambda x: x | 1, x), x | 1)
+    same(on_tiles(lambda x: ~(x > 0), x), x <= 0)
+
+
+def test_a_keyword_that_means_nothing_is_reported():
+    with pytest.warns(UserWarning, match="matmul ignores the keyword transpose_y"):
+        on_tiles(lambda x: nl.matmul(x, x, transpose_x=True, transpose_y=True, name="a"), X)
+
+
+def test_the_generations_do_not_mix():
+    with pytest.raises(NkiValidationError, match=r"needs neuronxcc\.nki\.jit"):
+        current.jit(lambda x: result(nl.load(x)))(X)
+    with pytest.raises(NkiValidationError, match="cannot be mixed with nki"):
+        on_hbm(current.language.load, X)
+
+
+def test_a_tile_is_not_iterable():
+    with pytest.raises(TypeError, match="not iterable"):
+        on_tiles(list, X)
 
 
 def test_operators_broadcast_across_partitions_too():
@@ -229,6 +296,10 @@ FUNCTIONS = {
     "matmul": (lambda x, y: nl.matmul(x, nl.transpose(y)), X @ Y.T),
     "where": (lambda x, y: nl.where(x < y, x, y[:, :1]), np.where(X < Y, X, Y[:, :1])),
     "var": (lambda x, y: nl.var(x, 1), X.var(1)[:, None]),
+    "var_keepdims": (
+        lambda x, y: nl.var(x.reshape((32, 4, 6)), 2, keepdims=True),
+        X.reshape(32, 4, 6).var(2, keepdims=True),
+    ),
     "softmax": (lambda x, y: nl.softmax(x, 1), np.exp(X) / np.exp(X).sum(1)[:, None]),
     "rms_norm": (lambda x, y: nl.rms_norm(x, y, 1, 24), X * Y / np.sqrt((X * X).mean(1))[:, None]),
     "broadcast_to": (lambda x, y: x[3].broadcast_to((5, 24)), X[[3] * 5]),
@@ -247,6 +318,10 @@ def leave_early(x):
     return x
 
 
+def in_hbm(*shape):
+    return nl.ndarray(shape, nl.float32, buffer=nl.shared_hbm)
+
+
 TOO_HIGH = nki.compiler.psum.mod_alloc(base_bank=8)
 REFUSALS = {
     "index 24 is out of range for an axis of 24": lambda x: nl.exp(x[grid().p, grid().x + 1]),
@@ -260,6 +335,12 @@ REFUSALS = {
     "at byte 16384": lambda x: nl.ndarray((1, 1), nl.float32, buffer=TOO_HIGH),
     "must name free axes": lambda x: nl.sum(x, 0),
     "left by `break`": leave_early,
+    "passes that fit a trace": lambda x: nl.affine_range(10**9),
+    "no other index may vary": lambda x: in_hbm(32, 24)[grid().p, nl.zeros((32, 1), nl.int32)],
+    "cannot be stored to the shape": lambda x: nl.store(in_hbm(24, 32), x),
+    "hwdge cannot convert": lambda x: nisa.dma_transpose(x, dtype=nl.int8, dge_mode=2),
+    "only nki.isa takes dst": lambda x: nisa.tensor_copy(dst=x, src=x),
+    "`&` of comparisons": lambda x: (grid().p < 2) | (grid().p > 3),
 }
 
 

@@ -109,6 +109,11 @@ def test_tensors_on_different_devices_are_refused():
         add_into(X.to("neuron"), X)
 
 
+def test_an_empty_tensor_is_refused_at_the_callers_line():
+    with pytest.raises(nisa.NkiValidationError, match=r"test_nki_torch.py:\d+: .*one element"):
+        scale(X[:0])
+
+
 def test_shapes_need_no_data():
     flat = nki.jit(lambda x: hbm(4, 6, dtype=nl.int8).reshape((24,)))(X.to("meta"))
     assert (flat.shape, flat.dtype, flat.device.type) == ((24,), torch.int8, "meta")

@@ -53,6 +53,8 @@ def flatten(value: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] = is_a
         return None
     if isinstance(value, float | np.generic):
         return kind, repr(value)  # which tells -0.0 from 0.0, and finds NaN again
+    if isinstance(value, int | str):  # of a subclass, whose value is no field
+        return kind, value
     fields = _fields(value)
     if fields is not None:
         return kind, *((name, flatten(item, leaves, is_leaf)) for name, item in fields.items())

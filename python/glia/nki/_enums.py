@@ -73,4 +73,10 @@ def member(kind: type[_Member], value: Any) -> _Member:
     if type(value) is kind:
         return value
     name = getattr(value, "name", value)
-    return kind[name] if isinstance(name, str) and name in kind.__members__ else kind(value)
+    if isinstance(name, str) and name in kind.__members__:
+        return kind[name]
+    if isinstance(value, int) and value in [choice.value for choice in kind]:
+        return kind(value)
+    from glia.nki._trace import fail  # which needs the buffers
+
+    fail(f"{value!r} is no {kind.__name__}; the valid values are {', '.join(kind.__members__)}")

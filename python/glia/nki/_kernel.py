@@ -16,14 +16,27 @@ from glia.nki import _arguments, _debug, _native, _program, _trace
 from glia.nki._dtypes import Array
 from glia.nki._native import NkiValidationError
 from glia.nki._program import Dialect, Launch, Program, Spec
+from glia.nki._surroundings import Surroundings
 
 _Self = TypeVar("_Self", bound="Kernel")
 
 MAX_PROGRAMS = 128  # of one function; the least recently used goes first
 
-_programs: weakref.WeakKeyDictionary[Any, OrderedDict[Hashable, Program]]
+_programs: weakref.WeakKeyDictionary[Any, OrderedDict[Hashable, tuple[Program, Surroundings]]]
 _programs = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
+
+
+def _surroundings(launch: Launch, call: Any) -> Surroundings:
+    """Of the kernel, and of the functions and classes among its arguments."""
+    roots = [launch.function]
+
+    def note(value: Any) -> bool:
+        roots.append(value if callable(value) else type(value))
+        return _program.is_argument(value)
+
+    _arguments.flatten(call, [], note)
+    return Surroundings(roots)
 
 
 def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec]) -> Program:
@@ -31,15 +44,16 @@ def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec])
     key = launch.dialect, launch.target, launch.grid, key, tuple(specs)
     with _lock:
         kept = _programs.setdefault(launch.function, OrderedDict())
-        if key in kept:
+        if key in kept and kept[key][1].are_unchanged():
             kept.move_to_end(key)
-            return kept[key]
-    program = Program(launch, specs)
+            return kept[key][0]
+    program, surroundings = Program(launch, specs), _surroundings(launch, call)
     for core in range(program.build.cores):
         program.trace_core(launch, _trace.Trace(program.build, core), *call)
     program.finish()
+    surroundings.settle()
     with _lock:
-        kept[key] = program
+        kept[key] = program, surroundings
         if len(kept) > MAX_PROGRAMS:
             kept.popitem(last=False)
     return program

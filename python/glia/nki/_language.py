@@ -18,6 +18,8 @@ from glia.nki._math import tensor
 from glia.nki._tensor import DynamicSlice, NkiTensor, allocate, as_shape, assign
 from glia.nki._trace import composing, fail, named
 
+MAX_PASSES = 1 << 21  # GLIA_NKI_MAX_INSTRUCTIONS
+
 sbuf, psum, private_hbm, shared_hbm, hbm = SBUF, PSUM, PRIVATE_HBM, SHARED_HBM, PRIVATE_HBM
 prelu, bypass, average = map(_operators.Constant, ("prelu", "bypass", "average"))
 
@@ -214,10 +216,18 @@ def ds(start: Any, size: int) -> Any:
 # ---- Loops and the launch ----
 
 
+def unrolled(values: builtins.range) -> builtins.range:
+    """Refuses at once a loop that would outgrow the trace."""
+    if values[MAX_PASSES:]:
+        fail(f"{values} is unrolled, and has more than the {MAX_PASSES} passes that fit a trace")
+    return values
+
+
 def _unrolled(name: str) -> Any:
     def function(start: int, stop: int | None = None, step: int = 1) -> builtins.range:
         """Python's range: the loop is unrolled."""
-        return builtins.range(0, start, step) if stop is None else builtins.range(start, stop, step)
+        bounds = (0, start) if stop is None else (start, stop)
+        return unrolled(builtins.range(*bounds, step))
 
     return named(function, name)
 

@@ -21,7 +21,7 @@ Function = Callable[..., NkiTensor]
 
 def tensor(value: Any) -> NkiTensor:
     if not isinstance(value, NkiTensor):
-        fail(f"an operand must be a tensor, and is a {type(value).__name__}")
+        fail(f"an operand must be a tensor, and is a {_trace.kind_of(value)}")
     return value
 
 
@@ -49,7 +49,9 @@ def combine(dst: NkiTensor, op: Any, x: Any, y: Any) -> NkiTensor:
 
 def apply(dst: NkiTensor, op: Any, x: NkiTensor) -> NkiTensor:
     """dst = op(x). Call it while composing."""
-    if _operators.is_bitwise(op):
+    if x.dtype == _dtypes.bool_ and _operators.name_of(op) == "invert":
+        _isa.activation(dst, logical_not, x)
+    elif _operators.is_bitwise(op):
         _isa.tensor_scalar(dst, x, op)
     else:
         _isa.activation(dst, op, x)

@@ -242,7 +242,7 @@ class NkiTensor(Operand):
 
     def _position(self, axis: int, item: Any, size: int) -> int:
         if not hasattr(item, "__index__"):
-            fail(f"an index is an int, a slice, nl.ds or a register, not a {type(item).__name__}")
+            fail(f"an index is an int, a slice, nl.ds or a register, not a {_trace.kind_of(item)}")
         if not -size <= item < size:
             fail(f"index {item} is out of range for axis {axis} of the shape {self.shape}")
         return operator.index(item) % size

@@ -25,7 +25,8 @@ from glia.nki._dtypes import Array
 from glia.nki._enums import PSUM, SBUF, SHARED_HBM, MemoryRegion
 from glia.nki._native import NkiValidationError, lib
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(__file__)
+_OUR_FILES = _PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "torch", "_nki")
 _BUFFERS = {buffer: number for number, buffer in enumerate(MemoryRegion)}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -40,7 +41,7 @@ def _frames() -> tuple[FrameType, FrameType]:
     """The innermost frame of the user's code, and the one of ours that it called."""
     called = sys._getframe(2)
     caller = called.f_back
-    while caller is not None and caller.f_code.co_filename.startswith(_PACKAGE):
+    while caller is not None and caller.f_code.co_filename.startswith(_OUR_FILES):
         called, caller = caller, caller.f_back
     return caller or called, called
 
@@ -58,6 +59,14 @@ def user_frame() -> FrameType:
 def fail(message: str) -> NoReturn:
     """Refuses the call that the kernel is making."""
     raise NkiValidationError(f"{_describe(*_frames())}: {message}")
+
+
+def kind_of(value: Any) -> str:
+    """For a message about a value of the wrong type."""
+    kind = type(value)
+    if kind.__module__.startswith("glia.nki.legacy"):
+        return f"{kind.__name__} of neuronxcc.nki, which cannot be mixed with nki"
+    return kind.__name__
 
 
 def named(function: _Function, name: str, doc: str | None = None) -> _Function:
@@ -251,7 +260,7 @@ def is_number(value: Any) -> bool:
 
 def _encode_number(number: Any) -> tuple[int, int]:
     if not is_number(number):
-        fail(f"an operand must be a tensor or a number, and is a {type(number).__name__}")
+        fail(f"an operand must be a tensor or a number, and is a {kind_of(number)}")
     if isinstance(number, int | np.integer | np.bool_) and -(2**62) < int(number) < 2**62:
         return INTEGER, int(number)
     return REAL, struct.unpack("q", struct.pack("d", float(number)))[0]

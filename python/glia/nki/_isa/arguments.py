@@ -7,7 +7,7 @@ import numpy as np
 from glia.nki import _enums
 from glia.nki._enums import member
 from glia.nki._tensor import NkiTensor
-from glia.nki._trace import fail
+from glia.nki._trace import fail, kind_of
 
 Name = str | None
 
@@ -27,5 +27,5 @@ def command_number(reduce_cmd: Any) -> int:
 
 def shape_of(tensor: Any) -> tuple[int, ...]:
     if not isinstance(tensor, NkiTensor):
-        fail(f"an operand must be a tensor, and is a {type(tensor).__name__}")
+        fail(f"an operand must be a tensor, and is a {kind_of(tensor)}")
     return tensor.shape

@@ -17,6 +17,7 @@ from glia.nki import _dtypes, _language, _tensor, _trace
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
 from glia.nki._tensor import Shape, allocate
 from glia.nki._trace import fail
+from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile
 
 _BANK_BYTES = 2048
@@ -206,24 +207,26 @@ def create(shape: Any, dtype: Any, buffer: Any, name: str, fill: Any = None) -> 
     return Blocks(sizes[:rank] + tile_shape, rank, dtype, make) if rank else first
 
 
-def ndarray(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "", **kwargs: Any) -> Any:
+@lenient
+def ndarray(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "") -> Any:
     """A new tensor with undefined contents."""
     return create(shape, dtype, buffer, name)
 
 
-def full(
-    shape: Any, fill_value: Any, dtype: Any, *, buffer: Any = None, name: str = "", **kwargs: Any
-) -> Any:
+@lenient
+def full(shape: Any, fill_value: Any, dtype: Any, *, buffer: Any = None, name: str = "") -> Any:
     """A new tensor filled with a number."""
     return create(shape, dtype, buffer, name, fill_value)
 
 
-def zeros(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "", **kwargs: Any) -> Any:
+@lenient
+def zeros(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "") -> Any:
     """A new tensor of zeros."""
     return create(shape, dtype, buffer, name, 0)
 
 
-def ones(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "", **kwargs: Any) -> Any:
+@lenient
+def ones(shape: Any, dtype: Any, *, buffer: Any = None, name: str = "") -> Any:
     """A new tensor of ones."""
     return create(shape, dtype, buffer, name, 1)
 
@@ -234,15 +237,13 @@ def _shape_of(a: Any) -> Shape:
     return tuple(par_dim(n) if axis == a._rank else n for axis, n in enumerate(a.shape))
 
 
-def zeros_like(
-    a: Any, dtype: Any = None, *, buffer: Any = None, name: str = "", **kwargs: Any
-) -> Any:
+@lenient
+def zeros_like(a: Any, dtype: Any = None, *, buffer: Any = None, name: str = "") -> Any:
     """Zeros of the shape of a tensor."""
     return create(_shape_of(a), a.dtype if dtype is None else dtype, buffer, name, 0)
 
 
-def empty_like(
-    a: Any, dtype: Any = None, *, buffer: Any = None, name: str = "", **kwargs: Any
-) -> Any:
+@lenient
+def empty_like(a: Any, dtype: Any = None, *, buffer: Any = None, name: str = "") -> Any:
     """A new tensor of the shape of another."""
     return create(_shape_of(a), a.dtype if dtype is None else dtype, buffer, name)

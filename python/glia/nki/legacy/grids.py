@@ -84,6 +84,9 @@ class Index:
         terms = {variable: step // divisor for variable, step in self.terms.items()}
         return Index(self.constant // divisor, terms, self.shape)
 
+    def __mod__(self, divisor: Any) -> "Index":
+        return self - self // int(divisor) * int(divisor)
+
     def __neg__(self) -> "Index":
         return self * -1
 
@@ -188,7 +191,10 @@ class Mask:
     def __and__(self, other: Any) -> "Mask":
         return Mask(self.conditions + as_mask(other).conditions)
 
-    __rand__ = __and__
+    def __or__(self, other: Any) -> "Mask":
+        fail("a mask is an `&` of comparisons, and has no `|`")
+
+    __rand__, __ror__ = __and__, __or__
 
     def __bool__(self) -> bool:
         """As in AWS's NKI, where `a and b` is just b. Published kernels do that."""

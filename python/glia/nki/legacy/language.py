@@ -12,6 +12,7 @@ from glia.nki._tensor import DynamicSlice, NkiTensor, allocate, as_shape
 from glia.nki._trace import fail, named
 from glia.nki.legacy import grids, isa, tiles
 from glia.nki.legacy.grids import EVERYWHERE, as_mask
+from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
 
 Function = Callable[..., Tile]
@@ -65,11 +66,15 @@ def _in_hbm(value: Any, name: str) -> Tile:
     return as_tile(value)
 
 
-def _mode(options: dict[str, Any]) -> Any:
-    return options.get("mode", options.get("oob_mode", _enums.oob_mode.error))
+def _mode(mode: Any, oob_mode: Any) -> Any:
+    """Both names occur."""
+    return mode or oob_mode or _enums.oob_mode.error
 
 
-def load(src: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def load(
+    src: Any, *, mask: Any = None, dtype: Any = None, mode: Any = None, oob_mode: Any = None
+) -> Tile:
     """A copy in SBUF of a tensor in HBM."""
     tile, mask = _in_hbm(src, "src"), as_mask(mask)
     if tile.ndim < 2:
@@ -80,46 +85,64 @@ def load(src: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Til
         )
     result = Tile(allocate(tile.shape, tile.dtype if dtype is None else dtype))
     result.axes = tile.axes
-    isa.dma_copy(dst=result, src=tile, mask=mask, oob_mode=_mode(kwargs))
+    isa.dma_copy(dst=result, src=tile, mask=mask, oob_mode=_mode(mode, oob_mode))
     result.mask = mask
     return result
 
 
-def load_transpose2d(src: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def load_transpose2d(src: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     """The transpose, in SBUF, of a matrix in HBM."""
     if _in_hbm(src, "src").ndim != 2:
         fail(f"src must have 2 axes, and its shape is {src.shape}")
     return isa.dma_transpose(src, mask=mask, dtype=dtype)
 
 
-def store(dst: Any, value: Any, *, mask: Any = None, **kwargs: Any) -> None:
+def _check_not_transposed(dst: Tile, value: Tile) -> None:
+    """DMA would pair the elements of a (P, F) tile with those of an (F, P) tensor."""
+    to, of = ([n for n in tile.shape if n != 1] for tile in (dst, value))
+    if dst.size == value.size and len(to) == len(of) and to[:1] != of[:1]:
+        fail(f"a tile of shape {value.shape} cannot be stored to the shape {dst.shape}")
+
+
+@lenient
+def store(
+    dst: Any, value: Any, *, mask: Any = None, mode: Any = None, oob_mode: Any = None
+) -> None:
     """Copies a tile, or a number, to HBM."""
     if _trace.is_number(value):
         write(_in_hbm(dst, "dst"), value, as_mask(mask))
     elif not as_tile(value).tensor._on_chip:
         fail("value is in HBM, and must be on chip")
     else:
-        isa.dma_copy(dst=_in_hbm(dst, "dst"), src=value, mask=mask, oob_mode=_mode(kwargs))
+        _check_not_transposed(_in_hbm(dst, "dst"), as_tile(value))
+        isa.dma_copy(dst=dst, src=value, mask=mask, oob_mode=_mode(mode, oob_mode))
 
 
-def atomic_rmw(dst: Any, value: Any, op: Any, *, mask: Any = None, **kwargs: Any) -> None:
+@lenient
+def atomic_rmw(
+    dst: Any, value: Any, op: Any, *, mask: Any = None, mode: Any = None, oob_mode: Any = None
+) -> None:
     """Adds a tile into HBM."""
     isa.dma_copy(
-        dst=_in_hbm(dst, "dst"), src=value, mask=mask, dst_rmw_op=op, oob_mode=_mode(kwargs)
+        dst=_in_hbm(dst, "dst"), src=value, mask=mask, dst_rmw_op=op, oob_mode=_mode(mode, oob_mode)
     )
 
 
-def shared_constant(constant: Any, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def shared_constant(constant: Any, dtype: Any = None) -> Tile:
     """A tensor in HBM with the values of a NumPy array."""
     return Tile(_language.shared_constant(constant, dtype))
 
 
-def shared_identity_matrix(n: int, dtype: Any = np.uint8, **kwargs: Any) -> Tile:
+@lenient
+def shared_identity_matrix(n: int, dtype: Any = np.uint8) -> Tile:
     """The n by n identity, in HBM."""
     return shared_constant(np.eye(n, dtype=np.uint8), dtype)
 
 
-def device_print(prefix: str, x: Any, *, mask: Any = None, **kwargs: Any) -> None:
+@lenient
+def device_print(prefix: str, x: Any, *, mask: Any = None) -> None:
     """Prints a tensor's values whenever the kernel runs."""
     if as_mask(mask) is not grids.NOWHERE:
         _language.device_print(prefix, read(as_tile(x), as_mask(mask)))
@@ -129,7 +152,8 @@ def device_print(prefix: str, x: Any, *, mask: Any = None, **kwargs: Any) -> Non
 
 
 def _binary(name: str, default: Any = None) -> Function:
-    def function(x: Any, y: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+    @lenient
+    def function(x: Any, y: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
         return tiles.binary(function, x, y, default if dtype is None else dtype, as_mask(mask))
 
     _operators.register(function, name)
@@ -137,7 +161,8 @@ def _binary(name: str, default: Any = None) -> Function:
 
 
 def _unary(name: str, default: Any = None) -> Function:
-    def function(x: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+    @lenient
+    def function(x: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
         tile, mask = as_tile(x), as_mask(mask)
         dtype = (default or tile.dtype) if dtype is None else dtype
         return compute(
@@ -206,7 +231,8 @@ negative = _unary("negative")
 sign = _unary("sign")
 
 
-def copy(src: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def copy(src: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     """A copy in SBUF."""
     return isa.tensor_copy(src, mask=mask, dtype=dtype)
 
@@ -214,9 +240,8 @@ def copy(src: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Til
 _operators.register(copy, "copy")
 
 
-def where(
-    condition: Any, x: Any, y: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any
-) -> Tile:
+@lenient
+def where(condition: Any, x: Any, y: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
     """x where the condition is nonzero, and y elsewhere."""
     shape, mask = tiles.joint_shape(condition, x, y), as_mask(mask)
     dtype = tiles.promote(x, y) if dtype is None else dtype
@@ -228,7 +253,8 @@ def where(
     return compute(shape, dtype, mask, run)
 
 
-def broadcast_to(src: Any, *, shape: Any, **kwargs: Any) -> Tile:
+@lenient
+def broadcast_to(src: Any, *, shape: Any) -> Tile:
     """A new tile in which axes of size 1 are repeated."""
     return copy(as_tile(src).broadcast_to(shape))
 
@@ -241,25 +267,27 @@ def expand_dims(data: Any, axis: Any) -> Tile:
     return tile
 
 
-def dropout(x: Any, rate: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def dropout(x: Any, rate: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
     """Zeroes each element with probability `rate`, and does not rescale the rest."""
     return isa.dropout(x, rate, mask=mask, dtype=dtype)
 
 
-def rand(shape: Any, dtype: Any = np.float32, **kwargs: Any) -> Tile:
+@lenient
+def rand(shape: Any, dtype: Any = np.float32) -> Tile:
     """Uniform random numbers in [0, 1)."""
     return Tile(_math.rand(shape, dtype))
 
 
-def random_seed(seed: Any, *, mask: Any = None, **kwargs: Any) -> None:
+@lenient
+def random_seed(seed: Any, *, mask: Any = None) -> None:
     """Seeds rand and dropout."""
     if as_mask(mask) is not grids.NOWHERE:
         _language.random_seed(read(seed))
 
 
-def gather_flattened(
-    data: Any, indices: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any
-) -> Tile:
+@lenient
+def gather_flattened(data: Any, indices: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     """result[p, j...] = data[p, indices[p, j...]], over data's flattened free axes."""
     mask = as_mask(mask)
     return Tile(_math.gather_flattened(read(data), read(indices, mask, fill=0), 0, dtype), mask)
@@ -269,14 +297,9 @@ def gather_flattened(
 
 
 def _fold(name: str, op: str) -> Function:
+    @lenient
     def function(
-        x: Any,
-        axis: Any,
-        *,
-        dtype: Any = None,
-        mask: Any = None,
-        keepdims: bool = False,
-        **kwargs: Any,
+        x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bool = False
     ) -> Tile:
         dtype = bool_ if dtype is None and name == "all" else dtype
         return isa.tensor_reduce(function, x, axis, mask=mask, dtype=dtype, keepdims=keepdims)
@@ -290,9 +313,8 @@ max, min = _fold("max", "maximum"), _fold("min", "minimum")
 all = _fold("all", "logical_and")
 
 
-def mean(
-    x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bool = False, **kwargs: Any
-) -> Tile:
+@lenient
+def mean(x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bool = False) -> Tile:
     """The mean over free axes, of the elements that the mask leaves."""
     total = sum(x, axis, dtype=float32, mask=mask, keepdims=keepdims)
     count: Any = x.size // total.size
@@ -303,20 +325,17 @@ def mean(
     return divide(total, count, dtype=x.dtype if dtype is None else dtype, mask=total.mask)
 
 
-def var(x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def var(x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bool = False) -> Tile:
     """The population variance over free axes."""
     centred = subtract(x, mean(x, axis, dtype=float32, mask=mask, keepdims=True), mask=mask)
-    return mean(square(centred), axis, dtype=x.dtype if dtype is None else dtype, mask=mask)
+    dtype = x.dtype if dtype is None else dtype
+    return mean(square(centred), axis, dtype=dtype, mask=mask, keepdims=keepdims)
 
 
+@lenient
 def softmax(
-    x: Any,
-    axis: Any,
-    *,
-    dtype: Any = None,
-    compute_dtype: Any = None,
-    mask: Any = None,
-    **kwargs: Any,
+    x: Any, axis: Any, *, dtype: Any = None, compute_dtype: Any = None, mask: Any = None
 ) -> Tile:
     """The softmax over free axes."""
     inner = float32 if compute_dtype is None else compute_dtype
@@ -325,6 +344,7 @@ def softmax(
     return divide(powers, total, dtype=x.dtype if dtype is None else dtype, mask=mask)
 
 
+@lenient
 def rms_norm(
     x: Any,
     w: Any,
@@ -335,7 +355,6 @@ def rms_norm(
     dtype: Any = None,
     compute_dtype: Any = None,
     mask: Any = None,
-    **kwargs: Any,
 ) -> Tile:
     """x * w / sqrt(sum(x * x) / n + epsilon)."""
     inner = float32 if compute_dtype is None else compute_dtype
@@ -349,12 +368,14 @@ def rms_norm(
 # ---- The Tensor engine ----
 
 
-def transpose(x: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def transpose(x: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
     """The transpose of a tile of up to 128 x 128."""
     return isa.nc_transpose(x, dtype=dtype, mask=mask)
 
 
-def matmul(x: Any, y: Any, *, transpose_x: bool = False, mask: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def matmul(x: Any, y: Any, *, transpose_x: bool = False, mask: Any = None) -> Tile:
     """x @ y, or x.T @ y, as float32 in PSUM."""
     if transpose_x:
         return isa.nc_matmul(x, y, mask=mask)

@@ -23,6 +23,7 @@ from glia.nki._tensor import allocate, as_shape
 from glia.nki._trace import fail, named
 from glia.nki.legacy import isa, tiles
 from glia.nki.legacy.grids import as_mask
+from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile, read
 
 
@@ -68,7 +69,7 @@ class _Range(Sequence[int]):
 def _range(name: str) -> Callable[..., _Range]:
     def function(*args: int, **kwargs: Any) -> _Range:
         """Python's range: the loop is unrolled. Keywords have no effect here."""
-        return _Range(range(*args), name != "static_range")
+        return _Range(_language.unrolled(range(*args)), name != "static_range")
 
     return named(function, name)
 
@@ -77,14 +78,9 @@ affine_range, sequential_range = _range("affine_range"), _range("sequential_rang
 static_range = _range("static_range")
 
 
+@lenient
 def loop_reduce(
-    x: Any,
-    op: Any,
-    loop_indices: Sequence[int],
-    *,
-    dtype: Any = None,
-    mask: Any = None,
-    **kwargs: Any,
+    x: Any, op: Any, loop_indices: Sequence[int], *, dtype: Any = None, mask: Any = None
 ) -> Tile:
     """The fold of x over the passes of those loops so far. Assigned to a view: dst = op(dst, x)."""
     state, frame = _trace.current().state, _trace.user_frame()
@@ -172,9 +168,8 @@ def num_programs(axes: Any = None) -> int:
     return _language.num_programs(axes)
 
 
-def all_reduce(
-    x: Any, op: Any, program_axes: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any
-) -> Tile:
+@lenient
+def all_reduce(x: Any, op: Any, program_axes: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
     """The fold of x over the programs along those axes of the launch grid."""
     trace, mask = _trace.current(), as_mask(mask)
     value = read(x, mask, fill=isa.identity(op, as_tile(x).tensor.dtype))

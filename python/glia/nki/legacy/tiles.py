@@ -21,6 +21,7 @@ class Tile:
     """A tensor in any buffer."""
 
     __array_ufunc__ = None  # so that a NumPy number leaves its operators to this class
+    __iter__ = None  # Python would index it for ever, since a view may overrun
 
     def __init__(self, tensor: NkiTensor, mask: Mask = EVERYWHERE) -> None:
         self.tensor = tensor
@@ -67,6 +68,9 @@ class Tile:
 
     def __neg__(self) -> "Tile":
         return binary(np.multiply, self, -1, self.dtype)
+
+    def __invert__(self) -> "Tile":
+        return Tile(_math.invert(read(self)))
 
     def as_index(self) -> Index:
         return Index(0, {}, () if self.size == 1 else self.shape, self)
@@ -173,11 +177,14 @@ def _index(tile: Tile, key: Any) -> Tile:
     else:
         indices, shape = _from_slices(tile, keys)
     linears = [index.over(len(shape)) for index in indices]
-    if len(shape) <= tensor._on_chip:
+    gathers = any(index.dynamic is not None and index.dynamic.size > 1 for index in indices)
+    if len(shape) <= (tensor._on_chip or gathers):
         shape, linears = (*shape, 1), [Linear(c, (*steps, 0)) for c, steps in linears]
     ndim, box = len(shape), grids.full_box(shape)
     offset, strides = _substitute(Linear(tensor.offset, tensor.strides), linears, ndim)
     result = Tile(tensor._view(shape, strides, offset, _indirection(tensor, indices, shape)))
+    if gathers and strides[0]:
+        fail("a tile of indices picks the row of each partition, so no other index may vary by it")
     result.overruns = [(_substitute(old, linears, ndim), size) for old, size in tile.overruns]
     for linear, size in zip(linears, tile.shape, strict=True):
         low, high = linear.extremes(box)
@@ -195,7 +202,7 @@ def _indirection(tensor: NkiTensor, indices: Sequence[Index], shape: Shape) -> I
     if not dynamic:
         return None
     (axis, index), source = dynamic[0], read(dynamic[0][1].dynamic)
-    if len(dynamic) > 1 or source.size not in (1, shape[0]):
+    if len(dynamic) > 1 or (source.size > 1 and not source.size == source.shape[0] == shape[0]):
         fail("one index may be a tile, with one element or with one for each partition")
     kind = _tensor.BY_SCALAR if source.size == 1 else _tensor.BY_VECTOR
     reach = index.over(len(shape)).extremes(grids.full_box(shape))[1]
@@ -211,6 +218,22 @@ def conditions_for(tile: Tile, mask: Mask, strict: bool = True) -> list[Linear]:
     if strict and None in lined_up:
         fail(f"the mask's grids do not line up with the shape {tile.shape}")
     return [condition for condition in lined_up if condition is not None]
+
+
+def carried(tile: Tile, mask: Mask, order: Sequence[int | None], shape: Sequence[int]) -> Mask:
+    """What a tile's mask says about a result whose axis d is the tile's axis order[d]."""
+    if mask is EVERYWHERE or mask is NOWHERE:
+        return mask
+    axes = grids.mgrid[tuple(map(slice, shape))]
+    sums = [
+        sum(
+            (axes[d] * steps[axis] for d, axis in enumerate(order) if axis is not None),
+            grids.as_index(constant),
+        )
+        for constant, steps in conditions_for(tile, mask, strict=False)
+        if all(axis in order for axis, step in enumerate(steps) if step)
+    ]
+    return grids.as_mask(Mask(sums))
 
 
 def part(tensor: NkiTensor, box: Box) -> NkiTensor:
@@ -281,6 +304,13 @@ def _staged(tensor: NkiTensor) -> NkiTensor:
     result = allocate(tensor.shape, tensor.dtype, "private_hbm")
     _tensor.assign(result, tensor)
     return result
+
+
+def overwritten(dst: Any) -> Tile:
+    """An instruction's `dst`, which from now on holds more than its own mask left."""
+    tile = as_tile(dst)
+    tile.mask = EVERYWHERE
+    return tile
 
 
 def write(
@@ -364,8 +394,17 @@ def operand(value: Any, shape: Shape, mask: Mask) -> Any:
     return tensor if is_number(tensor) else stretch(tensor, shape)
 
 
+def _sign_extended(value: Any, dtype: str, mask: Mask) -> Any:
+    """Bit operators see raw bits, so a signed tile is promoted first."""
+    if is_number(value) or _dtype_of(value) not in ("int8", "int16") or mask is NOWHERE:
+        return value
+    return Tile(_math.copy(read(value, mask), dtype))
+
+
 def binary(op: Any, x: Any, y: Any, dtype: Any = None, mask: Mask = EVERYWHERE) -> Tile:
     shape = joint_shape(x, y)
+    if dtype is None and _operators.name_of(op).startswith("bitwise"):
+        x, y = (_sign_extended(value, promote(x, y), mask) for value in (x, y))
 
     def run(result: NkiTensor) -> None:
         _math.combine(result, op, operand(x, shape, mask), operand(y, shape, mask))

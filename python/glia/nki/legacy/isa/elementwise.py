@@ -22,9 +22,11 @@ from glia.nki.legacy.isa.masking import (
     updating,
 )
 from glia.nki.legacy.isa.movement import tensor_copy
+from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
 
 
+@lenient
 def tensor_tensor(
     data1: Any,
     data2: Any,
@@ -33,7 +35,6 @@ def tensor_tensor(
     dtype: Any = None,
     mask: Any = None,
     engine: Any = ANY_ENGINE,
-    **kwargs: Any,
 ) -> Tile:
     if as_tile(data1).size != as_tile(data2).size:
         return tiles.binary(op, data1, data2, dtype, as_mask(mask))
@@ -49,6 +50,7 @@ def column(value: Any, like: NkiTensor) -> Any:
     return _math.stretched(value.reshape((1, 1)), (like.shape[0], 1)) if is_single else value
 
 
+@lenient
 def tensor_scalar(
     data: Any,
     op0: Any,
@@ -61,14 +63,14 @@ def tensor_scalar(
     dtype: Any = None,
     mask: Any = None,
     engine: Any = ANY_ENGINE,
-    **kwargs: Any,
 ) -> Tile:
     def run(dst: NkiTensor, x: NkiTensor, a: Any, b: Any) -> None:
-        _isa.tensor_scalar(dst, x, op0, column(a, x), reverse0, op1, column(b, x), reverse1)
+        _isa.tensor_scalar(dst, x, op0, column(a, x), reverse0, op1, column(b, x), reverse1, engine)
 
     return shaped_like(data, dtype, mask, run, operand0, operand1)
 
 
+@lenient
 def scalar_tensor_tensor(
     *,
     data: Any,
@@ -80,7 +82,6 @@ def scalar_tensor_tensor(
     reverse1: bool = False,
     dtype: Any = None,
     mask: Any = None,
-    **kwargs: Any,
 ) -> Tile:
     def run(dst: NkiTensor, x: NkiTensor, a: Any, b: NkiTensor) -> None:
         _isa.scalar_tensor_tensor(dst, x, op0, column(a, x), op1, b, reverse0, reverse1)
@@ -118,6 +119,7 @@ def _accumulating(
     return tensor_copy(exact, dtype=or_default(dtype, data.dtype), mask=mask)
 
 
+@lenient
 def activation(
     op: Any,
     data: Any,
@@ -129,7 +131,6 @@ def activation(
     reduce_cmd: Any = IDLE,
     mask: Any = None,
     dtype: Any = None,
-    **kwargs: Any,
 ) -> Tile:
     def run(dst: NkiTensor, total: Any, folds: bool, x: NkiTensor, b: Any, s: Any) -> None:
         command = reduce_cmd if folds else IDLE
@@ -156,6 +157,7 @@ def _vector_fold(op: Any, command: Any) -> Callable[..., Any]:
     )
 
 
+@lenient
 def tensor_scalar_reduce(
     *,
     data: Any,
@@ -166,7 +168,6 @@ def tensor_scalar_reduce(
     reverse0: bool = False,
     dtype: Any = None,
     mask: Any = None,
-    **kwargs: Any,
 ) -> Tile:
     def run(dst: NkiTensor, total: Any, folds: bool, x: NkiTensor, a: Any) -> None:
         _isa.tensor_scalar_reduce(dst, x, op0, column(a, x), reduce_op, total, reverse0)
@@ -175,6 +176,7 @@ def tensor_scalar_reduce(
     return _accumulating(data, dtype, mask, reduce_op, reduce_res, run, again, operand0)
 
 
+@lenient
 def range_select(
     *,
     on_true_tile: Any,
@@ -189,7 +191,6 @@ def range_select(
     on_false_value: float = FLOAT32_MIN,
     mask: Any = None,
     dtype: Any = None,
-    **kwargs: Any,
 ) -> Tile:
     def run(dst: NkiTensor, total: Any, folds: bool, x: NkiTensor, *bounds: NkiTensor) -> None:
         fold = reduce_cmd if folds else IDLE, total, reduce_op
@@ -203,6 +204,7 @@ def range_select(
     )
 
 
+@lenient
 def select_reduce(
     *,
     dst: Any,
@@ -214,7 +216,6 @@ def select_reduce(
     reduce_op: Any = np.amax,
     reverse_pred: bool = False,
     mask: Any = None,
-    **kwargs: Any,
 ) -> None:
     def run(
         to: NkiTensor, total: Any, folds: bool, x: NkiTensor, test: NkiTensor, other: Any
@@ -224,18 +225,20 @@ def select_reduce(
 
     again = _vector_fold(reduce_op, reduce_cmd)
     write(
-        as_tile(dst),
+        tiles.overwritten(dst),
         _accumulating(
             on_true, dst.dtype, mask, reduce_op, reduce_res, run, again, predicate, on_false
         ),
     )
 
 
-def reciprocal(data: Any, *, dtype: Any = None, mask: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def reciprocal(data: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
     return shaped_like(data, dtype, mask, _isa.reciprocal)
 
 
-def dropout(data: Any, prob: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def dropout(data: Any, prob: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     def run(dst: NkiTensor, x: NkiTensor, probability: Any) -> None:
         _isa.tensor_copy(dst, x)
         _isa.dropout(dst, dst, column(probability, x))
@@ -254,7 +257,8 @@ def _pattern(index: Index, shape: Shape) -> tuple[list[list[int]], int, int]:
     )
 
 
-def iota(expr: Any, dtype: Any, *, mask: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def iota(expr: Any, dtype: Any, *, mask: Any = None) -> Tile:
     index = grids.as_index(expr)
     shape = (1, 1, *index.shape)[-max(2, len(index.shape)) :]
     pattern, multiplier, offset = _pattern(index, shape)
@@ -263,14 +267,9 @@ def iota(expr: Any, dtype: Any, *, mask: Any = None, **kwargs: Any) -> Tile:
     )
 
 
+@lenient
 def affine_select(
-    pred: Any,
-    on_true_tile: Any,
-    on_false_value: Any,
-    *,
-    mask: Any = None,
-    dtype: Any = None,
-    **kwargs: Any,
+    pred: Any, on_true_tile: Any, on_false_value: Any, *, mask: Any = None, dtype: Any = None
 ) -> Tile:
     def run(dst: NkiTensor, x: NkiTensor) -> None:
         for condition in as_mask(pred).conditions or [grids.as_index(0)]:

@@ -37,22 +37,18 @@ def shaped_like(data: Any, dtype: Any, mask: Any, run: Callable[..., Any], *othe
 
 def updating(dst: Any, mask: Mask, run: Callable[[Any], Any]) -> None:
     """Lets `run` update the part of dst that the mask leaves."""
+    dst = None if dst is None else tiles.overwritten(dst)
     if mask is EVERYWHERE or dst is None:
         run(read(dst))
     elif mask is not NOWHERE:
         copy = _math.copy(read(dst, mask))
         run(copy)
-        write(as_tile(dst), Tile(copy, mask))
+        write(dst, Tile(copy, mask))
 
 
 def by_rows(data: Tile, mask: Mask) -> Mask:
     """What a mask says about the partitions alone."""
-    if mask is EVERYWHERE or mask is NOWHERE:
-        return mask
-    lined_up = [grids.line_up(condition, data.shape, data.axes) for condition in mask.conditions]
-    rows = grids.arange(data.shape[0])[:, None]
-    kept = [rows * c.steps[0] + c.constant for c in lined_up if c and not any(c.steps[1:])]
-    return as_mask(Mask(kept))
+    return tiles.carried(data, mask, (0,), (data.shape[0], 1))
 
 
 def searched(data: Any, mask: Mask) -> NkiTensor:

@@ -6,14 +6,16 @@ from typing import Any
 
 from glia.nki import _enums, _isa, _math
 from glia.nki._enums import PSUM, SBUF, oob_mode
-from glia.nki._tensor import NkiTensor, Shape, allocate, as_shape
+from glia.nki._tensor import NkiTensor, allocate, as_shape
 from glia.nki._trace import is_number
 from glia.nki.legacy import grids, tiles
-from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Mask, as_mask
+from glia.nki.legacy.grids import as_mask
 from glia.nki.legacy.isa.masking import ANY_ENGINE, UNKNOWN_DGE, or_default, shaped_like, updating
+from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
 
 
+@lenient
 def dma_copy(
     *,
     dst: Any,
@@ -22,71 +24,65 @@ def dma_copy(
     dst_rmw_op: Any = None,
     oob_mode: Any = oob_mode.error,
     dge_mode: Any = UNKNOWN_DGE,
-    **kwargs: Any,
 ) -> None:
     mode = _enums.member(type(UNKNOWN_DGE), dge_mode).name
 
     def move(to: NkiTensor, source: NkiTensor) -> None:
         _isa.dma_copy(to, source, None, oob_mode, mode, dst_rmw_op=dst_rmw_op)
 
-    write(as_tile(dst), src, as_mask(mask), move)
+    write(tiles.overwritten(dst), src, as_mask(mask), move)
 
 
+@lenient
 def dma_transpose(
-    src: Any, *, axes: Any = None, mask: Any = None, dtype: Any = None, **kwargs: Any
+    src: Any,
+    *,
+    axes: Any = None,
+    mask: Any = None,
+    dtype: Any = None,
+    oob_mode: Any = oob_mode.error,
+    dge_mode: Any = UNKNOWN_DGE,
 ) -> Tile:
     tile, mask = as_tile(src), as_mask(mask)
+    mode = _enums.member(type(UNKNOWN_DGE), dge_mode).name
     order = [tile.ndim - 1, *range(1, tile.ndim - 1), 0]
     result = allocate([tile.shape[axis] for axis in order], or_default(dtype, tile.dtype))
     conditions = tiles.conditions_for(tile, mask)
     for box in grids.boxes(conditions, grids.full_box(tile.shape)):
         target = tiles.part(result, tuple(box[axis] for axis in order))
-        _isa.dma_transpose(target, tiles.checked_part(tile, box), axes)
-    return Tile(result, _moved(conditions, order, result.shape))
+        _isa.dma_transpose(target, tiles.checked_part(tile, box), axes, None, mode, oob_mode)
+    return Tile(result, tiles.carried(tile, mask, order, result.shape))
 
 
-def _moved(conditions: Sequence[grids.Linear], order: Sequence[int], shape: Shape) -> Mask:
-    """The mask of a transpose's result."""
-    axes = grids.mgrid[tuple(map(slice, shape))]
-    sums = [
-        sum((axes[d] * c.steps[axis] for d, axis in enumerate(order)), grids.as_index(c.constant))
-        for c in conditions
-    ]
-    return as_mask(Mask(sums))
-
-
-def tensor_copy(
-    src: Any, *, mask: Any = None, dtype: Any = None, engine: Any = ANY_ENGINE, **kwargs: Any
-) -> Tile:
+@lenient
+def tensor_copy(src: Any, *, mask: Any = None, dtype: Any = None, engine: Any = ANY_ENGINE) -> Tile:
     return shaped_like(src, dtype, mask, lambda dst, x: _isa.tensor_copy(dst, x, engine))
 
 
+@lenient
 def tensor_copy_dynamic_src(
-    src: Any, *, mask: Any = None, dtype: Any = None, engine: Any = ANY_ENGINE, **kwargs: Any
+    src: Any, *, mask: Any = None, dtype: Any = None, engine: Any = ANY_ENGINE
 ) -> Tile:
     return tensor_copy(src, mask=mask, dtype=dtype, engine=engine)
 
 
-def tensor_copy_dynamic_dst(*, dst: Any, src: Any, mask: Any = None, **kwargs: Any) -> None:
-    write(as_tile(dst), src, as_mask(mask))
+@lenient
+def tensor_copy_dynamic_dst(*, dst: Any, src: Any, mask: Any = None) -> None:
+    write(tiles.overwritten(dst), src, as_mask(mask))
 
 
+@lenient
 def memset(
-    shape: Any, value: Any, dtype: Any, *, mask: Any = None, engine: Any = ANY_ENGINE, **kwargs: Any
+    shape: Any, value: Any, dtype: Any, *, mask: Any = None, engine: Any = ANY_ENGINE
 ) -> Tile:
     return compute(
         as_shape(shape), dtype, as_mask(mask), lambda dst: _isa.memset(dst, value, engine)
     )
 
 
+@lenient
 def tensor_copy_predicated(
-    *,
-    src: Any,
-    dst: Any,
-    predicate: Any,
-    mask: Any = None,
-    reverse_pred: bool = False,
-    **kwargs: Any,
+    *, src: Any, dst: Any, predicate: Any, mask: Any = None, reverse_pred: bool = False
 ) -> None:
     mask = as_mask(mask)
 
@@ -99,33 +95,30 @@ def tensor_copy_predicated(
     updating(dst, mask, run)
 
 
+@lenient
 def nc_transpose(
-    data: Any, *, mask: Any = None, dtype: Any = None, engine: Any = ANY_ENGINE, **kwargs: Any
+    data: Any, *, mask: Any = None, dtype: Any = None, engine: Any = ANY_ENGINE
 ) -> Tile:
     tile, mask = as_tile(data), as_mask(mask)
     shape = math.prod(tile.shape[1:]), tile.shape[0]
     buffer = SBUF if _enums.member(_enums.engine, engine) is _enums.engine.vector else PSUM
-    kept = (
-        _moved(tiles.conditions_for(tile, mask, False), (1, 0), shape)
-        if tile.ndim == 2
-        else EVERYWHERE
-    )
+    kept = tiles.carried(tile, mask, (1, 0) if tile.ndim == 2 else (None, 0), shape)
     return compute(
         shape,
         or_default(dtype, tile.dtype),
-        NOWHERE if mask is NOWHERE else kept,
+        kept,
         lambda dst: _isa.nc_transpose(dst, read(tile, mask, fill=0), engine),
         buffer,
     )
 
 
-def nc_stream_shuffle(
-    src: Any, dst: Any, shuffle_mask: Sequence[int], *, mask: Any = None, **kwargs: Any
-) -> None:
+@lenient
+def nc_stream_shuffle(src: Any, dst: Any, shuffle_mask: Sequence[int], *, mask: Any = None) -> None:
     mask = as_mask(mask)
     updating(dst, mask, lambda to: _isa.nc_stream_shuffle(to, read(src, mask), shuffle_mask))
 
 
+@lenient
 def local_gather(
     src_buffer: Any,
     index: Any,
@@ -133,7 +126,6 @@ def local_gather(
     num_valid_indices: int | None = None,
     *,
     mask: Any = None,
-    **kwargs: Any,
 ) -> Tile:
     table, picks = read(src_buffer), read(index)
     count = 16 * picks.size // picks.shape[0] if num_valid_indices is None else num_valid_indices

@@ -7,7 +7,7 @@ from glia.nki._enums import reduce_cmd
 from glia.nki._tensor import NkiTensor, as_shape
 from glia.nki._trace import fail
 from glia.nki.legacy import tiles
-from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, as_mask
+from glia.nki.legacy.grids import EVERYWHERE, as_mask
 from glia.nki.legacy.isa.masking import (
     by_rows,
     identity,
@@ -17,6 +17,7 @@ from glia.nki.legacy.isa.masking import (
     shaped_like,
     updating,
 )
+from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile, compute, read
 
 
@@ -27,6 +28,7 @@ def free_axes(tile: Tile, axis: Any) -> list[int]:
     return axes
 
 
+@lenient
 def tensor_reduce(
     op: Any,
     data: Any,
@@ -36,7 +38,6 @@ def tensor_reduce(
     dtype: Any = None,
     negate: bool = False,
     keepdims: bool = False,
-    **kwargs: Any,
 ) -> Tile:
     tile, mask = as_tile(data), as_mask(mask)
     axes = free_axes(tile, axis)
@@ -47,14 +48,15 @@ def tensor_reduce(
         ordered = read(tile, mask, fill=identity(op, tile.tensor.dtype)).permute(kept + axes)
         _isa.tensor_reduce(dst, op, ordered, list(range(len(kept), tile.ndim)), negate)
 
+    shape = [*shape, 1][: max(2, len(shape))]
+    order = [d if d in kept else None for d in range(tile.ndim)] if keepdims else [*kept]
     return compute(
-        [*shape, 1][: max(2, len(shape))], or_default(dtype, tile.dtype), by_rows(tile, mask), run
+        shape, or_default(dtype, tile.dtype), tiles.carried(tile, mask, order, shape), run
     )
 
 
-def tensor_partition_reduce(
-    op: Any, data: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any
-) -> Tile:
+@lenient
+def tensor_partition_reduce(op: Any, data: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     tile, mask = as_tile(data), as_mask(mask)
 
     def run(dst: NkiTensor) -> None:
@@ -62,14 +64,12 @@ def tensor_partition_reduce(
             dst, op, read(tile, mask, fill=identity(op, tile.tensor.dtype))
         )
 
-    return compute(
-        (1, *tile.shape[1:]),
-        or_default(dtype, tile.dtype),
-        mask if mask is NOWHERE else EVERYWHERE,
-        run,
-    )
+    shape = 1, *tile.shape[1:]
+    kept = tiles.carried(tile, mask, (None, *range(1, tile.ndim)), shape)
+    return compute(shape, or_default(dtype, tile.dtype), kept, run)
 
 
+@lenient
 def tensor_tensor_scan(
     data0: Any,
     data1: Any,
@@ -81,7 +81,6 @@ def tensor_tensor_scan(
     *,
     dtype: Any = None,
     mask: Any = None,
-    **kwargs: Any,
 ) -> Tile:
     def run(dst: NkiTensor, x: NkiTensor, y: NkiTensor, start: Any) -> None:
         searched(Tile(x), as_mask(mask))  # which refuses a mask with gaps
@@ -92,6 +91,7 @@ def tensor_tensor_scan(
     )
 
 
+@lenient
 def tensor_scalar_cumulative(
     *,
     src: Any,
@@ -102,7 +102,6 @@ def tensor_scalar_cumulative(
     imm1: Any = None,
     reduce_cmd: Any = reduce_cmd.reset_reduce,
     mask: Any = None,
-    **kwargs: Any,
 ) -> None:
     mask = as_mask(mask)
 
@@ -115,36 +114,32 @@ def tensor_scalar_cumulative(
     updating(dst, mask, run)
 
 
-def bn_stats(data: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def bn_stats(data: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     return per_row(data, 6, or_default(dtype, data.dtype), mask, _isa.bn_stats)
 
 
-def bn_aggr(data: Any, *, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def bn_aggr(data: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     return per_row(data, 2, or_default(dtype, data.dtype), mask, _isa.bn_aggr)
 
 
-def max8(*, src: Any, mask: Any = None, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def max8(*, src: Any, mask: Any = None, dtype: Any = None) -> Tile:
     return per_row(src, 8, or_default(dtype, src.dtype), mask, _isa.max8)
 
 
-def nc_find_index8(
-    *, data: Any, vals: Any, mask: Any = None, dtype: Any = None, **kwargs: Any
-) -> Tile:
+@lenient
+def nc_find_index8(*, data: Any, vals: Any, mask: Any = None, dtype: Any = None) -> Tile:
     def run(dst: NkiTensor, x: NkiTensor) -> None:
         _isa.nc_find_index8(dst, x, read(vals, as_mask(mask)))
 
     return per_row(data, 8, or_default(dtype, _dtypes.uint32), mask, run)
 
 
+@lenient
 def nc_match_replace8(
-    *,
-    data: Any,
-    vals: Any,
-    imm: float,
-    dst_idx: Any = None,
-    mask: Any = None,
-    dtype: Any = None,
-    **kwargs: Any,
+    *, data: Any, vals: Any, imm: float, dst_idx: Any = None, mask: Any = None, dtype: Any = None
 ) -> Tile:
     mask = as_mask(mask)
 
@@ -159,7 +154,8 @@ def nc_match_replace8(
     return shaped_like(data, dtype, mask, run, vals)
 
 
-def sequence_bounds(*, segment_ids: Any, dtype: Any = None, **kwargs: Any) -> Tile:
+@lenient
+def sequence_bounds(*, segment_ids: Any, dtype: Any = None) -> Tile:
     ids = read(segment_ids)
     shape = 1, 2, ids.size
     return compute(

@@ -1,0 +1,32 @@
+"""The legacy functions take any keyword, as AWS's did. One that means nothing here is reported."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from glia.nki import _trace
+from glia.nki._trace import fail, named
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def lenient(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    known = set(inspect.signature(function).parameters)
+    harmless = {"name", "engine", "lazy_initialization", *(["dtype"] if "dst" in known else [])}
+
+    @functools.wraps(function)
+    def call(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        if not _trace.current().build.legacy:
+            fail("this function is of neuronxcc.nki, so its kernel needs neuronxcc.nki.jit")
+        for keyword in kwargs.keys() - known:
+            if keyword == "dst":
+                fail("in neuronxcc.nki this returns its result: only nki.isa takes dst")
+            if keyword not in harmless:
+                warnings.warn(f"{call.__name__} ignores the keyword {keyword}", stacklevel=2)
+            del kwargs[keyword]
+        return function(*args, **kwargs)
+
+    return named(call, function.__name__)
