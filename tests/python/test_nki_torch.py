@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from nki_helpers import hbm, to_hbm
@@ -139,6 +140,12 @@ def test_kernels_of_both_generations_compile_into_one_graph():
         total = torch.ones(16, 24, device="neuron")
         assert_close(function(X.to("neuron"), total, factor).cpu(), 1 - 2 * factor * (X + 1))
         assert_close(total.cpu(), 1 - factor * (X + 1) + X)
+
+
+def test_a_compiled_call_refuses_a_numpy_number():
+    function = torch.compile(lambda x, factor: scale(x, factor), backend="neuron", fullgraph=True)
+    with pytest.raises(RuntimeError, match="a kernel takes Python"):
+        function(X.to("neuron"), np.float32(2))
 
 
 @dataclasses.dataclass

@@ -48,7 +48,7 @@ def _taken_apart(value: Any, tensors: list[Tensor]) -> tuple[Any, Any]:
         return None, guard_scalar(value)
     if isinstance(value, tuple | list):
         return type(value), [_taken_apart(item, tensors) for item in value]
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray):  # which is how Dynamo sees a NumPy number too
         raise TypeError("under torch.compile, a kernel takes Python's numbers, and not NumPy's")
     fields = value if isinstance(value, dict) else value.__dict__
     return type(value), {name: _taken_apart(item, tensors) for name, item in fields.items()}
