@@ -50,7 +50,7 @@ def language_model_flops(model: Any, batch: int, length: int, repeats: int) -> i
     per_token = sum(
         module.weight.numel() * (2 + module.weight.requires_grad + repeats * (module is not head))
         for module in model.modules()
-        if type(module).__name__ in ("Linear", "Conv1D")
+        if isinstance(module, nn.Linear) or type(module).__name__ == "Conv1D"
     )
     config = model.config
     per_token += config.num_hidden_layers * length * config.hidden_size * (3 + repeats)
