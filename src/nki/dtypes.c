@@ -47,7 +47,8 @@ static inline uint8_t encode(format_t format, float value) {
 static uint8_t encode_scale(float value) {
   uint32_t bits = glia_f32_bits(value);
   if (bits == 0 || bits >= 0x7f800000U) return 0xff;  // it has no zero, sign or infinity
-  return (uint8_t)((bits + 0x400000U - (bits <= 0x400000U)) >> 23);
+  if (bits < 0x600000U) return 0;  // nearer to 2^-127, which is subnormal in float32
+  return (uint8_t)((bits + 0x400000U) >> 23);
 }
 
 static float round_to_tf32(float value) {

@@ -40,6 +40,16 @@ static glia_status_t run_copy(glia_nki_job_t *job) {
   return GLIA_OK;
 }
 
+// A whole number, as operand 1, must fit the bits of an integer dst, as signed or as unsigned.
+static glia_status_t check_fit(const glia_nki_instruction_t *instruction) {
+  glia_nki_dtype_t dtype = glia_nki_view(instruction, 0)->dtype;
+  double number = glia_nki_number(&instruction->operands[1]);
+  double end = ldexp(1, 8 * (int)glia_nki_size(dtype));
+  GLIA_NKI_REQUIRE(!glia_nki_is(dtype, GLIA_NKI_INTEGERS) || (number >= -end / 2 && number < end),
+                   "%.0f does not fit %s", number, glia_nki_dtype_names[dtype]);
+  return GLIA_OK;
+}
+
 static glia_status_t check_memset(const glia_nki_kernel_t *kernel,
                                   glia_nki_instruction_t *instruction) {
   (void)kernel;
@@ -49,13 +59,12 @@ static glia_status_t check_memset(const glia_nki_kernel_t *kernel,
                    "a tile of %s can only be set to 0, not %g", glia_nki_dtype_names[dtype],
                    glia_nki_number(value));
   GLIA_TRY(glia_nki_check_gpsimd(instruction));
+  if (value->kind == GLIA_NKI_INTEGER) return check_fit(instruction);
   if (!glia_nki_is(dtype, GLIA_NKI_INTEGERS) || instruction->composed) return GLIA_OK;
-  double number = glia_nki_number(value), end = ldexp(1, 8 * (int)glia_nki_size(dtype));
+  double number = glia_nki_number(value);
   GLIA_NKI_REQUIRE(number == floor(number), "a tile of %s cannot be set to the float %g",
                    glia_nki_dtype_names[dtype], number);
-  GLIA_NKI_REQUIRE(number >= -end / 2 && number < end, "%.0f does not fit %s", number,
-                   glia_nki_dtype_names[dtype]);
-  return GLIA_OK;
+  return check_fit(instruction);
 }
 
 // The bits of a number as an element of `dtype`.
@@ -93,6 +102,7 @@ static void run_memset(glia_nki_job_t *job, const glia_nki_rows_t *rows) {
 static glia_status_t check_predicated(const glia_nki_kernel_t *kernel,
                                       glia_nki_instruction_t *instruction) {
   (void)kernel;
+  if (instruction->operands[1].kind == GLIA_NKI_INTEGER) GLIA_TRY(check_fit(instruction));
   if (instruction->composed) return GLIA_OK;
   GLIA_TRY(glia_nki_needs_dtype(instruction, 2, GLIA_NKI_UNSIGNED));
   return glia_nki_not_both_in_psum(instruction, 1, 2);

@@ -132,6 +132,7 @@ static glia_status_t check_stages(const glia_nki_kernel_t *kernel,
       glia_nki_operators[attributes[OP0]].name, glia_nki_operators[attributes[OP1]].name);
   const int64_t ops[] = {attributes[OP0], attributes[OP1], attributes[ACTIVATION]};
   for (int stage = 0; stage < 3; stage++) {
+    if (stage < 2) GLIA_TRY(glia_nki_not_ignored(instruction, FIRST + stage, OP0 + 2 * stage));
     if (glia_nki_operators[ops[stage]].arity == 1) continue;
     const glia_nki_operand_t *operand = &instruction->operands[FIRST + stage];
     GLIA_NKI_REQUIRE(operand->kind != GLIA_NKI_ABSENT, "%s needs a second operand",
@@ -139,6 +140,9 @@ static glia_status_t check_stages(const glia_nki_kernel_t *kernel,
     if (!is_bitwise) continue;
     GLIA_NKI_REQUIRE(operand->kind != GLIA_NKI_REAL, "%s needs an integer, not %g",
                      glia_nki_operators[ops[stage]].name, operand->real);
+    GLIA_NKI_REQUIRE(operand->kind != GLIA_NKI_INTEGER ||
+                         (operand->integer >= INT32_MIN && operand->integer <= UINT32_MAX),
+                     "%" PRId64 " does not fit 32 bits", operand->integer);
     GLIA_TRY(glia_nki_needs_dtype(instruction, FIRST + stage, GLIA_NKI_INTEGERS));
   }
   if (is_bitwise) {

@@ -286,8 +286,11 @@ static glia_status_t run_matmul(glia_nki_job_t *job) {
   const glia_nki_tile_t *stationary = &job->tiles[STATIONARY];
   if (attributes[IS_TRANSPOSE] && attributes[ACCUMULATE] != ALWAYS &&
       is_identity(job->tiles[MOVING])) {
-    glia_nki_tile_simplify(&job->tiles[DST]);
-    glia_nki_transpose(job, &job->tiles[DST], stationary);
+    glia_nki_tile_t dst = job->tiles[DST];
+    glia_nki_tile_simplify(&dst);
+    bool adds;
+    if (attributes[ACCUMULATE] == NEVER) GLIA_TRY(begin_write(job, &dst, &adds));  // a new group
+    glia_nki_transpose(job, &dst, stationary);
     return GLIA_OK;
   }
   int64_t pairs = attributes[DOUBLE_ROW] ? 2 : 1;

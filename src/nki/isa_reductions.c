@@ -99,6 +99,7 @@ static glia_status_t check_cumulative(const glia_nki_kernel_t *kernel,
                                       glia_nki_instruction_t *instruction) {
   int64_t command = instruction->attributes[COMMAND];
   GLIA_TRY(glia_nki_needs_operator(kernel, instruction, OP0, "op0", GLIA_NKI_ARITHMETIC));
+  GLIA_TRY(glia_nki_not_ignored(instruction, 2, OP0));
   GLIA_NKI_REQUIRE(command >= GLIA_NKI_REDUCE,
                    "reduce_cmd must be reduce, reset_reduce or load_reduce");
   GLIA_NKI_REQUIRE(
@@ -129,6 +130,11 @@ static glia_status_t check_scan(const glia_nki_kernel_t *kernel,
                                 glia_nki_instruction_t *instruction) {
   GLIA_TRY(glia_nki_needs_operator(kernel, instruction, OP0, "op0", GLIA_NKI_ARITHMETIC));
   GLIA_TRY(glia_nki_needs_operator(kernel, instruction, OP1, "op1", GLIA_NKI_ARITHMETIC));
+  for (int at = OP0; at <= OP1; at++) {
+    const glia_nki_operator_info_t *info = &glia_nki_operators[instruction->attributes[at]];
+    GLIA_NKI_REQUIRE(info->arity == 2 || !instruction->attributes[at],
+                     "op%d must take two operands, and is %s", at, info->name);
+  }
   return glia_nki_not_both_in_psum(instruction, 1, 2);
 }
 

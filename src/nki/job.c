@@ -155,10 +155,14 @@ static glia_status_t follow(const glia_nki_job_t *job, const glia_nki_view_t *vi
                             int64_t *out_offset) {
   const glia_nki_instruction_t *instruction = job->instruction;
   const glia_nki_tensor_t *tensor = &job->machine->kernel->tensors.items[view->tensor];
+  int64_t row = glia_nki_row_elements(tensor, view);
   if (index < 0 || index > (INT64_C(1) << 48) / glia_max(1, view->scale)) {
     glia_set_message("it is outside the tensor");
   } else if (view->limit && index >= view->limit) {
     glia_set_message("the axis has %" PRId64 " elements", view->limit);
+  } else if (glia_nki_on_chip(view->buffer) && view->scale < row &&
+             view->offset % row + index * view->scale >= row) {  // not on into the next partition
+    glia_set_message("the tile has %" PRId64 " elements per partition", row);
   } else {
     *out_offset = view->offset + index * view->scale;
     if (glia_nki_check_bounds(tensor, view, *out_offset) == GLIA_OK) return GLIA_OK;

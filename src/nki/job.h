@@ -112,10 +112,6 @@ void glia_nki_transpose(glia_nki_job_t *job, const glia_nki_tile_t *target,
 glia_status_t glia_nki_value(const glia_nki_job_t *job, const glia_nki_operand_t *operand,
                              int64_t *out);
 
-static inline double glia_nki_number(const glia_nki_operand_t *operand) {
-  return operand->kind == GLIA_NKI_INTEGER ? (double)operand->integer : operand->real;
-}
-
 // ---- For run_rows ----
 
 enum { GLIA_NKI_LANES = 4 };

@@ -147,6 +147,17 @@ glia_status_t glia_nki_needs_operator(const glia_nki_kernel_t *kernel,
   return glia_nki_needs_one_of(instruction, at, name, operators);
 }
 
+glia_status_t glia_nki_not_ignored(const glia_nki_instruction_t *instruction, int k, int at) {
+  const glia_nki_operator_info_t *info = &glia_nki_operators[instruction->attributes[at]];
+  const glia_nki_operand_t *operand = &instruction->operands[k];
+  bool bypasses = instruction->attributes[at] == GLIA_NKI_OP_NONE;
+  if (info->arity == 2 || bypasses || operand->kind == GLIA_NKI_ABSENT) return GLIA_OK;
+  GLIA_NKI_REQUIRE(operand->kind != GLIA_NKI_VIEW && glia_nki_number(operand) == 0,
+                   "%s would be ignored: its operator is %s, which takes no second operand",
+                   name_of(instruction, k), info->name);
+  return GLIA_OK;
+}
+
 // ---- Roles ----
 
 static bool has(const glia_nki_role_t *role, int flags) {

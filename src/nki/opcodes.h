@@ -90,6 +90,10 @@ static inline const glia_nki_view_t *glia_nki_view(const glia_nki_instruction_t 
   return instruction->operands[k].kind == GLIA_NKI_VIEW ? instruction->operands[k].view : NULL;
 }
 
+static inline double glia_nki_number(const glia_nki_operand_t *operand) {
+  return operand->kind == GLIA_NKI_INTEGER ? (double)operand->integer : operand->real;
+}
+
 glia_status_t glia_nki_needs_generation(const glia_nki_kernel_t *kernel, int generation,
                                         const char *what);
 glia_status_t glia_nki_needs_dtype(const glia_nki_instruction_t *instruction, int k, int dtypes);
@@ -104,6 +108,8 @@ glia_status_t glia_nki_needs_one_of(const glia_nki_instruction_t *instruction, i
 glia_status_t glia_nki_needs_operator(const glia_nki_kernel_t *kernel,
                                       const glia_nki_instruction_t *instruction, int at,
                                       const char *name, int uses);
+// If the operator in attribute `at` is unary, and not bypass, operand k must be absent or 0.
+glia_status_t glia_nki_not_ignored(const glia_nki_instruction_t *instruction, int k, int at);
 
 typedef enum glia_nki_reduce_command {
   GLIA_NKI_IDLE,

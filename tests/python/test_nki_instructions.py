@@ -490,3 +490,9 @@ def test_dropout_zeroes_a_share_and_differs_between_calls():
     same(first[first != 0], X[first != 0])
     close((first == 0).mean(1, keepdims=True), shares, atol=0.15)
     assert (first != second).any()
+
+
+def test_a_subnormal_rounds_to_the_nearest_scale():
+    values = np.array([[1, 0x400001, 0x5FFFFF, 0x600000]], np.uint32).view(np.float32)
+    scales = into(values.shape, nisa.tensor_copy, values, dtype=nl.float8_e8m0fnu)
+    same(scales.view(np.uint8), [[0, 0, 0, 1]])

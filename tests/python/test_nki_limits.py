@@ -67,6 +67,13 @@ ON_TRN2 = [
     # Views
     ("index 8 is out of range for axis 1", lambda: t()[:, 8]),
     ("slice 4:9 is out of range", lambda: t()[:, 4:9]),
+    ("slice -9:2 is out of range", lambda: t()[:, -9:2]),
+    ("size cannot be negative, and is -1", lambda: t()[:, nl.ds(0, -1)]),
+    ("size cannot be negative, and is -2", lambda: t()[:, nl.ds(nisa.register_alloc(0), -2)]),
+    ("or a register, not a ndarray", lambda: t()[:, np.arange(2)]),
+    ("list of .step, count. pairs", lambda: t().ap([8, 32])),
+    ("a register as scalar_offset", lambda: t().ap([[8, 1]], nisa.register_alloc(0))),
+    ("8 elements cannot take the shape .3,.", lambda: t().rearrange("pf", "pf", {"f": 3})),
     ("too many indices", lambda: t()[0, 0, 0]),
     ("bound to the partitions", lambda: t().reshape((8, 32))),
     ("bound to the partitions", lambda: t().permute((1, 0))),
@@ -93,6 +100,24 @@ ON_TRN2 = [
     ("one element, and has 32", lambda: nl.load(hbm(4, 4).select(0, column(nl.int32)))),
     ("picks rows of HBM", lambda: nisa.dma_copy(t(), t().vector_select(0, column(nl.int32)))),
     ("indirect.. needs trn3", lambda: nl.copy(t().indirect(column(nl.uint16), 4))),
+    # Arguments that would be dropped or misread
+    ("data2 would be ignored: its operator is abs",
+     lambda: nisa.tensor_tensor(t(), t(), t(), nl.abs)),
+    ("operand0 would be ignored", lambda: nisa.tensor_scalar(t(), t(), nl.abs, 5.0)),
+    ("no op1", lambda: nisa.tensor_scalar(t(), t(), nl.add, 1.0, operand1=5.0)),
+    ("imm0 would be ignored", lambda: nisa.tensor_scalar_cumulative(t(), t(), nl.abs, nl.add, 2)),
+    ("op0 must take two operands, and is abs",
+     lambda: nisa.tensor_tensor_scan(t(), t(), t(), 0.0, nl.abs, nl.add)),
+    ("True or False is given <function multiply",
+     lambda: nisa.tensor_scalar(t(), t(), nl.subtract, 1.0, nl.multiply)),
+    ("True or False is given NkiTensor", lambda: matmul(accumulate=column())),
+    ("300 does not fit uint8", lambda: nl.full((1, 1), 300, nl.uint8)),
+    ("-200 does not fit int8", lambda: nl.where(t(), -200, t(nl.int8))),
+    ("4294967297 does not fit 32 bits", lambda: nl.bitwise_or(t(nl.int32), 2**32 + 1)),
+    ("must be a tensor, and is a complex64", lambda: nl.add(t(), np.complex64(1j))),
+    ("last free axes .* and is None", lambda: nl.sum(t(), None)),
+    ("srcs is a list of tensors", lambda: nisa.dma_compute(t(), t(), nl.add)),
+    ("body_fun must return the register", lambda: nl.while_loop(1, lambda register: None)),
     # DMA
     ("src is in psum, and must be in sbuf, private_", lambda: nisa.dma_copy(t(), psum(32, 8))),
     ("dst has 256 elements, and its source has 255", lambda: nisa.dma_copy(t(), hbm(255))),
@@ -307,6 +332,14 @@ def test_a_run_time_index_never_leaves_its_tensor(name, index):
         on_tiles(AT_RUN_TIME[name], *arrays)
 
 
+def test_an_index_along_a_partition_does_not_reach_the_next_one():
+    def body(x):
+        return nl.copy(x.ap([[8, 1], [1, 2]], scalar_offset=nisa.register_alloc(8), indirect_dim=1))
+
+    with pytest.raises(IndexError, match="index 8 is out of range: the tile has 8 elements per"):
+        on_tiles(body, np.zeros((16, 8), np.float32))
+
+
 def test_what_is_undefined_at_run_time_is_an_error():
     def unset():
         nisa.register_store(tile(1, 1, dtype=nl.int32), nisa.register_alloc())
@@ -322,9 +355,10 @@ def test_what_is_undefined_at_run_time_is_an_error():
         on_hbm(lambda: matmul(accumulate=True), target="trn2")
 
 
-def test_a_register_has_no_value_while_tracing():
+@pytest.mark.parametrize("test", [lambda r: r, lambda r: r == 0, lambda r: 1 != r])  # noqa: SIM300
+def test_a_register_has_no_value_while_tracing(test):
     def body():
-        if nisa.register_alloc(1):
+        if test(nisa.register_alloc(1)):
             t()
 
     with pytest.raises(TypeError, match="no run-time `if`"):
@@ -337,6 +371,10 @@ def test_launches_and_results_are_checked(monkeypatch):
         kernel()
     with pytest.raises(NkiValidationError, match="reaches outside its tensor"):
         nki.jit(lambda: hbm(4).ap([[2, 3]]))()
+    with pytest.raises(NkiValidationError, match="returns a register"):
+        nki.jit(lambda: nisa.register_alloc(1))()
+    with pytest.raises(NkiValidationError, match=r"returns a view of the shape \(0,\)"):
+        nki.jit(lambda: hbm(4)[2:2])()
     with pytest.raises(NkiValidationError, match="1 or 2 cores, not on 4"):
         kernel[4]
     with pytest.raises(NkiValidationError, match="only inside a kernel"):

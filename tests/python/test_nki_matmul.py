@@ -125,3 +125,14 @@ def test_nc_matmul_mx():
         x * 2.0 ** (s[SCALE_ROWS, :, None] - 127.0) for x, s in ((a, a_scales), (b, b_scales))
     ]
     same(result, np.einsum("kml,knl->mn", *scaled))
+
+
+@pytest.mark.parametrize("accumulate", [None, True])
+def test_a_transposing_matmul_can_begin_a_sum(accumulate):
+    def body(x):
+        total, identity = psum(4, 2), nl.shared_identity_matrix(2, nl.float32)
+        nisa.nc_matmul(total, x, identity, is_transpose=True, accumulate=False)
+        nisa.nc_matmul(total, x, identity, accumulate=accumulate)
+        return total
+
+    same(on_tiles(body, integers(2, 4), target="trn2"), 2 * integers(2, 4).T)

@@ -405,3 +405,31 @@ def test_a_deadlock_is_an_error(both_ways, stuck):
 
     with pytest.raises(RuntimeError, match=r"deadlock: .*movement.py:\d+: (sendrecv|core_barrier)"):
         on_hbm(body, X, cores=2)
+
+
+def test_an_index_picks_the_same_row_whatever_the_dtype_of_the_pattern():
+    halves = np.arange(32, dtype=np.uint16).reshape(4, 8)
+
+    def body(x, rows):
+        index, pattern = nisa.register_alloc(3), [[8, 1], [1, 8]]
+        views = (
+            x[index].ap(pattern, dtype=nl.uint16),
+            x.ap(pattern, scalar_offset=index, dtype=nl.uint16),
+            x.ap(pattern, vector_offset=nl.load(rows), dtype=nl.uint16),
+        )
+        return tuple(map(nl.load, views))
+
+    for row in on_hbm(body, halves.view(np.uint32), np.array([3], np.int32)):
+        same(row, halves[3:])
+
+
+def test_zeros_in_shared_hbm_are_zeros_on_each_pass_of_a_register_loop():
+    def body():
+        result = hbm(3, 4)
+        for i in nl.dynamic_range(0, 3, np.int64(1)):
+            total = nl.zeros((1, 4), nl.float32, nl.shared_hbm)
+            nl.store(total, nl.add(nl.load(total), 1))
+            nisa.dma_copy(result[i], total)
+        return result
+
+    same(on_hbm(body), np.ones((3, 4)))

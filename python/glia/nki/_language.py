@@ -101,9 +101,9 @@ def ndarray(
 def full(shape: Any, fill_value: Any, dtype: Any, buffer: Any = SBUF, name: str = "") -> NkiTensor:
     """A new tensor filled with a number."""
     is_shared = member(MemoryRegion, buffer or SBUF) is SHARED_HBM
-    if is_shared and not isinstance(fill_value, _trace.Operand) and fill_value == 0:
-        return allocate(shape, dtype, buffer, name=name, zeroed=True)
     trace = _trace.current()
+    if is_shared and not trace.loop_depth and _trace.is_number(fill_value) and fill_value == 0:
+        return allocate(shape, dtype, buffer, name=name, zeroed=True)  # once, before the run
     is_new = not is_shared or trace.shared_count == len(trace.build.shared)
     result = ndarray(shape, dtype, buffer, name)
     if is_new:  # a core that comes later must not undo the first one's work
@@ -206,6 +206,8 @@ def random_seed(seed: Any) -> None:
 
 def ds(start: Any, size: int) -> Any:
     """The slice start : start + size. The start may be a register or a (1, 1) tile."""
+    if size < 0:
+        fail(f"size cannot be negative, and is {size}")
     if isinstance(start, _trace.Operand):
         return DynamicSlice(start, size)
     if start < 0:

@@ -17,7 +17,7 @@ from glia.nki._dtypes import Array
 from glia.nki._enums import SHARED_HBM
 from glia.nki._native import NkiValidationError, lib
 from glia.nki._tensor import NkiTensor, whole
-from glia.nki._trace import Build, Storage, Trace
+from glia.nki._trace import Build, Operand, Storage, Trace
 
 Spec = tuple[tuple[int, ...], str]  # a tensor's shape and dtype
 
@@ -139,15 +139,16 @@ class Program:
                 self.results = _arguments.substitute(
                     returned,
                     lambda value: self._result(dialect.unwrap(value), launch),
-                    lambda value: dialect.unwrap(value) is not None,
+                    lambda value: isinstance(value, Operand) or dialect.unwrap(value) is not None,
                 )
             trace.close()
         finally:
             _trace.local.trace = None
 
     def _result(self, tensor: Any, launch: Launch) -> Result:
-        storage = tensor._storage
-        if storage.owner is not self.build.token or tensor.is_indirect():
+        if tensor is None:
+            problem = "a register; results must be tensors in shared_hbm"
+        elif (storage := tensor._storage).owner is not self.build.token or tensor.is_indirect():
             problem = "a tensor of another call, or with a run-time offset"
         elif storage.buffer is not SHARED_HBM and (tensor._on_chip or self.build.cores > 1):
             problem = f"a tensor in {storage.buffer}; results must be in shared_hbm"
@@ -214,6 +215,8 @@ class Program:
 
 
 def _check_inside(tensor: NkiTensor) -> str:
+    if min(tensor.shape, default=1) < 1:
+        return f"a view of the shape {tensor.shape}; every axis needs at least one element"
     reaches = [step * (n - 1) for n, step in zip(tensor.shape, tensor.strides, strict=True)]
     storage = tensor._storage
     room = math.prod(storage.shape) * _dtypes.SIZES[storage.dtype] // _dtypes.SIZES[tensor.dtype]

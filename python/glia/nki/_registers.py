@@ -1,11 +1,17 @@
 """Registers, and the loops that they drive. A loop's body is traced once, unless it is debugged."""
 
 import linecache
+import numbers
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from glia.nki import _dtypes, _trace
 from glia.nki._trace import NkiInstruction, Trace, fail
+
+_NO_VALUE = (
+    "a register has no value while the kernel is traced, and there is no run-time `if`: use"
+    " nl.while_loop, nl.fori_loop, or `while register:` in a source file"
+)
 
 
 class VirtualRegister(_trace.Operand):
@@ -35,16 +41,20 @@ class VirtualRegister(_trace.Operand):
         is_known = self._trace.catch_up and self._trace is _trace.local.trace
         return f"VirtualRegister({self._value() if is_known else ''})"
 
+    def __eq__(self, other: object) -> bool:
+        if _trace.is_number(other):  # or `if index == 0:` would silently never hold
+            raise TypeError(_NO_VALUE)
+        return self is other
+
+    __hash__ = object.__hash__
+
     def __bool__(self) -> bool:
         """`while register:` asks twice, before and after its body."""
         trace, frame = _trace.current(), _trace.user_frame()
         line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
         statement = line.partition("#")[0].replace("(", " ").replace(")", " ").split()
         if statement[:1] != ["while"] or {"and", "or", "not"}.intersection(statement):
-            raise TypeError(
-                "a register has no value while the kernel is traced, and there is no run-time `if`:"
-                " use nl.while_loop, nl.fori_loop, or `while register:` in a source file"
-            )
+            raise TypeError(_NO_VALUE)
         if trace.catch_up:
             return self._value() != 0
         if trace.while_loops and trace.while_loops[-1][:2] == (frame, frame.f_lineno):
@@ -85,22 +95,32 @@ def register_store(dst: Any, src: VirtualRegister) -> NkiInstruction:
     return _trace.emit("register_store", (dst, src))
 
 
+def _begin_loop(counter: VirtualRegister, end: VirtualRegister | None) -> None:
+    _trace.emit("loop", (counter, end))
+    _trace.current().loop_depth += 1
+
+
+def _end_loop(counter: VirtualRegister, step: int) -> None:
+    _trace.emit("end_loop", (counter,), (step,))
+    _trace.current().loop_depth -= 1
+
+
 def _begin_while(condition: Any) -> VirtualRegister:
     own = register_alloc(condition)
-    _trace.emit("loop", (own, None))
+    _begin_loop(own, None)
     return own
 
 
 def _end_while(own: Any, condition: Any) -> None:
     register_move(own, condition)
-    _trace.emit("end_loop", (own,), (0,))
+    _end_loop(own, 0)
 
 
 def dynamic_range(start: Any, stop: Any = None, step: int = 1) -> Iterator[VirtualRegister]:
     """A run-time `for` loop, whose bounds are ints or registers."""
     if stop is None:
         start, stop = 0, start
-    if not isinstance(step, int) or step < 1:
+    if not isinstance(step, numbers.Integral) or step < 1:
         fail(f"step must be a positive int, and is {step!r}")
     index, end = register_alloc(start), register_alloc(stop)
     index._is_counter = True
@@ -109,9 +129,9 @@ def dynamic_range(start: Any, stop: Any = None, step: int = 1) -> Iterator[Virtu
             _trace.emit("register_move", (index, value))
             yield index
         return
-    _trace.emit("loop", (index, end))
+    _begin_loop(index, end)
     yield index
-    _trace.emit("end_loop", (index,), (step,))
+    _end_loop(index, step)
 
 
 def fori_loop(
@@ -124,11 +144,18 @@ def fori_loop(
 
 def while_loop(init: Any, body_fun: Callable[[VirtualRegister], Any]) -> VirtualRegister:
     """Repeats r = body_fun(r) at run time while the register r is not 0."""
+
+    def body(register: VirtualRegister) -> Any:
+        result = body_fun(register)
+        if result is None:
+            fail("body_fun must return the register to test next, and returns None")
+        return result
+
     if _trace.current().catch_up:
         own = register_alloc(init)
         while own._value():
-            register_move(own, body_fun(own))
+            register_move(own, body(own))
     else:
         own = _begin_while(init)
-        _end_while(own, body_fun(own))
+        _end_while(own, body(own))
     return own

@@ -241,7 +241,7 @@ class NkiTensor(Operand):
         return self._view(shape, strides, offset, indirection)
 
     def _position(self, axis: int, item: Any, size: int) -> int:
-        if not hasattr(item, "__index__"):
+        if not hasattr(item, "__index__") or getattr(item, "ndim", 0) > 0:
             fail(f"an index is an int, a slice, nl.ds or a register, not a {_trace.kind_of(item)}")
         if not -size <= item < size:
             fail(f"index {item} is out of range for axis {axis} of the shape {self.shape}")
@@ -254,7 +254,7 @@ class NkiTensor(Operand):
             fail(f"{error}; for a run-time start, use nl.ds")
         if step < 1:
             fail(f"a slice's step must be positive, and is {step}")
-        if (
+        if (item.start or 0) < -size or (
             item.stop is not None
             and item.stop > size
             and (item.stop - 1 - start) // step * step + start >= size
@@ -305,8 +305,10 @@ class NkiTensor(Operand):
         dtype: Any = None,
     ) -> "NkiTensor":
         """Element (i0, i1, ...) lies offset + sum(ik * step_k) from this view's start."""
-        if not pattern or any(len(axis) != 2 for axis in pattern):
+        if not is_pattern(pattern):
             fail(f"a pattern is a list of [step, count] pairs, and this one is {pattern!r}")
+        if isinstance(offset, Operand):
+            fail("offset is an int; give a tile or a register as scalar_offset")
         strides, shape = zip(*pattern, strict=True)
         name = self.dtype if dtype is None else _trace.dtype_name(dtype)
         start = self._rescale(self.offset, name) + (offset or 0)
@@ -322,6 +324,8 @@ class NkiTensor(Operand):
                 indirection = Indirection(BY_VECTOR, scale, 0, _index(vector_offset))
         view = self._view(as_shape(shape), strides, start, indirection)
         view.dtype = name
+        if moved := view._indirection:  # an index moves it by as many bytes as before
+            view._indirection = moved._replace(scale=self._rescale(moved.scale, name))
         return view
 
     def _is_dense(self) -> bool:
@@ -402,8 +406,9 @@ class NkiTensor(Operand):
             fail(f"{src_pattern} -> {dst_pattern} does not rearrange the shape {self.shape}")
         view = self
         for dim, names in reversed(list(enumerate(source))):
+            sizes = _infer([(fixed_sizes or {}).get(name, -1) for name in names], view.shape[dim])
             if len(names) > 1:
-                view = view.reshape_dim(dim, [(fixed_sizes or {}).get(name, -1) for name in names])
+                view = view.reshape_dim(dim, sizes)
         view = view.permute([before.index(name) for name in after])
         for dim, names in enumerate(target):
             if len(names) > 1:
@@ -436,6 +441,14 @@ class NkiTensor(Operand):
 
 
 _Slice, _ALL = slice, slice(None)
+
+
+def is_pattern(pattern: Any) -> bool:
+    """Whether it holds one or more [step, count] pairs."""
+    try:
+        return {len(axis) for axis in pattern} == {2}
+    except TypeError:
+        return False
 
 
 def _index(source: Any) -> Operand:

@@ -30,6 +30,8 @@ _OUR_FILES = _PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "torch",
 _BUFFERS = {buffer: number for number, buffer in enumerate(MemoryRegion)}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_NUMBERS, _UNREAL = (int, float, np.generic), (np.complexfloating, np.flexible)
+
 # glia_nki_kind_t
 ABSENT, INTEGER, REAL, REGISTER, VIEW = range(5)
 
@@ -188,6 +190,7 @@ class Trace:
         self.composed = build.legacy  # see glia_nki_instruction_t
         self.shared_count = 0
         self.register_count = 0
+        self.loop_depth = 0  # of the register loops being traced
         self.while_loops: list[tuple[FrameType, int, Operand]] = []
         self.state: dict[Any, Any] = {}  # for the legacy front end
         self.catch_up: Callable[[], None] | None = None  # when debugging, runs what was appended
@@ -255,7 +258,7 @@ class Trace:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.generic)
+    return isinstance(value, _NUMBERS) and not isinstance(value, _UNREAL)
 
 
 def _encode_number(number: Any) -> tuple[int, int]:

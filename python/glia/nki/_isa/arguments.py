@@ -7,7 +7,7 @@ import numpy as np
 from glia.nki import _enums
 from glia.nki._enums import member
 from glia.nki._tensor import NkiTensor
-from glia.nki._trace import fail, kind_of
+from glia.nki._trace import fail, is_number, kind_of
 
 Name = str | None
 
@@ -23,6 +23,13 @@ def engine_number(engine: Any) -> int:
 
 def command_number(reduce_cmd: Any) -> int:
     return 0 if reduce_cmd is IDLE else member(_enums.reduce_cmd, reduce_cmd).value
+
+
+def flag(value: Any) -> bool:
+    """Refuses what is true only by accident, as an operator given one place too early is."""
+    if value is not None and not is_number(value):
+        fail(f"an option that is True or False is given {value!r}")
+    return bool(value)
 
 
 def shape_of(tensor: Any) -> tuple[int, ...]:

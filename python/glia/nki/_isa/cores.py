@@ -7,6 +7,7 @@ from glia.nki import _enums, _trace
 from glia.nki._isa.arguments import (
     Name,
     engine_number,
+    flag,
     shape_of,
 )
 from glia.nki._tensor import NkiTensor
@@ -36,7 +37,7 @@ def sendrecv(
 ) -> NkiInstruction:
     """Sends an SBUF tile to one core, and waits for one from a core with the same pipe_id."""
     chosen = _enums.member(_enums.dma_engine, dma_engine)
-    by_gpsimd = bool(use_gpsimd_dma) or chosen is _enums.dma_engine.gpsimd_dma
+    by_gpsimd = flag(use_gpsimd_dma) or chosen is _enums.dma_engine.gpsimd_dma
     return emit("sendrecv", (dst, src), (send_to_rank, recv_from_rank, pipe_id, by_gpsimd))
 
 

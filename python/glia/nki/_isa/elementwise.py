@@ -14,9 +14,10 @@ from glia.nki._isa.arguments import (
     Name,
     command_number,
     engine_number,
+    flag,
 )
 from glia.nki._operators import number_of
-from glia.nki._tensor import NkiTensor
+from glia.nki._tensor import NkiTensor, is_pattern
 from glia.nki._trace import NkiInstruction, emit, fail
 
 _NO_ACCUMULATOR = (0, 0, 0)
@@ -29,11 +30,11 @@ def _stages(
     reverse1: bool = False,
     activation: Any = None,
 ) -> tuple[int, ...]:
-    return number_of(op0), bool(reverse0), number_of(op1), bool(reverse1), number_of(activation)
+    return number_of(op0), flag(reverse0), number_of(op1), flag(reverse1), number_of(activation)
 
 
 def _accumulator(reduce_op: Any, reduce_cmd: Any, negate: bool = False) -> tuple[int, ...]:
-    return number_of(reduce_op), command_number(reduce_cmd), bool(negate)
+    return number_of(reduce_op), command_number(reduce_cmd), flag(negate)
 
 
 def tensor_tensor(
@@ -67,6 +68,8 @@ def tensor_scalar(
 ) -> NkiInstruction:
     """dst = (data op0 operand0) op1 operand1, for columns."""
     attributes = _NO_ACCUMULATOR + _stages(op0, reverse0, op1, reverse1)
+    if op1 is None and operand1:
+        fail("operand1 would be ignored, as there is no op1")
     operands = dst, None, data, operand0, operand1, None
     return emit("tensor_scalar", operands, attributes, engine_number(engine))
 
@@ -186,7 +189,7 @@ def tensor_scalar_reduce(
 
 
 def _positions(pattern: Sequence[Sequence[int]], offset: int, multiplier: int) -> list[int]:
-    if not 1 <= len(pattern) <= 4 or any(len(axis) != 2 for axis in pattern):
+    if not is_pattern(pattern) or len(pattern) > 4:
         fail(f"pattern holds from 1 to 4 [step, count] pairs, and is {pattern!r}")
     axes = [*[(0, 1)] * (4 - len(pattern)), *pattern]
     return [offset, multiplier, *(number for axis in axes for number in axis)]
@@ -262,5 +265,5 @@ def select_reduce(
     name: Name = None,
 ) -> NkiInstruction:
     """on_true where the predicate is nonzero, and elsewhere the column on_false."""
-    attributes = *_accumulator(reduce_op, reduce_cmd), bool(reverse_pred)
+    attributes = *_accumulator(reduce_op, reduce_cmd), flag(reverse_pred)
     return emit("select_reduce", (dst, reduce_res, on_true, predicate, on_false), attributes)

@@ -5,7 +5,7 @@ from typing import Any
 
 from glia.nki import _enums
 from glia.nki._enums import member
-from glia.nki._isa.arguments import Name
+from glia.nki._isa.arguments import Name, flag
 from glia.nki._tensor import NkiTensor
 from glia.nki._trace import NkiInstruction, emit, fail
 
@@ -15,7 +15,7 @@ def _matmul(accumulate: Any, position: Any, size: Any) -> tuple[int, ...]:
         fail(
             f"tile_position and tile_size are pairs, given together, and are {position} and {size}"
         )
-    mode = -1 if accumulate is None else bool(accumulate)
+    mode = -1 if accumulate is None else flag(accumulate)
     return mode, *(size or (128, 128)), *(position or (0, 0))
 
 
@@ -37,7 +37,7 @@ def nc_matmul(
     With accumulate=None, the first product to reach an element overwrites it, and later ones add.
     """
     double_row = member(_enums.matmul_perf_mode, perf_mode or "none") == "double_row"
-    attributes = *_matmul(accumulate, tile_position, tile_size), bool(is_transpose), double_row
+    attributes = *_matmul(accumulate, tile_position, tile_size), flag(is_transpose), double_row
     return emit("nc_matmul", (dst, stationary, moving), attributes)
 
 

@@ -10,6 +10,7 @@ from glia.nki._isa.arguments import (
     ANY_ENGINE,
     Name,
     engine_number,
+    flag,
     shape_of,
 )
 from glia.nki._operators import number_of
@@ -76,6 +77,8 @@ def dma_compute(
     name: Name = None,
 ) -> NkiInstruction:
     """dst = the float32 sum of up to 16 tensors in HBM or SBUF."""
+    if not isinstance(srcs, Sequence):
+        fail(f"srcs is a list of tensors, not a {_trace.kind_of(srcs)}")
     if isinstance(reduce_op, list | tuple):  # the order of NKI 0.2
         reduce_op, scales = scales, reduce_op
     if scales is not None and list(scales) != [1] * len(srcs):
@@ -121,7 +124,7 @@ def tensor_copy_predicated(
     dst: NkiTensor, src: Any, predicate: NkiTensor, reverse_pred: bool = False, name: Name = None
 ) -> NkiInstruction:
     """Writes src, a tile or a number, where the predicate is nonzero, and keeps the rest."""
-    return emit("tensor_copy_predicated", (dst, src, predicate), (bool(reverse_pred),))
+    return emit("tensor_copy_predicated", (dst, src, predicate), (flag(reverse_pred),))
 
 
 def nc_transpose(

@@ -8,6 +8,7 @@ from glia.nki import _enums
 from glia.nki._isa.arguments import (
     Name,
     command_number,
+    flag,
     shape_of,
 )
 from glia.nki._operators import number_of
@@ -17,9 +18,8 @@ from glia.nki._trace import NkiInstruction, emit, fail
 
 def trailing_axes(shape: Sequence[int], axis: Any) -> int:
     """The first of the axes, which must be the last few and free."""
-    axes = sorted(
-        a + len(shape) if a < 0 else a for a in (axis if isinstance(axis, Sequence) else [axis])
-    )
+    given = axis if isinstance(axis, Sequence) else [] if axis is None else [axis]
+    axes = sorted(a + len(shape) if a < 0 else a for a in given)
     if not axes or axes[0] < 1 or axes != list(range(axes[0], len(shape))):
         fail(f"axis must name the last free axes of the shape {tuple(shape)}, and is {axis!r}")
     return int(axes[0])
@@ -41,7 +41,7 @@ def tensor_reduce(
     if axis in (1, [1], (1,)):  # in NKI 0.2, the last axis at any rank
         axis = -1
     span = math.prod(shape[trailing_axes(shape, axis) :])
-    return emit("tensor_reduce", (dst, data), (number_of(op), bool(negate), span))
+    return emit("tensor_reduce", (dst, data), (number_of(op), flag(negate), span))
 
 
 def tensor_partition_reduce(
@@ -78,7 +78,7 @@ def tensor_tensor_scan(
     name: Name = None,
 ) -> NkiInstruction:
     """Along each partition, dst[i] = s = op1(op0(data0[i], s), data1[i]), from s = initial."""
-    attributes = number_of(op0), number_of(op1), bool(reverse0), bool(reverse1)
+    attributes = number_of(op0), number_of(op1), flag(reverse0), flag(reverse1)
     return emit("tensor_tensor_scan", (dst, data0, data1, initial), attributes)
 
 

@@ -53,6 +53,8 @@ def static_cast(input_data: Any, dtype: Any) -> Array:
 
 def ds(start: Any, size: int) -> Any:
     """The slice start : start + size. The start may be a tile of one element."""
+    if size < 0:
+        fail(f"size cannot be negative, and is {size}")
     is_plain = hasattr(start, "__index__") and start >= 0
     return slice(start, start + size) if is_plain else DynamicSlice(start, size)
 
