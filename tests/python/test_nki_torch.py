@@ -118,7 +118,10 @@ def test_an_empty_tensor_is_refused_at_the_callers_line():
 def test_shapes_need_no_data():
     flat = nki.jit(lambda x: hbm(4, 6, dtype=nl.int8).reshape((24,)))(X.to("meta"))
     assert (flat.shape, flat.dtype, flat.device.type) == ((24,), torch.int8, "meta")
-    assert glia.nki.report(wrap_nki(scale), X.to("neuron")).hbm_read_bytes == X.nbytes
+    for device in "neuron", "meta":
+        assert glia.nki.report(wrap_nki(scale), X.to(device)).hbm_read_bytes == X.nbytes
+    with glia.nki.debug():
+        assert scale(X.to("meta")).is_meta
 
 
 @nki_op("glia_test::add_into", mutates_args={"total"})
@@ -140,6 +143,85 @@ def test_kernels_of_both_generations_compile_into_one_graph():
         total = torch.ones(16, 24, device="neuron")
         assert_close(function(X.to("neuron"), total, factor).cpu(), 1 - 2 * factor * (X + 1))
         assert_close(total.cpu(), 1 - factor * (X + 1) + X)
+
+
+def compiled(function):
+    return torch.compile(function, backend="neuron", fullgraph=True)
+
+
+def count_cores(x):
+    return to_hbm(nl.add(nl.load(x), 10 * nl.num_programs() + nisa.get_nc_version().value))
+
+
+def test_a_kernel_can_be_wrapped_and_given_its_grid_inside_a_compiled_function():
+    kernel = nki.jit(count_cores)
+
+    def function(x):
+        return (
+            wrap_nki(kernel, platform_target="trn3")[2](x),
+            kernel[2](x),
+            nki.simulate(count_cores)(x),
+            negate_rows[16](x),
+        )
+
+    results = compiled(function)(X.to("neuron"))
+    assert_close([y.cpu() for y in results], [X + 24, X + 23, X + 14, -X])
+
+
+def test_a_compiled_call_tells_closures_and_operators_apart():
+    def adder(n):
+        return lambda tile: nl.add(tile, n)
+
+    @nki.jit
+    def kernel(x, function, op):
+        tile = function(nl.load(x))
+        nisa.tensor_scalar(tile, tile, op, 2.0)
+        return to_hbm(tile)
+
+    function, x = compiled(lambda *args: kernel(*args)), X.to("neuron")
+    assert_close(function(x, adder(1), np.add).cpu(), X + 3)
+    assert_close(function(x, two := adder(2), np.add).cpu(), X + 4)
+    assert_close(function(x, two, np.multiply).cpu(), (X + 2) * 2)
+
+
+@nki_op("glia_test::scale")
+def scale_op(x: torch.Tensor, factor: int) -> torch.Tensor:
+    return scale(x, factor)
+
+
+def test_a_compiled_nki_op_takes_an_int_that_changes():
+    function = compiled(lambda x, factor: scale_op(x, factor))
+    for factor in 2, 3:
+        assert_close(function(X.to("neuron"), factor).cpu(), X * factor)
+
+
+def test_a_compiled_kernel_without_results_prints_once(capsys):
+    show = nki.jit(lambda x: nl.device_print("seen", x[0, :1]))
+    function = compiled(lambda x: (show(x), (x * x).sum())[1])
+    function(X.to("neuron").requires_grad_()).backward()
+    assert capsys.readouterr().out.count("seen") == 1
+
+
+@pytest.mark.parametrize("mode", ["eager", "debugged", "compiled"])
+def test_writes_show_through_repeated_arguments_and_returned_views(monkeypatch, mode):
+    monkeypatch.setenv("GLIA_NKI_DEBUG", str(mode == "debugged"))
+
+    @nki.jit
+    def kernel(a, b):
+        nl.store(a, nl.add(nl.load(a), 1))
+        return to_hbm(nl.load(b)).reshape((-1,)), a[1]
+
+    def function(x):
+        copy, row = kernel(x, x)
+        row.zero_()
+        return copy.mul_(2)
+
+    function = compiled(function) if mode == "compiled" else function
+    x = X.to("neuron")
+    assert_close(function(x).cpu(), 2 * (X + 1).flatten())
+    assert_close(x.cpu(), (X + 1).index_fill(0, torch.tensor([1]), 0))
+    for strided in X.to("neuron").T, X.numpy().copy().T:
+        assert kernel(strided, strided)[0].tolist() == (X.T + 1).flatten().tolist()
 
 
 def test_a_compiled_call_refuses_a_numpy_number():
@@ -171,6 +253,6 @@ def test_a_model_trains_through_an_nki_op_like_its_twin(monkeypatch):
     example = importlib.import_module("rmsnorm_training")
     expected = example.train(torch.nn.RMSNorm, "cpu", 6)
     assert expected[-1] < 0.9 * expected[0]
-    for compiled in False, True:
-        losses = example.train(example.NkiRMSNorm, "neuron", 6, compiled)
+    for compiles in False, True:
+        losses = example.train(example.NkiRMSNorm, "neuron", 6, compiles)
         assert_close(losses, expected, rtol=1e-4, atol=1e-5)

@@ -8,7 +8,7 @@ import enum
 import functools
 import sys
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,18 @@ _OPAQUE = (enum.Enum, type, types.FunctionType, types.ModuleType, functools.part
 def is_torch_tensor(value: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether it is a number that PyTorch is tracing."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
+def each_once(function: Callable[[Any], Any], tensors: Sequence[Any]) -> list[Any]:
+    """Maps the tensors. One that is given twice stays one, so that its writes show in both."""
+    results = {key: function(tensor) for key, tensor in {id(t): t for t in tensors}.items()}
+    return [results[id(tensor)] for tensor in tensors]
 
 
 def is_array(value: Any) -> bool:

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from glia.nki import _program, _trace
+from glia.nki import _arguments, _program, _trace
 from glia.nki._dtypes import Array
 from glia.nki._native import lib
 from glia.nki._program import Launch, Machine, Program
@@ -83,9 +83,12 @@ class _Session:
             raise self.error
 
 
-def run(launch: Launch, call: Any, given: Sequence[Array]) -> Any:
-    """Traces and runs `call`, a pair of args and kwargs whose tensors have the values `given`."""
-    arrays = [_program.to_device_layout(array).copy() for array in given]
+def run(launch: Launch, call: Any, given: Sequence[Array]) -> tuple[Program, list[Array]]:
+    """Traces and runs `call`, a pair of args and kwargs, on copies of its tensors' values, `given`.
+
+    The arrays are those copies, and then the outputs.
+    """
+    arrays = _arguments.each_once(_program.private_copy, given)
     program = Program(launch, _program.specs_of(arrays))
     with Machine(program.build) as machine:
         for storage, array in zip(program.arguments, arrays, strict=True):
@@ -93,5 +96,4 @@ def run(launch: Launch, call: Any, given: Sequence[Array]) -> Any:
         _Session(launch, program, machine, call).run()
         arrays += map(machine.read, program.outputs)
     program.finish()
-    _program.check_writable(program, given)
-    return _program.deliver(program, given, arrays)
+    return program, arrays

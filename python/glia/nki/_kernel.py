@@ -61,14 +61,16 @@ def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec])
 
 def call_on_arrays(launch: Launch, call: Any, key: Hashable, given: Sequence[Array]) -> Any:
     if _debug.is_on():
-        return _debug.run(launch, call, given)
-    arrays = [_program.to_device_layout(array) for array in given]
+        program, arrays = _debug.run(launch, call, given)
+        _program.check_writable(program, given)
+        return _program.deliver(program, given, arrays)
+    arrays = _arguments.each_once(_program.to_device_layout, given)
     program = program_for(launch, call, key, _program.specs_of(arrays))
     return _program.run_on_arrays(program, given, arrays)
 
 
 def as_array(tensor: Any) -> Array:
-    """An argument's values. A placeholder has zeros."""
+    """An argument's values. A placeholder or a meta tensor has zeros."""
     if isinstance(tensor, _program.Placeholder):
         return np.zeros(tensor.shape, tensor.dtype)
     if isinstance(tensor, np.ndarray):
@@ -76,6 +78,15 @@ def as_array(tensor: Any) -> Array:
     from glia.torch import _nki
 
     return _nki.to_numpy(tensor)
+
+
+def _is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
+
+
+def _is_leaf(value: Any) -> bool:
+    return _program.is_argument(value) or _arguments.is_symbolic(value)
 
 
 @dataclasses.dataclass(eq=False)
@@ -95,7 +106,14 @@ class Kernel:
             raise TypeError(f"a kernel must be a function, and is a {type(self.func).__name__}")
         functools.update_wrapper(self, self.func, updated=())
 
-    def __getitem__(self: _Self, cores: Any) -> _Self:
+    def __getitem__(self, grid: Any) -> Any:
+        if _is_compiling():
+            from glia.torch import _nki_wrappers
+
+            return _nki_wrappers.WrappedKernel(self, {}, grid)
+        return self._on_grid(grid)
+
+    def _on_grid(self: _Self, cores: Any) -> _Self:
         """The kernel on 1 or 2 cores of a logical NeuronCore."""
         count = cores[0] if isinstance(cores, tuple | list) and len(cores) == 1 else cores
         if count not in (1, 2):
@@ -115,15 +133,19 @@ class Kernel:
         return Launch(self.func, self.dialect, target, self.grid or (2,) * (self.lnc == 2))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_dynamo_compiling():
+        if _is_compiling():
             from glia.torch import _nki_wrappers
 
-            return _nki_wrappers.call_in_graph(self, None, args, kwargs)
+            return _nki_wrappers.WrappedKernel(self, {})(*args, **kwargs)
         if _trace.local.trace is not None:
             return self.func(*args, **kwargs)
         tensors: list[Any] = []
-        key = _arguments.flatten((args, kwargs), tensors, _program.is_argument)
+        key = _arguments.flatten((args, kwargs), tensors, _is_leaf)
+        if any(map(_arguments.is_symbolic, tensors)):
+            from glia.torch import _nki
+
+            args, kwargs = _nki.specialized((args, kwargs))
+            return self(*args, **kwargs)
         if any(map(_arguments.is_torch_tensor, tensors)):
             from glia.torch import _nki
 
@@ -138,6 +160,10 @@ def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
     """
     if fn is None:
         return functools.partial(jit, **kwargs)
+    if _is_compiling():
+        from glia.torch import _nki_wrappers
+
+        return _nki_wrappers.WrappedKernel(fn, kwargs)
     kernel = fn if isinstance(fn, Kernel) else Kernel(fn)
     return dataclasses.replace(
         kernel,

@@ -244,6 +244,10 @@ def to_device_layout(array: Array) -> Array:
     return array if array.flags.c_contiguous and array.ctypes.data % 4 == 0 else array.copy()
 
 
+def private_copy(array: Array) -> Array:
+    return to_device_layout(array).copy()
+
+
 def specs_of(arrays: Sequence[Any]) -> tuple[Spec, ...]:
     return tuple((array.shape, _dtypes.name_of(array.dtype)) for array in arrays)
 

@@ -130,7 +130,7 @@ def report(kernel: Any, /, *args: Any, **kwargs: Any) -> Report:
     launch = _kernel.jit(kernel.launched() if hasattr(kernel, "launched") else kernel).launch()
     tensors: list[Any] = []
     key = _arguments.flatten((args, kwargs), tensors, _program.is_argument)
-    arrays = [_program.to_device_layout(_kernel.as_array(tensor)).copy() for tensor in tensors]
+    arrays = _arguments.each_once(lambda t: _program.private_copy(_kernel.as_array(t)), tensors)
     program = _kernel.program_for(launch, (args, kwargs), key, _program.specs_of(arrays))
     cores: list[CoreReport] = []
 

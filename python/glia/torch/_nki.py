@@ -6,6 +6,8 @@ or for a collective) or is being debugged runs at once. Where PyTorch traces, a 
 """
 
 import ctypes
+import dataclasses
+import math
 import threading
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -18,6 +20,7 @@ from glia import _library
 from glia.nki import _arguments, _debug, _dtypes, _kernel
 from glia.nki._dtypes import Array
 from glia.nki._program import Launch, Program, Result, Spec
+from glia.nki._tensor import dense_strides
 
 Tensor = torch.Tensor
 
@@ -63,7 +66,7 @@ def _prepared(tensor: Tensor) -> Tensor:
 
 def to_numpy(tensor: Tensor) -> Array:
     """A copy on the host, in the dtype that a kernel sees."""
-    host = _prepared(tensor).cpu()
+    host = _prepared(torch.zeros_like(tensor, device="cpu") if tensor.is_meta else tensor).cpu()
     bits = host.view(_INTEGERS[host.element_size()]).numpy().copy()
     return bits.view(_dtypes.NUMPY[_dtype_in_kernel(tensor)])
 
@@ -128,6 +131,8 @@ def _results(program: Program, given: Sequence[Tensor], outputs: Sequence[Tensor
             return base
         dense = base.to(_CONVERSIONS.get(base.dtype, base.dtype)).contiguous().view(-1)
         flat = dense.view(_torch_dtype(result.dtype))[result.offset :]
+        if result.strides == dense_strides(result.shape):  # a graph cannot write through as_strided
+            return flat[: math.prod(result.shape)].view(result.shape)
         return flat.as_strided(result.shape, result.strides)
 
     return program.assemble(view)
@@ -139,16 +144,21 @@ def _update(given: Tensor, updated: Tensor) -> None:
 
 
 def _debugged(launch: Launch, call: Any, tensors: Sequence[Tensor]) -> Any:
-    arrays = [to_numpy(tensor) for tensor in tensors]
-    before = [array.tobytes() for array in arrays]
-    results = _debug.run(launch, call, arrays)
-    for tensor, array, old in zip(tensors, arrays, before, strict=True):
-        if array.tobytes() != old:
-            _update(tensor, _from_numpy(array, tensor.device))
-    given = {id(array): tensor for array, tensor in zip(arrays, tensors, strict=True)}
+    program, arrays = _debug.run(launch, call, _arguments.each_once(to_numpy, tensors))
     device = tensors[0].device
+    for i in program.written:
+        _update(tensors[i], _from_numpy(arrays[i], device))
+    return _results(program, tensors, [_from_numpy(a, device) for a in arrays[len(tensors) :]])
+
+
+def specialized(call: Any) -> Any:
+    """The call with plain numbers for symbolic ones, which the graph is then guarded on."""
+    from torch.fx.experimental.symbolic_shapes import guard_scalar  # which is slow to import
+
     return _arguments.substitute(
-        results, lambda a: given[id(a)] if id(a) in given else _from_numpy(a, device)
+        call,
+        lambda value: value if isinstance(value, Tensor) else guard_scalar(value),
+        lambda value: isinstance(value, Tensor) or _arguments.is_symbolic(value),
     )
 
 
@@ -159,13 +169,13 @@ def _is_traced(tensors: Sequence[Tensor]) -> bool:
 
 def call(launch: Launch, call: Any, key: Hashable, tensors: Sequence[Tensor]) -> Any:
     """`call` is a pair of args and kwargs, and `key` and `tensors` what flattening it gave."""
-    _device_of(tensors)
-    if _debug.is_on() and not _is_traced(tensors):
+    has_values = _device_of(tensors).type != "meta"
+    if _debug.is_on() and has_values and not _is_traced(tensors):
         return _debugged(launch, call, tensors)
     program = _kernel.program_for(launch, call, key, _specs(tensors))
     if _is_traced(tensors):
         return _through_operator(program, tensors)
-    arguments = [_prepared(tensor) for tensor in tensors]
+    arguments = _arguments.each_once(_prepared, tensors)
     outputs = _execute(program, arguments)
     for i in program.written:
         if arguments[i].data_ptr() == tensors[i].data_ptr():
@@ -177,34 +187,52 @@ def call(launch: Launch, call: Any, key: Hashable, tensors: Sequence[Tensor]) ->
 
 # ---- The operator ----
 
-_programs: list[Program] = []  # graphs hold their numbers, so they stay
-_numbers: dict[Program, int] = {}
+
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    program: Program
+    firsts: tuple[int, ...]  # for each argument, the first that is the same tensor
+
+    @property
+    def written(self) -> list[int]:
+        return sorted({self.firsts[i] for i in self.program.written})
+
+
+_calls: list[_Call] = []  # graphs hold their numbers, so they stay
+_numbers: dict[_Call, int] = {}
 _lock = threading.Lock()
 
 
 @torch.library.custom_op("glia::nki_kernel", mutates_args=())
 def _operator(number: int, tensors: list[Tensor]) -> list[Tensor]:
     """The program's outputs, and then new tensors for the arguments that it writes."""
-    program, arguments = _programs[number], [_prepared(tensor) for tensor in tensors]
-    for i in program.written:
+    call, arguments = _calls[number], [_prepared(tensor) for tensor in tensors]
+    for i in call.written:
         arguments[i] = arguments[i].clone()
-    return _execute(program, arguments) + [arguments[i] for i in program.written]
+    outputs = _execute(call.program, [arguments[i] for i in call.firsts])
+    return outputs + [arguments[i] for i in call.written]
 
 
 @_operator.register_fake
 def _(number: int, tensors: list[Tensor]) -> list[Tensor]:
-    program = _programs[number]
-    written = [tensors[i] for i in program.written]
+    call = _calls[number]
+    written = [tensors[i] for i in call.written]
     updated = [t.new_empty(t.shape, dtype=_CONVERSIONS.get(t.dtype, t.dtype)) for t in written]
-    return _new_outputs(program, tensors[0]) + updated
+    return _new_outputs(call.program, tensors[0]) + updated
+
+
+# A kernel that prints or has a collective must stay in a graph that uses none of its results.
+torch.fx.node.has_side_effect(torch.ops.glia.nki_kernel.default)
 
 
 def _through_operator(program: Program, tensors: Sequence[Tensor]) -> Any:
+    identities = [id(tensor) for tensor in tensors]
+    call = _Call(program, tuple(map(identities.index, identities)))
     with _lock:
-        number = _numbers.setdefault(program, len(_programs))
-        if number == len(_programs):
-            _programs.append(program)
+        number = _numbers.setdefault(call, len(_calls))
+        if number == len(_calls):
+            _calls.append(call)
     results = _operator(number, [tensor.detach() for tensor in tensors])
-    for i, updated in zip(program.written, results[len(program.outputs) :], strict=True):
+    for i, updated in zip(call.written, results[len(program.outputs) :], strict=True):
         _update(tensors[i], updated)
     return _results(program, tensors, results[: len(program.outputs)])

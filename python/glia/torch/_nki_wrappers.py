@@ -21,7 +21,7 @@ from glia.nki._operators import Constant
 from glia.torch import _nki as _nki  # which defines the operator
 
 _lock = threading.Lock()
-_calls: list[tuple[_kernel.Kernel, Any]] = []
+_calls: list[tuple[Any, Any]] = []
 
 
 _CONSTANTS = (
@@ -33,8 +33,15 @@ _CONSTANTS = (
     types.FunctionType,
     torch.dtype,
     np.dtype,
+    np.ufunc,
     Constant,
 )
+
+
+def _guard_identity(value: Any) -> None:
+    """Dynamo guards a function by its code, which closures share, unless its id is asked for."""
+    if isinstance(value, types.FunctionType):
+        id(value)
 
 
 def _taken_apart(value: Any, tensors: list[Tensor]) -> tuple[Any, Any]:
@@ -43,6 +50,7 @@ def _taken_apart(value: Any, tensors: list[Tensor]) -> tuple[Any, Any]:
         tensors.append(value)
         return Tensor, None
     if isinstance(value, _CONSTANTS):
+        _guard_identity(value)
         return None, value
     if isinstance(value, int | float):
         return None, guard_scalar(value)
@@ -68,50 +76,59 @@ def _put_together(parts: tuple[Any, Any], tensors: Iterator[Tensor]) -> Any:
     return value
 
 
+def _launched(function: Any, options: dict[str, Any], grid: Any) -> Any:
+    is_ready = isinstance(function, _kernel.Kernel) and not options
+    kernel = function if is_ready else _kernel.jit(function, **options)
+    return kernel if grid is None else kernel[grid]
+
+
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _remember(kernel: Any, grid: Any, call: Any) -> int:
+def _remember(function: Any, parts: tuple[Any, Any]) -> int:
     with _lock:
-        _calls.append((kernel if grid is None else kernel[grid], call))
+        _calls.append((function, parts))
         return len(_calls) - 1
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _replay(number: int, tensors: list[Tensor]) -> Any:
-    kernel, call = _calls[number]
-    args, kwargs = _put_together(call, iter(tensors))
-    return kernel(*args, **kwargs)
-
-
-def call_in_graph(kernel: Any, grid: Any, args: Any, kwargs: Any) -> Any:
-    tensors: list[Tensor] = []
-    call = _taken_apart((args, kwargs), tensors)
-    return _replay(_remember(kernel, grid, call), tensors)
+    function, parts = _calls[number]
+    options, grid, args, kwargs = _put_together(parts, iter(tensors))
+    return _launched(function, options, grid)(*args, **kwargs)
 
 
 class WrappedKernel:
-    """What wrap_nki gives: the kernel, callable inside torch.compile too."""
+    """What wrap_nki gives: the kernel, callable inside torch.compile too.
 
-    def __init__(self, nki_kernel: _kernel.Kernel, grid: Any = None) -> None:
+    It only holds its parts, so that Dynamo can follow one being made.
+    """
+
+    def __init__(self, nki_kernel: Any, options: dict[str, Any], grid: Any = None) -> None:
         self.nki_kernel = nki_kernel
+        self.options = options
         self.grid = grid
 
     def __getitem__(self, grid: Any) -> "WrappedKernel":
-        return WrappedKernel(self.nki_kernel, grid)
+        return WrappedKernel(self.nki_kernel, self.options, grid)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling():
-            return call_in_graph(self.nki_kernel, self.grid, args, kwargs)
-        return self.launched()(*args, **kwargs)
+        if not torch.compiler.is_dynamo_compiling():
+            return self.launched()(*args, **kwargs)
+        tensors: list[Tensor] = []
+        _guard_identity(self.nki_kernel)
+        parts = _taken_apart((self.options, self.grid, args, kwargs), tensors)
+        return _replay(_remember(self.nki_kernel, parts), tensors)
 
-    def launched(self) -> _kernel.Kernel:
-        return self.nki_kernel if self.grid is None else self.nki_kernel[self.grid]
+    def launched(self) -> Any:
+        return _launched(self.nki_kernel, self.options, self.grid)
 
 
 def wrap_nki(nki_kernel: Callable[..., Any], **kwargs: Any) -> WrappedKernel:
     """Makes a kernel of either generation callable under torch.compile. Keywords are nki.jit's."""
     if isinstance(nki_kernel, WrappedKernel):
         return nki_kernel
-    wrapped = WrappedKernel(_kernel.jit(nki_kernel, **kwargs))
+    if torch.compiler.is_dynamo_compiling():
+        return WrappedKernel(nki_kernel, kwargs)
+    wrapped = WrappedKernel(_kernel.jit(nki_kernel, **kwargs), {})
     functools.update_wrapper(wrapped, nki_kernel, updated=())
     return wrapped
 

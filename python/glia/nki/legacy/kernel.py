@@ -40,7 +40,7 @@ class Kernel(_kernel.Kernel):
 
     dialect = _Legacy()
 
-    def __getitem__(self: _Self, grid: Any) -> _Self:
+    def _on_grid(self: _Self, grid: Any) -> _Self:
         axes = grid if isinstance(grid, tuple | list) else (grid,)
         sizes = tuple(loops.spmd_dim(axis).size for axis in axes)
         sizes = (1,) if sizes == (0,) else sizes  # as a published kernel is launched
