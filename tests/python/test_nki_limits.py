@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from nki_helpers import hbm, on_hbm, on_tiles, psum, tile
 
+import glia.nki
 import nki
 import nki.isa as nisa
 import nki.language as nl
@@ -363,6 +364,23 @@ def test_a_register_has_no_value_while_tracing(test):
 
     with pytest.raises(TypeError, match="no run-time `if`"):
         on_hbm(body)
+
+
+def test_a_debugged_register_loop_keeps_the_rules_of_a_traced_one():
+    def carry():
+        total = t()
+        for _ in nl.dynamic_range(2):
+            total = nl.add(total, 1)
+
+    def leave():
+        for _ in nl.dynamic_range(2):
+            break
+
+    with glia.nki.debug():
+        for body, rule in (carry, "the pass of it"), (leak_from_loop, "after"), (leave, "`break`"):
+            with pytest.raises(NkiValidationError, match=rf"\.py:\d+: .*{rule}"):
+                on_hbm(body)
+        on_hbm(lambda: repr(t()[:, 2:2]))
 
 
 def test_launches_and_results_are_checked(monkeypatch):

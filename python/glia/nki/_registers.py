@@ -124,10 +124,13 @@ def dynamic_range(start: Any, stop: Any = None, step: int = 1) -> Iterator[Virtu
         fail(f"step must be a positive int, and is {step!r}")
     index, end = register_alloc(start), register_alloc(stop)
     index._is_counter = True
-    if _trace.current().catch_up:
+    trace = _trace.current()
+    if trace.catch_up:
         for value in range(index._value(), end._value(), step):
             _trace.emit("register_move", (index, value))
+            trace.begin_pass()
             yield index
+            trace.end_pass()
         return
     _begin_loop(index, end)
     yield index
@@ -151,10 +154,13 @@ def while_loop(init: Any, body_fun: Callable[[VirtualRegister], Any]) -> Virtual
             fail("body_fun must return the register to test next, and returns None")
         return result
 
-    if _trace.current().catch_up:
+    trace = _trace.current()
+    if trace.catch_up:
         own = register_alloc(init)
         while own._value():
+            trace.begin_pass()
             register_move(own, body(own))
+            trace.end_pass()
     else:
         own = _begin_while(init)
         _end_while(own, body(own))

@@ -118,6 +118,8 @@ class NkiTensor(Operand):
         return view
 
     def _encode(self, trace: _trace.Trace) -> list[int]:
+        if self._storage.owner is None:
+            fail("a tensor is used after the register loop, or the pass of it, that declared it")
         if self._storage.owner is not trace.build.token:
             fail("the tensor belongs to another call of a kernel")
         if self._words is None:
@@ -198,7 +200,8 @@ class NkiTensor(Operand):
         text = f"NkiTensor(shape={self.shape}, dtype={self.dtype}, buffer={self.buffer})"
         trace = _trace.local.trace
         has_values = trace and trace.catch_up and self._storage.owner is trace.build.token
-        return f"{text}\n{self.numpy()}" if has_values and not self._indirection else text
+        can_read = has_values and self.size > 0 and not self._indirection
+        return f"{text}\n{self.numpy()}" if can_read else text
 
     # ---- Indexing ----
 

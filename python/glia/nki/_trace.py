@@ -92,7 +92,7 @@ class Operand:
 class Storage:
     """One allocation."""
 
-    owner: object  # its build's token
+    owner: object  # its build's token; None after the pass of a debugged loop that declared it
     number: int
     buffer: MemoryRegion
     shape: tuple[int, ...]
@@ -191,6 +191,7 @@ class Trace:
         self.shared_count = 0
         self.register_count = 0
         self.loop_depth = 0  # of the register loops being traced
+        self.passes: list[tuple[str, list[Storage]]] = []  # of debugged loops: site and tensors
         self.while_loops: list[tuple[FrameType, int, Operand]] = []
         self.state: dict[Any, Any] = {}  # for the legacy front end
         self.catch_up: Callable[[], None] | None = None  # when debugging, runs what was appended
@@ -200,7 +201,10 @@ class Trace:
     ) -> Storage:
         build = self.build
         if buffer is not SHARED_HBM:
-            return build.declare(self.core, shape, dtype, buffer, **options)
+            storage = build.declare(self.core, shape, dtype, buffer, **options)
+            if self.passes:
+                self.passes[-1][1].append(storage)
+            return storage
         if self.shared_count == len(build.shared):
             build.shared.append(build.declare(self.core, shape, dtype, buffer, **options))
         storage = build.shared[self.shared_count]
@@ -247,12 +251,22 @@ class Trace:
         attributes = len(calls) - 1, len(outputs)
         return self.emit("host_call", [*outputs, *inputs], attributes, variadic=True)
 
+    def begin_pass(self) -> None:
+        """A debugged loop runs in Python, and must still keep the rules of a traced one."""
+        frame = user_frame()
+        self.passes.append((f"{frame.f_code.co_filename}:{frame.f_lineno}", []))
+
+    def end_pass(self) -> None:
+        for storage in self.passes.pop()[1]:
+            storage.owner = None
+
     def close(self) -> None:
-        if self.while_loops:
-            frame, line, _ = self.while_loops[0]
+        sites = [f"{frame.f_code.co_filename}:{line}" for frame, line, _ in self.while_loops]
+        sites += (site for site, _ in self.passes)
+        if sites:
             raise NkiValidationError(
-                f"{frame.f_code.co_filename}:{line}: the kernel left this register loop by `break`"
-                " or `return`, which it cannot"
+                f"{sites[0]}: the kernel left this register loop by `break` or `return`, which it"
+                " cannot"
             )
         _native.check(lib.glia_nki_close(self.build.handle, self.core))
 
