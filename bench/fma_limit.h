@@ -50,7 +50,7 @@ static inline int bench_set_up(void) {
       }                                                                                    \
     }                                                                                      \
     volatile vector_t sink = factor;                                                       \
-    for (int i = 0; i < (chains); i++) sink += sums[i];                                    \
+    for (int i = 0; i < (chains); i++) sink = sink + sums[i];                              \
     if (worker->index == 0) *(double *)operations = 2.0 * ROUNDS * (chains) * (bytes) / 4; \
   }
 

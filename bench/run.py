@@ -23,7 +23,7 @@ from rich.table import Table
 
 Result = dict[str, float]
 
-WORKLOADS = ("mlp", "gpt2_short", "gpt2", "lora", "lora_f32", "lora_short", "qwen3")
+WORKLOADS = ("mlp", "gpt2_short", "gpt2", "lora", "lora_f32", "lora_quarter", "qwen3")
 STOCK = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 TUNED = STOCK | {
     "THP_MEM_ALLOC_ENABLE": "1",

@@ -96,12 +96,13 @@ def lora(
     dtype: torch.dtype = torch.bfloat16,
     layers: int = 4,
     length: int = 256,
+    shrink: int = 1,
 ) -> Workload:
     """LoRA (r=16) on 4 of Qwen3-1.7B's 28 layers, random weights, activation checkpointing."""
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM, Qwen3Config
 
-    shrink = 16 if small else 1
+    shrink = 16 if small else shrink
     config = Qwen3Config(
         vocab_size=151936 // shrink,
         hidden_size=2048 // shrink,
@@ -124,9 +125,9 @@ def lora_f32(device: str, small: bool) -> Workload:
     return lora(device, small, torch.float32)
 
 
-def lora_short(device: str, small: bool) -> Workload:
-    """In bfloat16 on 2 x 16 tokens, which stock PyTorch finishes even on a CPU without it."""
-    return replace(lora(device, small, length=32 if small else 16), steps=1)
+def lora_quarter(device: str, small: bool) -> Workload:
+    """In bfloat16 at a quarter of each size, which stock PyTorch finishes on a CPU without it."""
+    return replace(lora(device, small, shrink=4), steps=1)
 
 
 def qwen3(device: str, small: bool) -> Workload:
@@ -136,7 +137,7 @@ def qwen3(device: str, small: bool) -> Workload:
 
 WORKLOADS: dict[str, Callable[[str, bool], Workload]] = {
     function.__name__: function
-    for function in (mlp, gpt2, gpt2_short, lora, lora_f32, lora_short, qwen3)
+    for function in (mlp, gpt2, gpt2_short, lora, lora_f32, lora_quarter, qwen3)
 }
 
 
