@@ -22,7 +22,8 @@ static atomic_int known_ranks = 1;
 static int64_t affinity_count(void) {
 #ifndef GLIA_TEAM_PTHREADS
   // Under OMP_PROC_BIND this thread has been bound to one place, and only OpenMP knows the rest.
-  if (omp_get_num_places() > 0) return omp_get_num_procs();
+  // The number of places does not tell: LLVM's OpenMP has one even when it binds nothing.
+  if (omp_get_proc_bind() != omp_proc_bind_false) return omp_get_num_procs();
 #endif
   cpu_set_t sets[MAX_CPUS / CPU_SETSIZE];
   if (sched_getaffinity(0, sizeof sets, sets) != 0) return sysconf(_SC_NPROCESSORS_ONLN);
