@@ -14,9 +14,8 @@ from glia.nki import _dtypes, _operators, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import PSUM, SHARED_HBM
 from glia.nki._language import NKIObject
-from glia.nki._math import tensor
 from glia.nki._registers import VirtualRegister, register_alloc
-from glia.nki._tensor import NkiTensor, allocate
+from glia.nki._tensor import NkiTensor, allocate, tensor
 from glia.nki._trace import NkiInstruction, fail
 
 __all__ = [

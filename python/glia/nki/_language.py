@@ -14,8 +14,7 @@ import numpy as np
 from glia.nki import _dtypes, _isa, _operators, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
-from glia.nki._math import tensor
-from glia.nki._tensor import DynamicSlice, NkiTensor, allocate, as_shape, assign
+from glia.nki._tensor import DynamicSlice, NkiTensor, allocate, as_shape, assign, tensor
 from glia.nki._trace import composing, fail, named
 
 MAX_PASSES = 1 << 21  # GLIA_NKI_MAX_INSTRUCTIONS

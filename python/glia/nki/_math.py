@@ -13,16 +13,10 @@ import numpy as np
 from glia.nki import _dtypes, _isa, _operators, _trace
 from glia.nki._enums import PSUM
 from glia.nki._isa.reductions import trailing_axes
-from glia.nki._tensor import NkiTensor, Shape, allocate, as_shape, assign
+from glia.nki._tensor import NkiTensor, Shape, allocate, as_shape, assign, tensor
 from glia.nki._trace import composing, fail, is_number, named
 
 Function = Callable[..., NkiTensor]
-
-
-def tensor(value: Any) -> NkiTensor:
-    if not isinstance(value, NkiTensor):
-        fail(f"an operand must be a tensor, and is a {_trace.kind_of(value)}")
-    return value
 
 
 def stretched(x: NkiTensor, shape: Shape) -> NkiTensor:

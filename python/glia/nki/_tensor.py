@@ -446,6 +446,12 @@ class NkiTensor(Operand):
 _Slice, _ALL = slice, slice(None)
 
 
+def tensor(value: Any) -> NkiTensor:
+    if not isinstance(value, NkiTensor):
+        fail(f"an operand must be a tensor, and is a {_trace.kind_of(value)}")
+    return value
+
+
 def is_pattern(pattern: Any) -> bool:
     """Whether it holds one or more [step, count] pairs."""
     try:

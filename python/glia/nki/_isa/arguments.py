@@ -6,8 +6,8 @@ import numpy as np
 
 from glia.nki import _enums
 from glia.nki._enums import member
-from glia.nki._tensor import NkiTensor
-from glia.nki._trace import fail, is_number, kind_of
+from glia.nki._tensor import tensor
+from glia.nki._trace import fail, is_number
 
 Name = str | None
 
@@ -32,7 +32,5 @@ def flag(value: Any) -> bool:
     return bool(value)
 
 
-def shape_of(tensor: Any) -> tuple[int, ...]:
-    if not isinstance(tensor, NkiTensor):
-        fail(f"an operand must be a tensor, and is a {kind_of(tensor)}")
-    return tensor.shape
+def shape_of(value: Any) -> tuple[int, ...]:
+    return tensor(value).shape
