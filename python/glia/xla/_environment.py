@@ -1,0 +1,23 @@
+"""Puts `torch_xla` within a program's reach.
+
+It lives in a folder that is not on `sys.path`, because merely being importable moves every Hugging
+Face program to its XLA path.
+"""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+SITE = Path(__file__).resolve().with_name("_site")
+
+
+def with_xla(env: Mapping[str, str]) -> dict[str, str]:
+    """A copy of the environment variables, under which Python finds Glia's `torch_xla`."""
+    if os.pathsep in str(SITE):
+        raise RuntimeError(
+            f"PYTHONPATH cannot name {str(SITE)!r}, which holds {os.pathsep!r}:"
+            " use `glia xla enable` instead"
+        )
+    given = env.get("PYTHONPATH")
+    others = [entry for entry in given.split(os.pathsep) if entry != str(SITE)] if given else []
+    return {**env, "PYTHONPATH": os.pathsep.join([str(SITE), *others])}
