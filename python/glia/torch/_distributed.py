@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -16,7 +17,7 @@ from glia import _library
 from glia.torch import _devices, _sharded_attention, _sync_batch_norm
 
 
-def _number(name: str) -> int | None:
+def number(name: str) -> int | None:
     if not (value := os.environ.get(name)):
         return None
     if not (value.isascii() and value.isdecimal() and len(value) < 9):
@@ -24,17 +25,23 @@ def _number(name: str) -> int | None:
     return int(value)
 
 
-def _take_core(local_rank: int, local_size: int) -> None:
+def reserve_core(local_rank: int, local_size: int) -> bool:
+    """Makes every device of this process the rank's core, unless one has been used already."""
     core = ctypes.c_int()
     _library.check(_library.load().glia_rank_take_core(local_rank, local_size, ctypes.byref(core)))
-    if core.value < 0:
+    if core.value >= 0:
+        os.environ["NEURON_RT_VISIBLE_CORES"] = str(core.value)
+    return core.value >= 0
+
+
+def _take_core(local_rank: int, local_size: int) -> None:
+    if not reserve_core(local_rank, local_size):
         warnings.warn(
             "the neuron device was used before init_process_group, which Trainium refuses. Here the"
             " current device stays as it is",
             stacklevel=1,
         )
         return
-    os.environ["NEURON_RT_VISIBLE_CORES"] = str(core.value)
     torch.ops.glia.set_first_device(local_rank)
     _devices.set_device(local_rank)
 
@@ -62,22 +69,32 @@ def _end_threads_at_exit() -> None:
     atexit.register(_end_threads)
 
 
+def connect(
+    store: Any, rank: int, ranks: Sequence[int], timeout: timedelta
+) -> tuple[Any, tuple[int, int]]:
+    """A group of these ranks, with this one's place among those on its host and their count."""
+    _end_threads_at_exit()
+    group = dist.ProcessGroup(store, rank, len(ranks))
+    local_rank, local_size = torch.ops.glia.attach_backend(
+        group.boxed(),
+        _gloo_group(store, rank, len(ranks), timeout).boxed(),
+        list(ranks),
+        timeout // timedelta(milliseconds=1),
+    )
+    return group, (local_rank, local_size)
+
+
 def _create(options: Any, _backend_options: object) -> Any:
     """A whole group, not a bare back end, since PyTorch would not make that a group's default."""
-    rank, size, timeout = options.group_rank, options.group_size, options.timeout
     is_world = not options.global_ranks_in_group
-    local_rank, local_size = _number("LOCAL_RANK"), _number("LOCAL_WORLD_SIZE")
+    local_rank, local_size = number("LOCAL_RANK"), number("LOCAL_WORLD_SIZE")
     launched = local_rank is not None and local_size is not None
     if is_world and local_rank is not None and local_size is not None:
         _take_core(local_rank, local_size)
 
-    _end_threads_at_exit()
-    group = dist.ProcessGroup(options.store, rank, size)
-    found_rank, found_size = torch.ops.glia.attach_backend(
-        group.boxed(),
-        _gloo_group(options.store, rank, size, timeout).boxed(),
-        options.global_ranks_in_group or list(range(size)),
-        timeout // timedelta(milliseconds=1),
+    ranks = options.global_ranks_in_group or range(options.group_size)
+    group, (found_rank, found_size) = connect(
+        options.store, options.group_rank, ranks, options.timeout
     )
     if is_world and not launched:
         local_rank = found_rank if local_rank is None else local_rank

@@ -101,7 +101,8 @@ def adapt_safetensors() -> None:
             return getattr(original, name)
 
         def __call__(cls, filename: Any, framework: str, device: Any = "cpu", **more: Any) -> Any:
-            if str(device).partition(":")[0] != "neuron" or framework not in ("pt", "torch"):
+            kind = str(device).partition(":")[0]
+            if kind not in ("neuron", "xla") or framework not in ("pt", "torch"):
                 return original(filename, framework, device, **more)
             return _Moving(original(filename, framework, "cpu", **more), torch.device(device))
 
