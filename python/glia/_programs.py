@@ -15,7 +15,7 @@ class CacheSettings(NamedTuple):
     enabled: bool
 
 
-def _take_text(call: Callable[[object], int]) -> bytes:
+def take_text(call: Callable[[object], int]) -> bytes:
     text = ctypes.c_char_p()
     _library.check(call(ctypes.byref(text)))
     value = text.value or b""
@@ -32,15 +32,15 @@ def counter(name: str) -> int:
 def cache_settings() -> CacheSettings:
     limit, enabled = ctypes.c_int64(), ctypes.c_bool()
     query = _library.load().glia_cache_settings
-    folder = _take_text(lambda out: query(out, ctypes.byref(limit), ctypes.byref(enabled)))
+    folder = take_text(lambda out: query(out, ctypes.byref(limit), ctypes.byref(enabled)))
     return CacheSettings(Path(os.fsdecode(folder)), limit.value, enabled.value)
 
 
 def explain_file(path: Path) -> str:
     explain = _library.load().glia_explain_file
-    return _take_text(lambda out: explain(os.fsencode(path), out)).decode()
+    return take_text(lambda out: explain(os.fsencode(path), out)).decode()
 
 
 def explain_latest() -> str:
     """The program that the queue ran last."""
-    return _take_text(_library.load().glia_explain_latest).decode()
+    return take_text(_library.load().glia_explain_latest).decode()

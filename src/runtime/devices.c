@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "runtime/publisher.h"
 
 typedef struct device {
   glia_ledger_t ledger;
@@ -140,20 +141,30 @@ __attribute__((cold)) static glia_status_t retry_charge(int index, int64_t bytes
   return out_of_memory(index, bytes);
 }
 
+static void publish(int device) {
+  const glia_ledger_t *ledger = &state.devices[device].ledger;
+  glia_publisher_tensors(device, ledger->stats[GLIA_LEDGER_ALLOCATED][GLIA_LEDGER_ALL].current);
+}
+
 glia_status_t glia_devices_charge(int device, int64_t bytes) {
   if (device < 0 || device >= state.charged_devices) {
     glia_ledger_t *ledger;
     GLIA_TRY(glia_devices_ledger(device, &ledger));
     state.charged_devices = state.target.device_count;
+    glia_publisher_start(&state.target);
   }
-  if (bytes == 0) return GLIA_OK;
   if (bytes < 0) return glia_fail(GLIA_INVALID, "cannot allocate %" PRId64 " bytes", bytes);
-  state.devices[device].ledger.requests++;
-  return try_charge(&state.devices[device], bytes) ? GLIA_OK : retry_charge(device, bytes);
+  if (bytes > 0) {
+    state.devices[device].ledger.requests++;
+    if (!try_charge(&state.devices[device], bytes)) GLIA_TRY(retry_charge(device, bytes));
+  }
+  publish(device);
+  return GLIA_OK;
 }
 
 void glia_devices_refund(int device, int64_t bytes) {
   if (bytes > 0) glia_ledger_refund(&state.devices[device].ledger, bytes);
+  publish(device);
 }
 
 void glia_devices_reset(void) {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "runtime/counters.h"
 #include "runtime/headroom.h"
+#include "runtime/publisher.h"
 
 enum { HUGE_PAGE = 2 << 20, LARGE = 64 << 10, ASK_FIRST = 32 << 20 };
 
@@ -90,6 +91,7 @@ void *glia_host_take(int64_t bytes) {
   }
   if (size < LARGE) glia_counters.host_bytes_kept += size;
   glia_counters.host_bytes_used += size;
+  glia_publisher_host_memory(glia_counters.host_bytes_used);
   peak_used = glia_max(peak_used, glia_counters.host_bytes_used);
   return memory;
 }
@@ -98,6 +100,7 @@ void glia_host_give(void *memory, int64_t bytes) {
   if (!memory) return;
   int64_t size = glia_padded_size(bytes);
   glia_counters.host_bytes_used -= size;
+  glia_publisher_host_memory(glia_counters.host_bytes_used);
   if (size < LARGE) {
     glia_counters.host_bytes_kept -= size;
     glia_free(memory);

@@ -12,6 +12,7 @@ _CACHES = tempfile.TemporaryDirectory(prefix="glia-tests-")
 
 os.environ["GLIA_VERIFY"] = "1"
 os.environ["OMP_WAIT_POLICY"] = "passive"  # tests run side by side, so no thread may spin
+os.environ["GLIA_MONITOR_DIR"] = _CACHES.name
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["TORCH_NEURONX_NEFF_CACHE_DIR"] = os.path.join(_CACHES.name, "graphs")
 os.environ["TORCH_NEURONX_NEFF_LOCAL_CACHE_DIR"] = os.path.join(_CACHES.name, "locks")

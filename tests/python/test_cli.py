@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,9 @@ logical-neuroncore-config: 2
 def run(tool, *arguments, **settings):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GLIA_", "NEURON_"))}
     command = [Path(sys.executable).with_name(tool), *arguments]
-    return subprocess.run(command, env=inherited | settings, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as no_processes:
+        environment = inherited | {"GLIA_MONITOR_DIR": no_processes} | settings
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
 def test_neuron_ls_prints_the_default_instance():

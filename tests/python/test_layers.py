@@ -16,7 +16,8 @@ RESTS_ON = {
     "compiler": ["graph", "kernels"],
     "target": ["graph"],
     "nki": ["kernels"],
-    "runtime": ["lower", "compiler", "target", "nki"],
+    "monitor": ["target"],
+    "runtime": ["lower", "compiler", "target", "nki", "monitor"],
     "collective": ["kernels"],
     "api": ["collective", "runtime"],
 }

@@ -26,6 +26,15 @@ class Chip(ctypes.Structure):
     )
 
 
+class _DeviceProperties(ctypes.Structure):
+    _fields_ = (
+        ("instance_type", ctypes.c_char_p),
+        ("platform", ctypes.c_char_p),
+        ("core", ctypes.c_int64),
+        ("total_memory", ctypes.c_int64),
+    )
+
+
 def describe() -> Instance:
     instance = Instance()
     _library.check(_library.load().glia_instance_info(ctypes.byref(instance)))
@@ -36,6 +45,12 @@ def describe_chip(index: int) -> Chip:
     chip = Chip()
     _library.check(_library.load().glia_instance_chip(index, ctypes.byref(chip)))
     return chip
+
+
+def platform() -> str:
+    properties = _DeviceProperties()
+    _library.check(_library.load().glia_device_properties(0, ctypes.byref(properties)))
+    return str(properties.platform.decode())
 
 
 def device_count() -> int:

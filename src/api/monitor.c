@@ -1,0 +1,35 @@
+#include "api/monitor.h"
+
+#include "monitor/directory.h"
+#include "monitor/report.h"
+#include "runtime/lock.h"
+#include "runtime/publisher.h"
+
+void glia_monitor_work(int device, bool begins) {
+  if (device < 0 || device >= GLIA_MAX_CORES || !glia_lock_unless_forked()) return;
+  glia_publisher_work(device, begins);
+  glia_unlock();
+}
+
+void glia_monitor_join(void) {
+  glia_page_identity_t identity;
+  glia_page_identify(&identity, NULL);
+  glia_lock();
+  if (!glia_own_page) (void)glia_directory_publish(&identity);
+  glia_unlock();
+}
+
+glia_status_t glia_monitor_sample(glia_sample_t **out_sample) {
+  return glia_sample_take(out_sample);
+}
+
+void glia_monitor_sample_free(glia_sample_t *sample) {
+  glia_sample_destroy(sample);
+}
+
+glia_status_t glia_monitor_report(const glia_sample_t *before, const glia_sample_t *after,
+                                  char **out_json) {
+  glia_text_t text = {0};
+  glia_report_print(&text, before, after);
+  return glia_text_finish(&text, out_json);
+}

@@ -1,0 +1,33 @@
+// The private API for monitoring: what the tools read, and what the shim adds to the counters.
+#ifndef GLIA_API_MONITOR_H
+#define GLIA_API_MONITOR_H
+
+#include <stdbool.h>
+
+#include "glia/glia.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct glia_sample;
+
+// Brackets work that is done for a device outside the queue, so that its core counts as busy.
+GLIA_API void glia_monitor_work(int device, bool begins);
+
+// Lists this process among the tools until it exits, if that can be done.
+GLIA_API void glia_monitor_join(void);
+
+// The counters of the machine and of all this user's processes, now.
+GLIA_API glia_status_t glia_monitor_sample(struct glia_sample **out_sample);
+GLIA_API void glia_monitor_sample_free(struct glia_sample *sample);
+
+// What happened between two samples, as the JSON of monitor/report.h, for glia_text_free.
+GLIA_API glia_status_t glia_monitor_report(const struct glia_sample *before,
+                                           const struct glia_sample *after, char **out_json);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
