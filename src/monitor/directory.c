@@ -26,6 +26,12 @@ static char own_link[PATH_MAX + NAME_BYTES];
 
 // ---- The folder ----
 
+typedef struct folder {
+  char path[PATH_MAX];
+  int file;
+  DIR *entries;  // closing this closes the file
+} folder_t;
+
 // The default is not below XDG_RUNTIME_DIR or TMPDIR, which differ between a job and a login.
 static void name_folder(char path[PATH_MAX]) {
   const char *root = glia_setting("GLIA_MONITOR_DIR");
@@ -38,14 +44,15 @@ static glia_status_t folder_failure(const char *path, const char *cause) {
                    cause);
 }
 
-static glia_status_t open_folder(const char *path, DIR **out_folder) {
-  int file = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+static glia_status_t open_folder(folder_t *folder) {
+  const char *path = folder->path;
+  int file = folder->file = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   if (file < 0) return folder_failure(path, strerror(errno));
   struct stat info;
   bool private =
       fstat(file, &info) == 0 && info.st_uid == geteuid() && !(info.st_mode & (S_IWGRP | S_IWOTH));
-  *out_folder = private ? fdopendir(file) : NULL;
-  if (*out_folder) return GLIA_OK;
+  folder->entries = private ? fdopendir(file) : NULL;
+  if (folder->entries) return GLIA_OK;
   glia_status_t status =
       folder_failure(path, private ? strerror(errno) : "another user can write to it");
   close(file);
@@ -68,13 +75,13 @@ static bool read_link(int folder, const char *name, char target[NAME_BYTES]) {
 }
 
 // The process that a link is named for, or 0 if it is not this namespace's or not a link to a page.
-static int follow(DIR *folder, const char *name, char target[NAME_BYTES]) {
+static int follow(const folder_t *folder, const char *name, char target[NAME_BYTES]) {
   char expected[NAME_BYTES];
   long pid = strtol(name, NULL, 10);
   name_link(expected, pid);
   if (pid <= 0 || pid > INT_MAX || strcmp(name, expected) != 0) return 0;
   int length = snprintf(expected, sizeof expected, "/proc/%ld/fd/", pid);
-  read_link(dirfd(folder), name, target);
+  read_link(folder->file, name, target);
   return strncmp(target, expected, (size_t)length) == 0 ? (int)pid : 0;
 }
 
@@ -86,11 +93,11 @@ static bool is_stale(const char *target) {
 }
 
 // The next living process, or 0. Removes the stale links on its way.
-static int next_process(DIR *folder, char target[NAME_BYTES]) {
-  for (const struct dirent *entry; (entry = readdir(folder));) {
+static int next_process(const folder_t *folder, char target[NAME_BYTES]) {
+  for (const struct dirent *entry; (entry = readdir(folder->entries));) {
     int pid = follow(folder, entry->d_name, target);
     if (pid && !is_stale(target)) return pid;
-    if (pid) unlinkat(dirfd(folder), entry->d_name, 0);
+    if (pid) unlinkat(folder->file, entry->d_name, 0);
   }
   return 0;
 }
@@ -126,8 +133,8 @@ static glia_page_t *create_page(int *out_file) {
   return page;
 }
 
-static glia_status_t publish_in(DIR *folder, const char *path,
-                                const glia_page_identity_t *identity) {
+static glia_status_t publish_in(const folder_t *folder, const glia_page_identity_t *identity) {
+  const char *path = folder->path;
   char name[NAME_BYTES], target[NAME_BYTES];
   while (next_process(folder, target)) continue;
   int file;
@@ -135,7 +142,7 @@ static glia_status_t publish_in(DIR *folder, const char *path,
   name_link(name, getpid());
   (void)snprintf(target, sizeof target, "/proc/%d/fd/%d", (int)getpid(), file);
   if (page) page->identity = *identity;
-  if (page && symlinkat(target, dirfd(folder), name) == 0) {
+  if (page && symlinkat(target, folder->file, name) == 0) {
     char whole[PATH_MAX];  // the process may change its working directory
     (void)snprintf(own_link, sizeof own_link, "%s/%s", realpath(path, whole) ? whole : path, name);
     glia_own_page = page;
@@ -156,13 +163,14 @@ glia_status_t glia_directory_publish(const glia_page_identity_t *identity) {
   if (pthread_atfork(NULL, NULL, forget_in_child) != 0) {
     return glia_fail(GLIA_OUT_OF_MEMORY, "the host is out of memory");
   }
-  char path[PATH_MAX];
-  name_folder(path);
-  if (mkdir(path, 0700) != 0 && errno != EEXIST) return folder_failure(path, strerror(errno));
-  DIR *folder;
-  GLIA_TRY(open_folder(path, &folder));
-  glia_status_t status = publish_in(folder, path, identity);
-  closedir(folder);
+  folder_t folder;
+  name_folder(folder.path);
+  if (mkdir(folder.path, 0700) != 0 && errno != EEXIST) {
+    return folder_failure(folder.path, strerror(errno));
+  }
+  GLIA_TRY(open_folder(&folder));
+  glia_status_t status = publish_in(&folder, identity);
+  closedir(folder.entries);
   return status;
 }
 
@@ -187,14 +195,16 @@ static glia_status_t read_file(int file, glia_page_t *out_page) {
 }
 
 glia_status_t glia_directory_scan(glia_directory_visit_fn *visit, void *context) {
-  char path[PATH_MAX], target[NAME_BYTES];
-  name_folder(path);
-  if (access(path, F_OK) != 0 && errno == ENOENT) return GLIA_OK;
-  DIR *folder;
-  GLIA_TRY(open_folder(path, &folder));
+  folder_t folder;
+  name_folder(folder.path);
+  if (access(folder.path, F_OK) != 0 && errno == ENOENT) return GLIA_OK;
+  GLIA_TRY(open_folder(&folder));
   glia_page_t *page = glia_alloc(sizeof *page);
   glia_status_t status = page ? GLIA_OK : GLIA_OUT_OF_MEMORY;
-  for (int pid; status == GLIA_OK && (pid = next_process(folder, target));) {
+  while (status == GLIA_OK) {
+    char target[NAME_BYTES];
+    int pid = next_process(&folder, target);
+    if (!pid) break;
     int file = open(target, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (file < 0) continue;  // it has just ended
     bool readable = read_file(file, page) == GLIA_OK;
@@ -202,6 +212,6 @@ glia_status_t glia_directory_scan(glia_directory_visit_fn *visit, void *context)
     status = visit(context, pid, readable ? page : NULL);
   }
   glia_free(page);
-  closedir(folder);
+  closedir(folder.entries);
   return status;
 }

@@ -35,7 +35,9 @@ void glia_publisher_start(const glia_target_t *target) {
   bool wanted = true;
   glia_status_t status = glia_setting_flag("GLIA_MONITOR", &wanted);
   if (status == GLIA_OK && wanted) status = glia_directory_publish(&identity);
-  if (status != GLIA_OK) glia_warn("neuron-top will not show this process: %s", glia_message());
+  if (status == GLIA_OK) return;
+  glia_warn("neuron-top will not show this process: %s. GLIA_MONITOR=0 silences this.",
+            glia_message());
 }
 
 // ---- Memory ----
