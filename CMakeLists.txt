@@ -77,9 +77,10 @@ add_library(glia_core OBJECT ${core_sources})
 target_link_libraries(glia_core PRIVATE glia_options)
 list(APPEND objects $<TARGET_OBJECTS:glia_core>)
 
-add_library(glia SHARED ${objects})
-target_link_libraries(glia PRIVATE glia_options)
 include(cmake/install.cmake)
+if(NOT SKBUILD)
+  include(cmake/library.cmake)
+endif()
 
 # Tests and benchmarks call private functions, so they link the objects themselves.
 add_library(glia_static STATIC EXCLUDE_FROM_ALL ${objects})

@@ -30,7 +30,7 @@ install: build
 # Leaves .venv importing the working tree, with a fresh optimised libglia.
 build: .venv/installed build/release/build.ninja
 	@$(BIN)/cmake --build build/release
-	@$(BIN)/cmake --install build/release --prefix python >/dev/null
+	@$(BIN)/cmake --install build/release --prefix python --component python >/dev/null
 
 demo: install
 	@$(BIN)/python examples/demo.py $(ARGS)

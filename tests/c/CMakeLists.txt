@@ -11,3 +11,11 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE glia_test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# The example sees only the public header and the shared library, as a user's program does.
+add_executable(example_train "${PROJECT_SOURCE_DIR}/examples/c/train.c")
+target_link_libraries(example_train PRIVATE glia::glia)
+target_link_options(example_train PRIVATE "$<TARGET_PROPERTY:glia_options,INTERFACE_LINK_OPTIONS>")
+target_compile_options(example_train PRIVATE -Wall -Wextra -Wpedantic -Werror)
+add_test(NAME example_train COMMAND example_train)
+set_tests_properties(example_train PROPERTIES ENVIRONMENT TORCH_NEURONX_NEFF_DISABLE_CACHE=1)
