@@ -7,6 +7,7 @@ has run the dynamic loader gives the shim this same copy.
 import ctypes
 import functools
 import importlib.util
+from collections.abc import Callable
 from pathlib import Path
 
 _NATIVE = Path(__file__).resolve().with_name("_native")
@@ -21,6 +22,10 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     BAD_INDEX: IndexError,
     UNSUPPORTED: NotImplementedError,
 }
+
+
+# Called, without libglia's lock, whenever a call into it has paused. They may raise.
+on_pause: list[Callable[[], None]] = []
 
 
 def _load_torch_openmp() -> None:
@@ -51,3 +56,16 @@ def check(status: int) -> None:
     if status != OK:
         message = load().glia_last_error().decode(errors="replace")
         raise _EXCEPTIONS.get(status, RuntimeError)(message)
+
+
+def handle_pause() -> None:
+    """Python also runs its pending signal handlers on entering this, like any function."""
+    for hook in on_pause:
+        hook()
+
+
+def resume(call: Callable[[], int]) -> None:
+    """Repeats a call for as long as it pauses, and raises its failure."""
+    while (status := call()) == PAUSED:
+        handle_pause()
+    check(status)

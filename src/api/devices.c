@@ -64,6 +64,12 @@ glia_status_t glia_device_count(int *out_count) {
   return status;
 }
 
+void glia_devices_default_to_xla(void) {
+  glia_lock();
+  if (!glia_devices_in_use()) glia_target_default_to_xla();
+  glia_unlock();
+}
+
 bool glia_devices_started(void) {
   glia_lock();
   bool started = glia_devices_in_use();

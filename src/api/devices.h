@@ -22,6 +22,9 @@ extern "C" {
 // From 1 to 128.
 GLIA_API glia_status_t glia_device_count(int *out_count);
 
+// From now on GLIA_TARGET is trn1.2xlarge by default, unless the settings are fixed.
+GLIA_API void glia_devices_default_to_xla(void);
+
 // Whether a buffer has been created, which fixes the settings.
 GLIA_API bool glia_devices_started(void);
 

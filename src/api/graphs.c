@@ -1,11 +1,15 @@
 #include "api/graphs.h"
 
+#include <fcntl.h>
+
 #include "api/enter.h"
+#include "base/build_id.h"
 #include "base/clock.h"
 #include "compiler/disk_cache.h"
+#include "runtime/call.h"
 #include "runtime/compiled_graph.h"
 #include "runtime/counters.h"
-#include "runtime/run.h"
+#include "runtime/executables.h"
 
 glia_status_t glia_capture_begin(void) {
   GLIA_TRY(glia_enter());
@@ -18,16 +22,14 @@ void glia_capture_abandon(void) {
   glia_unlock();
 }
 
-glia_status_t glia_capture_host_call(int64_t call, const glia_view_t *views, int output_count,
-                                     int view_count) {
-  GLIA_TRY(glia_enter());
-  return glia_leave(glia_capture_add_host_call(call, views, output_count, view_count));
-}
-
-void glia_set_host_caller(glia_host_caller_fn *caller) {
-  glia_lock();
-  glia_run_set_host_caller(caller);
-  glia_unlock();
+glia_status_t glia_queue_host_call(glia_host_call_t *call, const glia_view_t *views,
+                                   int output_count, int view_count, bool lazy) {
+  glia_status_t status = glia_enter();
+  if (status != GLIA_OK) {
+    call->release(call);
+    return status;
+  }
+  return glia_leave(glia_call_record_host(call, views, output_count, view_count, lazy));
 }
 
 static glia_status_t end_capture(const glia_graph_signature_t *signature,
@@ -89,6 +91,24 @@ glia_status_t glia_cache_settings(char **out_folder, int64_t *out_max_bytes, boo
   glia_text_t text = {0};
   glia_text_print(&text, "%s", cache.folder);
   return glia_text_finish(&text, out_folder);
+}
+
+glia_status_t glia_compile_file(const char *source_path, const char *program_path) {
+  glia_words_t source = {0}, program = {0};
+  const char *culprit = source_path;
+  glia_status_t status = glia_file_read(AT_FDCWD, source_path, &source);
+  if (status == GLIA_OK) status = glia_source_compile_file(source.items, source.count, &program);
+  if (status == GLIA_OK) {
+    culprit = program_path;
+    status = glia_file_write(AT_FDCWD, program_path, &program);
+  }
+  glia_free(source.items);
+  glia_free(program.items);
+  return status == GLIA_OK ? status : glia_fail(status, "%s: %s", culprit, glia_message());
+}
+
+uint64_t glia_build_number(void) {
+  return glia_build_id();
 }
 
 glia_status_t glia_explain_file(const char *path, char **out_text) {

@@ -4,6 +4,7 @@
 
 #include "glia/glia.h"
 #include "lower/value.h"
+#include "runtime/host_call.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -19,19 +20,11 @@ GLIA_API glia_status_t glia_capture_begin(void);
 // Ends the capture, if there is one, with no result.
 GLIA_API void glia_capture_abandon(void);
 
-// Records a call back into the host program, which knows it by `call`. The outputs come first, and
-// one that is updated is listed again as an input. `call` must keep its meaning until the graph has
-// been released and glia_queue_is_idle() has been true after that.
-GLIA_API glia_status_t glia_capture_host_call(int64_t call, const glia_view_t *views,
-                                              int output_count, int view_count);
-
-// Runs a host call, with the queue's lock held, on whichever thread runs the queue. `memory[k]` is
-// where the buffer of view k starts; views of one buffer have the same `buffer`, which is no
-// handle. A failure, with its cause in `message`, is handled like an error in the data.
-typedef glia_status_t glia_host_caller_fn(int64_t call, const glia_view_t *views,
-                                          void *const *memory, int output_count, int view_count,
-                                          char *message, size_t message_bytes);
-GLIA_API void glia_set_host_caller(glia_host_caller_fn *caller);
+// Records a call back into the host program, in this thread's capture or else in the queue. The
+// outputs come first, and one that is updated is listed again as an input. Unless this pauses, it
+// takes `call` over, after a failure too.
+GLIA_API glia_status_t glia_queue_host_call(glia_host_call_t *call, const glia_view_t *views,
+                                            int output_count, int view_count, bool lazy);
 
 typedef struct glia_compile_report {
   bool from_cache;   // the persistent cache had it, and nothing was compiled
@@ -62,6 +55,12 @@ GLIA_API void glia_compiled_graph_release(glia_compiled_graph_t *graph);
 // The persistent cache's folder (for glia_text_free), its size limit, and whether it is in use.
 GLIA_API glia_status_t glia_cache_settings(char **out_folder, int64_t *out_max_bytes,
                                            bool *out_enabled);
+
+// Compiles a saved graph (compiler/source.h) into a program's file. Takes no lock.
+GLIA_API glia_status_t glia_compile_file(const char *source_path, const char *program_path);
+
+// Tells builds of libglia apart, none of which uses another's files.
+GLIA_API uint64_t glia_build_number(void);
 
 // A cached program as text, for glia_text_free. Its first line is a summary.
 GLIA_API glia_status_t glia_explain_file(const char *path, char **out_text);

@@ -164,7 +164,7 @@ void glia_nki_retire(int64_t launch) {
   glia_unlock();
 }
 
-glia_status_t glia_nki_enqueue(int64_t launch, const void *const *addresses) {
+glia_status_t glia_nki_enqueue(int64_t launch, const void *const *addresses, bool lazy) {
   GLIA_TRY(glia_enter());
-  return glia_leave(glia_nki_launch_enqueue(launch, addresses));
+  return glia_leave(glia_nki_launch_enqueue(launch, addresses, lazy));
 }

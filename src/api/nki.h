@@ -66,6 +66,6 @@ GLIA_API glia_status_t glia_nki_prepare(glia_nki_kernel_t *kernel, const int64_t
                                         int output_count, int count, int64_t *out_launch);
 GLIA_API void glia_nki_retire(int64_t launch);
 // May return GLIA_PAUSED, having queued nothing.
-GLIA_API glia_status_t glia_nki_enqueue(int64_t launch, const void *const *addresses);
+GLIA_API glia_status_t glia_nki_enqueue(int64_t launch, const void *const *addresses, bool lazy);
 
 #endif

@@ -61,6 +61,9 @@ static glia_status_t map_buffer(int32_t handle, glia_access_t access, void **out
   glia_buffer_t *buffer = glia_buffers_get(handle);
   glia_host_settle();
   GLIA_TRY(glia_buffers_bind(buffer));
+  if (buffer->unknown && access != GLIA_ACCESS_REPLACE)
+    memset(buffer->memory, 0, (size_t)buffer->bytes);
+  buffer->unknown = false;
   *out_memory = buffer->memory;
   return GLIA_OK;
 }

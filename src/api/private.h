@@ -11,6 +11,7 @@ extern "C" {
 
 #include "api/devices.h"
 #include "api/graphs.h"
+#include "api/lazy.h"
 #include "glia/glia.h"
 #include "lower/value.h"
 

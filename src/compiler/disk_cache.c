@@ -7,13 +7,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/build_id.h"
-#include "base/clock.h"
 #include "base/hash.h"
 #include "base/settings.h"
 
@@ -72,101 +70,39 @@ static int open_folder(const glia_disk_cache_t *cache) {
   return -1;
 }
 
-static void name_entry(char name[NAME_BYTES], const glia_words_t *key) {
-  uint64_t hash = glia_hash_mix(glia_hash_words(key->items, key->count), glia_build_id());
-  (void)snprintf(name, NAME_BYTES, "%016" PRIx64 ".glia", hash);
+static void name_entry(char name[NAME_BYTES], const glia_source_t *source, const char *suffix) {
+  uint64_t hash = glia_hash_mix(glia_source_identity(source), glia_build_id());
+  (void)snprintf(name, NAME_BYTES, "%016" PRIx64 "%s", hash, suffix);
 }
 
 // ---- Reading ----
 
-static glia_status_t read_open_file(int file, glia_words_t *words) {
-  struct stat info;
-  if (fstat(file, &info) != 0 || !S_ISREG(info.st_mode)) {
-    return glia_fail(GLIA_INVALID, "it is not a regular file");
-  }
-  if (info.st_size > GLIA_MAX_PROGRAM_FILE_BYTES) {
-    return glia_fail(GLIA_INVALID, "it is larger than a program can be, which is %d MiB",
-                     GLIA_MAX_PROGRAM_FILE_BYTES >> 20);
-  }
-  int64_t count = glia_ceil_div(info.st_size, sizeof(int64_t));
-  if (!GLIA_RESERVE(*words, count + 1) || !words->items) return GLIA_OUT_OF_MEMORY;
-  // A ragged end is damage: count a word more than the header can claim.
-  words->items[count] = words->items[glia_max(count - 1, 0)] = 0;
-  for (int64_t done = 0; done < info.st_size;) {
-    ssize_t got = read(file, (char *)words->items + done, (size_t)(info.st_size - done));
-    if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) return glia_fail(GLIA_SYSTEM, "%s", got ? strerror(errno) : "it is cut short");
-    done += got;
-  }
-  words->count = count + (info.st_size % (int64_t)sizeof(int64_t) != 0);
-  return GLIA_OK;
-}
-
-static glia_status_t read_program(int folder, const char *name, glia_words_t *words,
-                                  glia_program_t *program, glia_program_label_t *label) {
-  *program = (glia_program_t){0};
-  int file = openat(folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) return glia_fail(GLIA_SYSTEM, "%s", strerror(errno));
-  glia_status_t status = read_open_file(file, words);
-  close(file);
-  return status == GLIA_OK ? glia_program_read(words->items, words->count, program, label) : status;
-}
-
-bool glia_disk_cache_load(const glia_disk_cache_t *cache, const glia_words_t *key,
+bool glia_disk_cache_load(const glia_disk_cache_t *cache, const glia_source_t *source,
                           glia_program_t *program) {
   *program = (glia_program_t){0};
   int folder = cache->enabled ? open_folder(cache) : -1;
   if (folder < 0) return false;
   char name[NAME_BYTES];
-  name_entry(name, key);
-  glia_words_t words = {0};
-  glia_program_label_t label;
-  bool hit = read_program(folder, name, &words, program, &label) == GLIA_OK &&
-             label.build == glia_build_id() && label.key_count == key->count &&
-             memcmp(label.key, key->items, (size_t)key->count * sizeof *key->items) == 0;
-  if (hit) {
-    utimensat(folder, name, NULL, 0);  // its time says when it was last used
-  } else {
-    glia_program_release(program);
-  }
-  glia_free(words.items);
+  name_entry(name, source, ".glia");
+  bool hit = glia_source_load_program(folder, name, source, program);
+  if (hit) utimensat(folder, name, NULL, 0);  // its time says when it was last used
   close(folder);
   return hit;
 }
 
 glia_status_t glia_disk_cache_inspect(const char *path, glia_program_t *program,
                                       bool *out_same_build) {
+  *program = (glia_program_t){0};
   glia_words_t words = {0};
   glia_program_label_t label = {0};
-  glia_status_t status = read_program(AT_FDCWD, path, &words, program, &label);
+  glia_status_t status = glia_file_read(AT_FDCWD, path, &words);
+  if (status == GLIA_OK) status = glia_program_read(words.items, words.count, program, &label);
   glia_free(words.items);
   *out_same_build = label.build == glia_build_id();
   return status == GLIA_OK ? status : glia_fail(status, "%s: %s", path, glia_message());
 }
 
 // ---- Writing ----
-
-// Returns 0 or an errno.
-static int write_entry(int folder, const char *name, const glia_words_t *words) {
-  int64_t bytes = words->count * (int64_t)sizeof *words->items;
-  // Writing past `ulimit -f` would raise a signal that ends the process.
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)bytes > limit.rlim_cur) return EFBIG;
-  char aside[NAME_BYTES];
-  (void)snprintf(aside, sizeof aside, "%d-%" PRId64 ".part", (int)getpid(), glia_clock_ns());
-  int file = openat(folder, aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (file < 0) return errno;
-  int error = 0;
-  for (int64_t done = 0; done < bytes && !error;) {
-    ssize_t put = write(file, (const char *)words->items + done, (size_t)(bytes - done));
-    if (put < 0 && errno != EINTR) error = errno;
-    done += glia_max(put, 0);
-  }
-  if (close(file) != 0 && !error) error = errno;
-  if (!error && renameat(folder, aside, folder, name) != 0) error = errno;
-  if (error) unlinkat(folder, aside, 0);
-  return error;
-}
 
 typedef struct entry {
   char name[NAME_BYTES];
@@ -198,7 +134,7 @@ static void prune(int folder, int64_t max_bytes) {
       continue;
     if (ends_with(item->d_name, ".part") && time(NULL) - info.st_mtime > SECONDS_UNTIL_ABANDONED) {
       unlinkat(folder, item->d_name, 0);
-    } else if (ends_with(item->d_name, ".glia")) {
+    } else if (ends_with(item->d_name, ".glia") || ends_with(item->d_name, ".graph")) {
       entry_t entry = {.used = info.st_mtim.tv_sec * 1000000 + info.st_mtim.tv_nsec / 1000,
                        .bytes = info.st_size};
       memcpy(entry.name, item->d_name, length);
@@ -219,8 +155,9 @@ static void prune(int folder, int64_t max_bytes) {
   closedir(listing);
 }
 
-void glia_disk_cache_store(const glia_disk_cache_t *cache, const glia_words_t *key,
-                           const glia_program_t *program) {
+// Stores the program; or, if that is NULL, the source.
+static void store(const glia_disk_cache_t *cache, const glia_source_t *source,
+                  const glia_program_t *program) {
   if (!cache->enabled) return;
   make_folder(cache);
   int folder = open_folder(cache);
@@ -229,12 +166,18 @@ void glia_disk_cache_store(const glia_disk_cache_t *cache, const glia_words_t *k
     return;
   }
   char name[NAME_BYTES];
-  name_entry(name, key);
-  glia_words_t words = {0};
-  glia_program_label_t label = {glia_build_id(), key->items, key->count};
-  int error =
-      glia_program_write(&words, program, &label) ? write_entry(folder, name, &words) : ENOMEM;
-  glia_free(words.items);
-  if (error) warn_once(cache, strerror(error));
+  name_entry(name, source, program ? ".glia" : ".graph");
+  glia_status_t status = program ? glia_source_store_program(folder, name, source, program)
+                                 : glia_source_store(folder, name, source);
+  if (status != GLIA_OK) warn_once(cache, glia_message());
   prune(folder, cache->max_bytes);
+}
+
+void glia_disk_cache_store(const glia_disk_cache_t *cache, const glia_source_t *source,
+                           const glia_program_t *program) {
+  store(cache, source, program);
+}
+
+void glia_disk_cache_store_source(const glia_disk_cache_t *cache, const glia_source_t *source) {
+  store(cache, source, NULL);
 }

@@ -9,7 +9,7 @@
 
 #include <limits.h>
 
-#include "compiler/program_file.h"
+#include "compiler/source.h"
 
 typedef struct glia_disk_cache {
   bool enabled;
@@ -21,12 +21,15 @@ typedef struct glia_disk_cache {
 glia_status_t glia_disk_cache_configure(glia_disk_cache_t *cache);
 
 // True on a hit. After a miss the program is empty.
-bool glia_disk_cache_load(const glia_disk_cache_t *cache, const glia_words_t *key,
+bool glia_disk_cache_load(const glia_disk_cache_t *cache, const glia_source_t *source,
                           glia_program_t *program);
 
 // Also removes the least recently used files, until the folder is within its size.
-void glia_disk_cache_store(const glia_disk_cache_t *cache, const glia_words_t *key,
+void glia_disk_cache_store(const glia_disk_cache_t *cache, const glia_source_t *source,
                            const glia_program_t *program);
+
+// For a trial run: saves the source beside where its program belongs, as <hash>.graph.
+void glia_disk_cache_store_source(const glia_disk_cache_t *cache, const glia_source_t *source);
 
 // Loads any program file. `*out_same_build` says whether this build of libglia wrote it.
 glia_status_t glia_disk_cache_inspect(const char *path, glia_program_t *program,

@@ -1,24 +1,10 @@
 #include "compiler/program_file.h"
 
-#include <inttypes.h>
-
-#include "base/hash.h"
 #include "graph/verify.h"
 
-enum { MAGIC, VERSION, SIZE, HASH, BUILD, KEY, GRAPH, SOURCE, TEMPORARY_BYTES, HEADER_WORDS };
-enum { FORMAT_VERSION = 1 };
+enum { KEY = GLIA_FILE_HEADER_WORDS, GRAPH, SOURCE, TEMPORARY_BYTES, HEADER_WORDS };
 
-static const char magic[sizeof(int64_t)] = {'G', 'L', 'I', 'A', 'P', 'R', 'O', 'G'};
-
-static int64_t hash_of(const int64_t *words, int64_t count) {
-  return (int64_t)glia_hash_words(words + HASH + 1, count - HASH - 1);
-}
-
-void glia_program_seal(int64_t *words, int64_t count) {
-  if (count < HEADER_WORDS) return;
-  words[SIZE] = count;
-  words[HASH] = hash_of(words, count);
-}
+static const glia_file_kind_t kind = {"GLIAPROG", "programs", 2, HEADER_WORDS};
 
 bool glia_program_write(glia_words_t *words, const glia_program_t *program,
                         const glia_program_label_t *label) {
@@ -28,13 +14,11 @@ bool glia_program_write(glia_words_t *words, const glia_program_t *program,
   for (int64_t i = 0; i < label->key_count; i++) words->items[HEADER_WORDS + i] = label->key[i];
   words->count = graph_start;
   if (!glia_encode_graph(words, graph) ||
-      !GLIA_RESERVE(*words, 2 * graph->scalars.count + graph->buffers.count)) {
+      !GLIA_RESERVE(*words,
+                    2 * (graph->scalars.count + program->guards.count) + graph->buffers.count)) {
     return false;
   }
   int64_t *out = words->items;
-  memcpy(&out[MAGIC], magic, sizeof magic);
-  out[VERSION] = FORMAT_VERSION;
-  out[BUILD] = (int64_t)label->build;
   out[KEY] = label->key_count;
   out[GRAPH] = words->count - graph_start;
   out[SOURCE] = program->source_instructions;
@@ -44,21 +28,17 @@ bool glia_program_write(glia_words_t *words, const glia_program_t *program,
     out[words->count++] = graph->scalars.items[s].role;
   }
   for (int64_t b = 0; b < graph->buffers.count; b++) out[words->count++] = program->offsets[b];
-  glia_program_seal(out, words->count);
+  for (int64_t g = 0; g < program->guards.count; g++) {
+    const glia_guard_t *guard = &program->guards.items[g];
+    out[words->count++] = (int64_t)((uint32_t)guard->scalar | (uint64_t)guard->other << 32);
+    out[words->count++] = guard->bits;
+  }
+  glia_file_label(&kind, words, label->build);
   return true;
 }
 
 static glia_status_t check_header(const int64_t *words, int64_t count) {
-  if (count <= VERSION || memcmp(&words[MAGIC], magic, sizeof magic) != 0) {
-    return glia_fail(GLIA_INVALID, "it is not one of Glia's programs");
-  }
-  if (words[VERSION] != FORMAT_VERSION) {
-    return glia_fail(GLIA_INVALID, "its format is version %" PRId64 ", and this Glia reads %d",
-                     words[VERSION], FORMAT_VERSION);
-  }
-  if (count < HEADER_WORDS || words[SIZE] != count || words[HASH] != hash_of(words, count)) {
-    return glia_fail(GLIA_INVALID, "it is damaged: its size or checksum is wrong");
-  }
+  GLIA_TRY(glia_file_check(&kind, words, count));
   int64_t body = count - HEADER_WORDS;
   if (words[KEY] < 0 || words[KEY] > body || words[GRAPH] < 0 || words[GRAPH] > body - words[KEY]) {
     return glia_fail(GLIA_INVALID, "its parts do not fit in it");
@@ -88,18 +68,32 @@ static bool plan_holds(const glia_program_t *program) {
   return true;
 }
 
+static glia_status_t read_guards(const int64_t *words, int64_t count, glia_program_t *program) {
+  int64_t scalars = program->graph.scalars.count;
+  for (int64_t i = 0; i < count; i += 2) {
+    glia_guard_t guard = {(int32_t)words[i], (int32_t)(words[i] >> 32), words[i + 1]};
+    if (guard.scalar < 0 || guard.scalar >= scalars || guard.other >= scalars) {
+      return glia_fail(GLIA_INVALID, "a guard is malformed");
+    }
+    if (!GLIA_PUSH(program->guards, guard)) return GLIA_OUT_OF_MEMORY;
+  }
+  return GLIA_OK;
+}
+
 glia_status_t glia_program_read(const int64_t *words, int64_t count, glia_program_t *program,
                                 glia_program_label_t *label) {
   *program = (glia_program_t){0};
   GLIA_TRY(check_header(words, count));
-  *label = (glia_program_label_t){(uint64_t)words[BUILD], words + HEADER_WORDS, words[KEY]};
+  *label =
+      (glia_program_label_t){(uint64_t)words[GLIA_FILE_BUILD], words + HEADER_WORDS, words[KEY]};
   program->source_instructions = words[SOURCE];
   program->temporary_bytes = words[TEMPORARY_BYTES];
   glia_graph_t *graph = &program->graph;
   const int64_t *rest = label->key + words[KEY];
   GLIA_TRY(glia_decode_graph(rest, words[GRAPH], graph));
   rest += words[GRAPH];
-  if (words + count - rest != 2 * graph->scalars.count + graph->buffers.count) {
+  int64_t guard_words = words + count - rest - 2 * graph->scalars.count - graph->buffers.count;
+  if (guard_words < 0 || guard_words % 2 != 0) {
     return glia_fail(GLIA_INVALID, "its scalars and plan do not suit its graph");
   }
   for (int64_t s = 0; s < graph->scalars.count; s++, rest += 2) {
@@ -110,6 +104,7 @@ glia_status_t glia_program_read(const int64_t *words, int64_t count, glia_progra
   program->offsets =
       glia_arena_copy(&graph->arena, rest, (size_t)graph->buffers.count * sizeof *rest);
   if (!program->offsets) return GLIA_OUT_OF_MEMORY;
+  GLIA_TRY(read_guards(rest + graph->buffers.count, guard_words, program));
   GLIA_TRY(glia_graph_verify(graph));
   return plan_holds(program) ? GLIA_OK : glia_fail(GLIA_INVALID, "its memory plan is impossible");
 }

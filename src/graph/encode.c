@@ -38,9 +38,8 @@ static int64_t *encode_instruction(int64_t *out, const glia_instruction_t *instr
     out = encode_view(out, &instruction->views[k], renaming->buffers);
   }
   for (int a = 0; a < instruction->attribute_count; a++) {
-    int64_t bits = instruction->attributes[a].integer;
-    bool renamed = renaming->host_calls && instruction->opcode == GLIA_OP_HOST_CALL;
-    *out++ = renamed ? renaming->host_calls[bits] : bits;
+    int64_t shift = instruction->opcode == GLIA_OP_HOST_CALL ? renaming->first_host_call : 0;
+    *out++ = (int64_t)((uint64_t)instruction->attributes[a].integer + (uint64_t)shift);
   }
   for (int n = 0; n < instruction->node_count; n++) {
     *out++ = encode_node(&instruction->nodes[n], renaming->first_scalar);

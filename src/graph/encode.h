@@ -27,8 +27,7 @@ typedef struct glia_placement {
 // How a graph's names change as it is added to a larger one. Zero changes nothing.
 typedef struct glia_renaming {
   const glia_placement_t *buffers;
-  int64_t first_scalar;
-  const int64_t *host_calls;  // what each HOST_CALL's attribute becomes
+  int64_t first_scalar, first_host_call;
 } glia_renaming_t;
 
 // Each appends to `words`, or returns false for lack of memory and leaves it as it was.

@@ -82,12 +82,12 @@ typedef enum glia_opcode {
   // attributes say which nodes those are.
   GLIA_OP_ADAMW,
 
-  // outputs... <- inputs...; call, which the host program gave a meaning. Runs outside the team.
-  // An output may equal an input, and views may be without elements.
+  // outputs... <- inputs...; its number among the graph's host calls (runtime/host_call.h). Runs
+  // outside the team. An output may equal an input, and views may be without elements. Its origin
+  // is negative, and tells its name from other names.
   GLIA_OP_HOST_CALL,
   // outputs... <- inputs...; launch (runtime/nki_launches.h): an NKI kernel, on views of bytes.
-  // Like
-  // a host call it runs outside the team and can fail. Only the queue holds one, never a file.
+  // Like a host call it runs outside the team and can fail.
   GLIA_OP_NKI,
 
   GLIA_OP_COUNT

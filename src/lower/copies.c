@@ -25,7 +25,8 @@ enum { SAME_TYPE, WITH_OPTIONS };
 // (x, memory_format), or (x, options, non_blocking, memory_format).
 static bool lower_clone(glia_builder_t *b) {
   glia_view_t x = tensor_at(b, 0) ? *tensor_at(b, 0) : scalar_layout(b->arguments[0].dtype);
-  REQUIRE(tensor_at(b, 0) || b->arguments[0].kind == GLIA_VALUE_HOST);
+  // On the lazy device a number from the host is an input like any other, not a part of the graph.
+  REQUIRE(tensor_at(b, 0) || (b->arguments[0].kind == GLIA_VALUE_HOST && !b->call->lazy));
   glia_dtype_t dtype = x.dtype;
   REQUIRE(b->row->variant == SAME_TYPE || glia_read_options(&b->arguments[1], &dtype));
   int last = b->argument_count - 1;

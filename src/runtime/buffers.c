@@ -13,6 +13,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "runtime/counters.h"
 #include "runtime/devices.h"
 #include "runtime/host_memory.h"
 
@@ -76,8 +77,12 @@ glia_status_t glia_buffers_create(int device, int64_t bytes, bool charged, int32
   glia_buffer_t *buffer = glia_buffers_get(first_free);
   *out_handle = first_free;
   first_free = buffer->next_free;
-  *buffer = (glia_buffer_t){
-      .bytes = bytes, .holds = 1, .device = device, .owned = true, .charged = charged};
+  *buffer = (glia_buffer_t){.bytes = bytes,
+                            .holds = 1,
+                            .device = device,
+                            .born = glia_counters.programs_run,
+                            .owned = true,
+                            .charged = charged};
   return GLIA_OK;
 }
 

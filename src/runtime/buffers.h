@@ -28,11 +28,17 @@ typedef struct glia_buffer {
   int32_t holds;            // by its owner, recordings and compiled graphs; 0 if the slot is free
   int32_t next_free;
   int device;
+  int64_t born;  // how many programs had run
+  bool unknown;  // a dry run passed over its contents (dry.h)
   bool owned;    // the host program has not freed it
   bool charged;  // to its device's ledger; a capture's placeholders are not
 } glia_buffer_t;
 
 glia_buffer_t *glia_buffers_get(int32_t handle);
+
+static inline bool glia_buffer_has_contents(const glia_buffer_t *buffer) {
+  return buffer->memory || buffer->failure || buffer->unknown;
+}
 
 glia_status_t glia_buffers_create(int device, int64_t bytes, bool charged, int32_t *out_handle);
 

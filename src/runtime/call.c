@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "base/hash.h"
 #include "compiler/stochastic.h"
 #include "graph/table.h"
 #include "graph/verify.h"
@@ -81,12 +82,12 @@ static void name_results(glia_value_t *values, int64_t count) {
   }
 }
 
-static glia_status_t record(int device, const glia_graph_t *graph) {
+static glia_status_t record(int device, const glia_graph_t *graph, bool lazy) {
   int64_t first_new = handles.handles.count;
   if (!GLIA_RESERVE(handles.handles, graph->buffers.count - first_new)) return GLIA_OUT_OF_MEMORY;
   int32_t *all = handles.handles.items;
   for (int64_t b = first_new; b < graph->buffers.count; b++) all[b] = GLIA_NO_HANDLE;
-  glia_addition_t addition = {.graph = graph, .handles = all};
+  glia_addition_t addition = {.graph = graph, .handles = all, .lazy = lazy};
   glia_capture_t *capture = glia_capture_current();
   glia_status_t status = capture ? GLIA_OK : glia_queue_make_room(&addition);
   for (int64_t b = first_new; b < graph->buffers.count && status == GLIA_OK; b++) {
@@ -118,18 +119,26 @@ static bool is_faster_on_the_host(const glia_graph_t *graph) {
          glia_view_count(c) >= LEAST_PRODUCTS / a->shape[2];
 }
 
+static void apply_rounding(glia_graph_t *graph, bool lazy) {
+  bool stochastic = lazy ? glia_config.lazy_stochastic_rounding : glia_config.stochastic_rounding;
+  if (stochastic) glia_round_stochastically(graph, glia_config.rounding_seed);
+  if (lazy && glia_config.lazy_precision != GLIA_PRECISION_FULL) {
+    glia_round_to_precision(graph, glia_config.lazy_precision, stochastic,
+                            glia_config.rounding_seed);
+  }
+}
+
 static glia_status_t lower_and_record(int device, glia_call_t *call) {
   glia_graph_t *graph = fresh_graph();
   GLIA_TRY(renumber_arguments(graph, call));
   bool accepted = glia_lower(graph, call);
-  if (accepted && glia_config.stochastic_rounding)
-    glia_round_stochastically(graph, glia_config.rounding_seed);
+  if (accepted) apply_rounding(graph, call->lazy);
   if (graph->out_of_memory) return GLIA_OUT_OF_MEMORY;
   if (!accepted || is_faster_on_the_host(graph)) return GLIA_UNSUPPORTED;
   if (glia_config.verify && glia_graph_verify(graph) != GLIA_OK) {
     return glia_fail(GLIA_INVALID, "%s: %s", glia_operator_info(call->op)->name, glia_message());
   }
-  GLIA_TRY(record(device, graph));
+  GLIA_TRY(record(device, graph, call->lazy));
   name_results(call->results, GLIA_MAX_RESULTS);
   return GLIA_OK;
 }
@@ -151,5 +160,55 @@ glia_status_t glia_call_record(int device, glia_call_t *call) {
   arguments.count = 0;
   call->random = generator;
   if (source && status == GLIA_OK) *source = random;
+  return status;
+}
+
+// The same in every process, so that graphs with different host calls have different words.
+static int origin_of(const glia_host_call_t *call) {
+  uint64_t hash = 0;
+  for (const char *c = call->name; *c; c++) hash = glia_hash_mix(hash, (unsigned char)*c);
+  return -1 - (int)(hash >> 34);
+}
+
+// Gives each view a buffer of its own in the graph; the recording merges them by handle.
+static glia_status_t record_host(glia_graph_t *graph, glia_host_call_t *call, bool lazy) {
+  if (graph->out_of_memory) return GLIA_OUT_OF_MEMORY;
+  const glia_instruction_t *instruction = graph->instructions.items;
+  int32_t *owners = GLIA_ARENA_NEW(&graph->arena, int32_t, instruction->view_count);
+  if (!owners) return GLIA_OUT_OF_MEMORY;
+  for (int k = 0; k < instruction->view_count; k++) {
+    glia_view_t *view = &instruction->views[k];
+    if (view->buffer < 0) continue;
+    owners[graph->buffers.count] = view->buffer;
+    view->buffer = glia_graph_add_buffer(graph, glia_buffers_get(view->buffer)->bytes, 0);
+  }
+  if (graph->out_of_memory) return GLIA_OUT_OF_MEMORY;
+  GLIA_TRY(glia_graph_verify(graph));
+  glia_addition_t addition = {
+      .graph = graph, .handles = owners, .host_calls = &call, .host_call_count = 1, .lazy = lazy};
+  glia_capture_t *capture = glia_capture_current();
+  if (capture) return glia_recording_add(&capture->recording, &addition);
+  GLIA_TRY(glia_queue_make_room(&addition));
+  return glia_queue_add(&addition);
+}
+
+glia_status_t glia_call_record_host(glia_host_call_t *call, const glia_view_t *views,
+                                    int output_count, int view_count, bool lazy) {
+  glia_graph_t graph = {0};
+  glia_graph_append(&graph, &(glia_instruction_t){.opcode = GLIA_OP_HOST_CALL,
+                                                  .output_count = output_count,
+                                                  .view_count = view_count,
+                                                  .attribute_count = 1,
+                                                  .origin = origin_of(call),
+                                                  .views = (glia_view_t *)views,
+                                                  .attributes = &(glia_number_t){0}});
+  call->holds++;
+  glia_status_t status = record_host(&graph, call, lazy);
+  glia_graph_release(&graph);
+  if (status == GLIA_PAUSED) {
+    call->holds--;
+  } else {
+    glia_host_call_drop(call);
+  }
   return status;
 }

@@ -8,8 +8,7 @@
 
 typedef struct glia_capture {
   glia_recording_t recording;
-  glia_random_state_t random;      // starts at zero
-  GLIA_ARRAY(int64_t) host_calls;  // the host's numbers; instructions hold indices into this
+  glia_random_state_t random;  // starts at zero
 } glia_capture_t;
 
 // This thread's capture, or NULL.
@@ -17,9 +16,5 @@ glia_capture_t *glia_capture_current(void);
 
 glia_status_t glia_capture_open(void);
 void glia_capture_close(void);
-
-// The views name buffers by handle.
-glia_status_t glia_capture_add_host_call(int64_t call, const glia_view_t *views, int output_count,
-                                         int view_count);
 
 #endif

@@ -35,64 +35,19 @@ static glia_status_t flag_buffers(glia_recording_t *recording,
   return GLIA_OK;
 }
 
-// All that the program depends on.
-static bool make_key(glia_words_t *key, const glia_recording_t *recording) {
-  int64_t length = recording->words.count + 2 * recording->scalars.count + 1;
-  if (!GLIA_RESERVE(*key, length) || !key->items) return false;
-  for (int64_t i = 0; i < recording->words.count; i++) {
-    key->items[key->count++] = recording->words.items[i];
-  }
-  for (int64_t s = 0; s < recording->scalars.count; s++) {
-    key->items[key->count++] = recording->scalars.items[s].value.integer;
-    key->items[key->count++] = recording->scalars.items[s].role;
-  }
-  key->items[key->count++] = glia_config.disabled_passes;
-  return true;
-}
-
-// A file's views are known to fit its own buffers; those must also be the capture's. And it can
-// call the host only as the capture did, since the passes leave host calls in their order.
-static bool stands_for(const glia_graph_t *loaded, const glia_graph_t *source) {
-  if (loaded->buffers.count < source->buffers.count) return false;
-  for (int64_t b = 0; b < loaded->buffers.count; b++) {
-    glia_buffer_info_t found = loaded->buffers.items[b], wanted = {.bytes = found.bytes};
-    if (b < source->buffers.count) wanted = source->buffers.items[b];
-    if (found.bytes != wanted.bytes || found.flags != wanted.flags) return false;
-  }
-  const glia_instruction_t *original = source->instructions.items;
-  const glia_instruction_t *end = original + source->instructions.count;
-  for (int64_t i = 0; i < loaded->instructions.count; i++) {
-    const glia_instruction_t *call = &loaded->instructions.items[i];
-    if (call->opcode == GLIA_OP_NKI) return false;
-    if (call->opcode != GLIA_OP_HOST_CALL) continue;
-    while (original < end && original->opcode != GLIA_OP_HOST_CALL) original++;
-    if (original == end || call->attributes[0].integer != original->attributes[0].integer ||
-        call->output_count != original->output_count || call->view_count != original->view_count) {
-      return false;
-    }
-    for (int k = 0; k < call->view_count; k++) {
-      glia_view_t view = call->views[k];
-      if (view.buffer >= 0 && original->views[k].buffer >= 0)
-        view.buffer = original->views[k].buffer;
-      if (!glia_view_equal(&view, &original->views[k])) return false;
-    }
-    original++;
-  }
-  return true;
-}
-
-static glia_status_t load_or_compile(glia_compiled_graph_t *graph, glia_graph_t *source,
-                                     const glia_words_t *key) {
+// A run that computes nothing compiles nothing: it goes on with the graph as it is.
+static glia_status_t load_or_compile(glia_compiled_graph_t *graph, const glia_source_t *source) {
   glia_disk_cache_t cache;
   GLIA_TRY(glia_disk_cache_configure(&cache));
   graph->cache_is_on = cache.enabled;
-  graph->from_cache = glia_disk_cache_load(&cache, key, &graph->program) &&
-                      stands_for(&graph->program.graph, source);
+  graph->from_cache = glia_disk_cache_load(&cache, source, &graph->program);
   if (graph->from_cache) return GLIA_OK;
-  glia_program_release(&graph->program);
-  GLIA_TRY(glia_compile(source, glia_config.disabled_passes, &graph->program));
+  glia_source_t compiled = *source;
+  if (glia_config.dry) compiled.disabled_passes = ~0U;
+  GLIA_TRY(glia_source_compile(&compiled, &graph->program));
   if (glia_config.verify) GLIA_TRY(glia_graph_verify(&graph->program.graph));
-  glia_disk_cache_store(&cache, key, &graph->program);
+  if (glia_config.trial) glia_disk_cache_store_source(&cache, source);
+  if (!glia_config.dry) glia_disk_cache_store(&cache, source, &graph->program);
   return GLIA_OK;
 }
 
@@ -104,8 +59,7 @@ static glia_status_t connect(glia_compiled_graph_t *graph, const glia_capture_t 
       GLIA_ARENA_NEW(&code->arena, glia_graph_port_t, signature->input_count);
   int32_t *outputs = GLIA_ARENA_NEW(&code->arena, int32_t, signature->output_count);
   int32_t *constants = GLIA_ARENA_NEW(&code->arena, int32_t, code->buffers.count);
-  graph->host_calls = glia_arena_copy(&code->arena, capture->host_calls.items,
-                                      (size_t)capture->host_calls.count * sizeof(int64_t));
+  graph->host_calls = GLIA_ARENA_NEW(&code->arena, glia_host_call_t *, recording->host_calls.count);
   if (!inputs || !outputs || !constants || !graph->host_calls) return GLIA_OUT_OF_MEMORY;
   for (int64_t b = 0; b < code->buffers.count; b++) {
     bool kept = code->buffers.items[b].flags & GLIA_BUFFER_INPUT;
@@ -124,6 +78,11 @@ static glia_status_t connect(glia_compiled_graph_t *graph, const glia_capture_t 
   for (int64_t b = 0; b < code->buffers.count; b++) {
     if (constants[b] != GLIA_NO_HANDLE) glia_buffers_get(constants[b])->holds++;
   }
+  for (; graph->host_call_count < recording->host_calls.count; graph->host_call_count++) {
+    glia_host_call_t *call = recording->host_calls.items[graph->host_call_count];
+    call->holds++;
+    graph->host_calls[graph->host_call_count] = call;
+  }
   graph->inputs = inputs;
   graph->input_count = signature->input_count;
   graph->outputs = outputs;
@@ -137,20 +96,16 @@ glia_status_t glia_compiled_graph_build(glia_compiled_graph_t *graph, glia_captu
                                         const glia_graph_signature_t *signature) {
   GLIA_TRY(flag_buffers(&capture->recording, signature));
   GLIA_TRY(glia_recording_end(&capture->recording));
-  glia_graph_t source = {0};
-  glia_words_t key = {0};
-  glia_status_t status = make_key(&key, &capture->recording) ? GLIA_OK : GLIA_OUT_OF_MEMORY;
-  if (status == GLIA_OK) status = glia_recording_decode(&capture->recording, &source);
-  if (status == GLIA_OK) status = load_or_compile(graph, &source, &key);
-  glia_graph_release(&source);
-  glia_free(key.items);
-  return status == GLIA_OK ? connect(graph, capture, signature) : status;
+  glia_source_t source = glia_recording_source(&capture->recording, true);
+  GLIA_TRY(load_or_compile(graph, &source));
+  return connect(graph, capture, signature);
 }
 
 void glia_compiled_graph_destroy(glia_compiled_graph_t *graph) {
   for (int64_t b = 0; graph->constants && b < graph->program.graph.buffers.count; b++) {
     if (graph->constants[b] != GLIA_NO_HANDLE) glia_buffers_drop(graph->constants[b]);
   }
+  for (int64_t c = 0; c < graph->host_call_count; c++) glia_host_call_drop(graph->host_calls[c]);
   glia_program_release(&graph->program);
 }
 
@@ -245,7 +200,12 @@ glia_status_t glia_compiled_graph_run(const glia_compiled_graph_t *graph, int de
     shifts.items[b] = 0;
   }
   if (!bind_inputs(graph, inputs) || !views_fit(code)) return GLIA_UNSUPPORTED;
-  glia_addition_t addition = {code, handles.items, shifts.items, graph->host_calls, random};
+  glia_addition_t addition = {.graph = code,
+                              .handles = handles.items,
+                              .shifts = shifts.items,
+                              .random = random,
+                              .host_calls = graph->host_calls,
+                              .host_call_count = graph->host_call_count};
   glia_status_t status = glia_queue_make_room(&addition);
   int made = 0;
   while (status == GLIA_OK && made < graph->output_count) {

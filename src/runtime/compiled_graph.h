@@ -16,9 +16,10 @@ typedef struct glia_compiled_graph {
   glia_program_t program;  // its arena holds the arrays below
   int input_count, output_count;
   glia_graph_port_t *inputs;
-  int32_t *outputs;    // the program's buffers
-  int32_t *constants;  // per buffer: a handle that the graph holds, or GLIA_NO_HANDLE
-  int64_t *host_calls;
+  int32_t *outputs;               // the program's buffers
+  int32_t *constants;             // per buffer: a handle that the graph holds, or GLIA_NO_HANDLE
+  glia_host_call_t **host_calls;  // which it holds
+  int64_t host_call_count;
   uint64_t random_advance;
   bool from_cache, cache_is_on;
 } glia_compiled_graph_t;

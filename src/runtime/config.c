@@ -8,6 +8,23 @@
 glia_config_t glia_config;
 static bool loaded;
 
+static glia_status_t load_lazy_rounding(glia_config_t *config) {
+  bool use = false, downcast = false;
+  GLIA_TRY(glia_setting_flag("XLA_USE_BF16", &use));
+  GLIA_TRY(glia_setting_flag("XLA_DOWNCAST_BF16", &downcast));
+  if (downcast) config->lazy_precision = GLIA_PRECISION_DOWNCAST;
+  if (use) config->lazy_precision = GLIA_PRECISION_BF16;
+  config->lazy_stochastic_rounding = use || downcast;
+  return glia_setting_flag("NEURON_RT_STOCHASTIC_ROUNDING_EN", &config->lazy_stochastic_rounding);
+}
+
+static glia_status_t load_dry(glia_config_t *config) {
+  GLIA_TRY(glia_setting_flag("NEURON_EXTRACT_GRAPHS_ONLY", &config->trial));
+  GLIA_TRY(glia_setting_flag("GLIA_SHAPES_ONLY", &config->dry));
+  config->dry |= config->trial;
+  return GLIA_OK;
+}
+
 glia_status_t glia_config_load(void) {
   if (loaded) return GLIA_OK;
   glia_config_t config = {0};
@@ -22,9 +39,16 @@ glia_status_t glia_config_load(void) {
   GLIA_TRY(glia_setting_flag("NEURON_RT_STOCHASTIC_ROUNDING_EN", &config.stochastic_rounding));
   GLIA_TRY(glia_setting_integer("NEURON_RT_STOCHASTIC_ROUNDING_SEED", 0, INT64_MAX,
                                 &config.rounding_seed));
+  GLIA_TRY(load_lazy_rounding(&config));
+  GLIA_TRY(load_dry(&config));
   // PyTorch's kernels round to nearest.
   config.delegate_bf16_matmul = glia_isa_has_bf16_matrix_unit() && !config.stochastic_rounding;
   GLIA_TRY(glia_setting_flag("GLIA_DELEGATE_BF16_MATMUL", &config.delegate_bf16_matmul));
+  if (config.trial) {
+    glia_warn(
+        "this is a trial run (NEURON_EXTRACT_GRAPHS_ONLY), which computes nothing: its losses, "
+        "and any weights that it saves, are placeholders");
+  }
   glia_config = config;
   loaded = true;
   return GLIA_OK;

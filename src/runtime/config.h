@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "base/util.h"
+#include "compiler/stochastic.h"
 
 typedef struct glia_config {
   int threads;                // GLIA_THREADS, or what cpus.h finds
@@ -16,6 +17,10 @@ typedef struct glia_config {
   int64_t rounding_seed;      // NEURON_RT_STOCHASTIC_ROUNDING_SEED
   bool delegate_bf16_matmul;  // GLIA_DELEGATE_BF16_MATMUL, or whether the CPU has matrix units for
                               // it
+  glia_precision_t lazy_precision;  // XLA_USE_BF16 and XLA_DOWNCAST_BF16
+  bool lazy_stochastic_rounding;    // which those two switch on
+  bool trial;  // NEURON_EXTRACT_GRAPHS_ONLY: save new graphs for compiling later
+  bool dry;    // that, or GLIA_SHAPES_ONLY: compute next to nothing (dry.h)
 } glia_config_t;
 
 // Valid once glia_config_load has succeeded.

@@ -14,6 +14,7 @@
   X(graphs_compiled) /* captured graphs that the persistent cache did not have */ \
   X(graphs_loaded)   /* and those that it had */                                  \
   X(graph_compile_ns)                                                             \
+  X(lazy_run_ns)     /* that the lazy device's graphs have run for */             \
   X(host_bytes_used) /* now, by tensors and programs */                           \
   X(host_bytes_kept) /* now, with what is kept for reuse */
 

@@ -105,11 +105,6 @@ static void print_program(const glia_program_t *program) {
 
 static glia_status_t build_entry(const glia_recording_t *recording, entry_t *entry) {
   glia_program_t *program = &entry->executable.program;
-  glia_graph_t source = {0};
-  glia_status_t status = glia_recording_decode(recording, &source);
-  if (status == GLIA_OK) status = glia_compile(&source, glia_config.disabled_passes, program);
-  glia_graph_release(&source);
-  GLIA_TRY(status);
   if (glia_config.verify) GLIA_TRY(glia_graph_verify(&program->graph));
   if (glia_config.explain) print_program(program);
   GLIA_TRY(prepare_steps(&entry->executable));
@@ -131,13 +126,17 @@ static void evict_oldest(void) {
   free_entry(entry);
 }
 
-// Compiles the recording into the last slot.
-static glia_status_t add_entry(const glia_recording_t *recording, uint64_t hash) {
-  int64_t start = glia_clock_ns();
+glia_status_t glia_executables_add(const glia_recording_t *recording, glia_program_t *program) {
   entry_t *entry = glia_alloc(sizeof *entry);
-  glia_status_t status = entry ? build_entry(recording, entry) : GLIA_OUT_OF_MEMORY;
+  if (!entry) {
+    glia_program_release(program);
+    return GLIA_OUT_OF_MEMORY;
+  }
+  entry->executable.program = *program;
+  *program = (glia_program_t){0};
+  glia_status_t status = build_entry(recording, entry);
   if (status != GLIA_OK) {
-    if (entry) free_entry(entry);
+    free_entry(entry);
     return status;
   }
   glia_counters.program_cache_bytes += entry->bytes;
@@ -145,7 +144,17 @@ static glia_status_t add_entry(const glia_recording_t *recording, uint64_t hash)
          (slot_count >= ALWAYS_KEPT && glia_counters.program_cache_bytes > MAX_BYTES)) {
     evict_oldest();
   }
-  slots[slot_count++] = (struct slot){hash, entry};
+  slots[slot_count++] = (struct slot){glia_hash_words(entry->key, entry->key_count), entry};
+  return GLIA_OK;
+}
+
+// Compiles the recording into the last slot.
+static glia_status_t compile_entry(const glia_recording_t *recording) {
+  int64_t start = glia_clock_ns();
+  glia_source_t source = glia_recording_source(recording, false);
+  glia_program_t program;
+  GLIA_TRY(glia_source_compile(&source, &program));
+  GLIA_TRY(glia_executables_add(recording, &program));
   glia_counters.programs_compiled++;
   glia_counters.program_compile_ns += glia_clock_ns() - start;
   return GLIA_OK;
@@ -158,13 +167,19 @@ static bool serves(const entry_t *entry, const glia_recording_t *recording) {
          glia_program_accepts(&entry->executable.program, recording->scalars.items);
 }
 
-glia_status_t glia_executables_get(const glia_recording_t *recording,
-                                   const glia_executable_t **out_executable) {
+// Its slot, or the count of slots.
+static int find(const glia_recording_t *recording) {
   uint64_t hash = glia_hash_words(recording->words.items, recording->words.count);
   int at = 0;
   while (at < slot_count && !(slots[at].hash == hash && serves(slots[at].entry, recording))) at++;
+  return at;
+}
+
+glia_status_t glia_executables_get(const glia_recording_t *recording,
+                                   const glia_executable_t **out_executable) {
+  int at = find(recording);
   if (at == slot_count) {
-    GLIA_TRY(add_entry(recording, hash));
+    GLIA_TRY(compile_entry(recording));
     at = slot_count - 1;
   }
   struct slot found = slots[at];

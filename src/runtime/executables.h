@@ -18,6 +18,9 @@ typedef struct glia_executable {
 glia_status_t glia_executables_get(const glia_recording_t *recording,
                                    const glia_executable_t **out_executable);
 
+// Keeps a program that was made for the recording. It uses the program up, after a failure too.
+glia_status_t glia_executables_add(const glia_recording_t *recording, glia_program_t *program);
+
 // The one that was asked for last, or NULL.
 const glia_executable_t *glia_executables_latest(void);
 

@@ -65,7 +65,8 @@ void glia_nki_launch_retire(int64_t launch) {
 }
 
 // Each view gets a buffer of its own in the graph; the recording merges them by handle.
-static glia_status_t enqueue(glia_graph_t *graph, int64_t number, const void *const *addresses) {
+static glia_status_t enqueue(glia_graph_t *graph, int64_t number, const void *const *addresses,
+                             bool lazy) {
   const launch_t *launch = find(number);
   if (!launch) return GLIA_INVALID;
   glia_view_t *views = GLIA_ARENA_NEW(&graph->arena, glia_view_t, launch->count + 1);
@@ -88,16 +89,16 @@ static glia_status_t enqueue(glia_graph_t *graph, int64_t number, const void *co
                                                  .views = views,
                                                  .attributes = &(glia_number_t){number}});
   if (graph->out_of_memory) return GLIA_OUT_OF_MEMORY;
-  glia_addition_t addition = {.graph = graph, .handles = handles};
+  glia_addition_t addition = {.graph = graph, .handles = handles, .lazy = lazy};
   GLIA_TRY(glia_queue_make_room(&addition));
   return glia_queue_add(&addition);
 }
 
-glia_status_t glia_nki_launch_enqueue(int64_t launch, const void *const *addresses) {
+glia_status_t glia_nki_launch_enqueue(int64_t launch, const void *const *addresses, bool lazy) {
   GLIA_NKI_REQUIRE(!glia_capture_current(), "an NKI kernel cannot be captured");
   destroy_retired();
   glia_graph_t graph = {0};
-  glia_status_t status = enqueue(&graph, launch, addresses);
+  glia_status_t status = enqueue(&graph, launch, addresses, lazy);
   glia_graph_release(&graph);
   return status;
 }

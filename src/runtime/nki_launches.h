@@ -18,7 +18,7 @@ glia_status_t glia_nki_launch_create(glia_nki_kernel_t *kernel, const int64_t *t
 void glia_nki_launch_retire(int64_t launch);
 
 // Queues the launch on the device addresses of its tensors.
-glia_status_t glia_nki_launch_enqueue(int64_t launch, const void *const *addresses);
+glia_status_t glia_nki_launch_enqueue(int64_t launch, const void *const *addresses, bool lazy);
 
 // Runs a GLIA_OP_NKI. After GLIA_PAUSED, `*machine` holds its state for the next call.
 glia_status_t glia_nki_launch_run(const glia_job_t *job, int64_t deadline,

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "runtime/config.h"
 #include "runtime/counters.h"
+#include "runtime/dry.h"
+#include "runtime/lazy.h"
 #include "runtime/run.h"
 
 // The queue is due at this many instructions, or when it is all that keeps this much memory alive.
@@ -12,22 +14,39 @@ enum { NANOSECONDS_BEFORE_PAUSE = 50000000 };
 static glia_recording_t waiting;  // takes new calls
 static glia_recording_t running;  // belongs to `run`
 static glia_run_t run;
-static int64_t freed_bytes;
 static glia_failure_t *unreported;
 
-static glia_status_t start_run(void) {
+// About `waiting`.
+static struct {
+  int64_t freed_bytes;
+  bool lazy, communicates;
+} facts;
+
+static bool runs_lazy_graph;
+static bool overflowed;  // a lazy graph was cut for its size, and there has been no sync since
+
+static glia_status_t end_waiting(bool lazy, glia_cause_t cause) {
   for (int64_t b = 0; b < waiting.buffers.count; b++) {
     int32_t handle = waiting.list.handles.items[b];
     const glia_buffer_t *buffer = handle == GLIA_NO_HANDLE ? NULL : glia_buffers_get(handle);
     // The recording's own hold does not make a buffer an output.
     waiting.buffers.items[b].flags =
         !buffer ? 0
-                : (buffer->memory || buffer->failure ? GLIA_BUFFER_INPUT : 0) |
+                : (glia_buffer_has_contents(buffer) ? GLIA_BUFFER_INPUT : 0) |
                       (buffer->holds > 1 ? GLIA_BUFFER_OUTPUT : 0);
   }
+  GLIA_TRY(glia_recording_end(&waiting));
+  return lazy ? glia_lazy_admit(&waiting, cause) : GLIA_OK;
+}
+
+static glia_status_t start_run(glia_cause_t cause) {
   int64_t word_count = waiting.words.count;
+  glia_status_t status = end_waiting(facts.lazy, cause);
+  if (status == GLIA_OK && glia_config.dry && (status = glia_dry_reduce(&waiting)) == GLIA_OK) {
+    word_count = waiting.words.count;
+    status = end_waiting(false, cause);
+  }
   const glia_executable_t *executable = NULL;
-  glia_status_t status = glia_recording_end(&waiting);
   if (status == GLIA_OK) status = glia_executables_get(&waiting, &executable);
   waiting.words.count = word_count;
   if (status == GLIA_OK) status = glia_run_begin(&run, executable, &waiting);
@@ -37,22 +56,28 @@ static glia_status_t start_run(void) {
   waiting = empty;
   waiting.next_nonce = running.next_nonce;
   run.recording = &running;
-  freed_bytes = 0;
+  runs_lazy_graph = facts.lazy;
+  overflowed |= facts.lazy && cause == GLIA_CAUSE_SIZE;
+  memset(&facts, 0, sizeof facts);
   return GLIA_OK;
 }
 
 static glia_status_t continue_run(int64_t deadline) {
   if (!run.executable) return GLIA_OK;
-  if (!glia_run_advance(&run, deadline)) return glia_fail(GLIA_PAUSED, "queued work has paused");
+  int64_t start = runs_lazy_graph ? glia_clock_ns() : 0;
+  bool done = glia_run_advance(&run, deadline);
+  if (runs_lazy_graph) glia_counters.lazy_run_ns += glia_clock_ns() - start;
+  if (!done) return glia_fail(GLIA_PAUSED, "queued work has paused");
   glia_run_end(&run, &unreported);
   glia_recording_clear(&running);
   return GLIA_OK;
 }
 
-static glia_status_t flush(int64_t deadline) {
+static glia_status_t flush(int64_t deadline, glia_cause_t cause) {
   GLIA_TRY(continue_run(deadline));
   if (waiting.instruction_count == 0) return GLIA_OK;
-  GLIA_TRY(start_run());
+  GLIA_TRY(start_run(cause));
+  if (runs_lazy_graph) return glia_fail(GLIA_PAUSED, "there is news of a graph");
   return continue_run(deadline);
 }
 
@@ -79,37 +104,67 @@ static bool starts_next_step(const glia_addition_t *addition) {
       int32_t b = glia_inputs(instruction)[k].buffer;
       int32_t handle = b < 0 ? GLIA_NO_HANDLE : addition->handles[b];
       int32_t at = glia_handle_list_find(&waiting.list, handle);
-      if (at >= 0 && waiting.written.items[at] && glia_buffers_get(handle)->memory) return true;
+      if (at < 0 || !waiting.written.items[at]) continue;
+      if (glia_buffer_has_contents(glia_buffers_get(handle))) return true;
     }
   }
   return false;
 }
 
+static bool is_due(const glia_addition_t *addition) {
+  if (facts.lazy) {
+    return waiting.instruction_count >= GLIA_LAZY_MAX_INSTRUCTIONS ||
+           facts.freed_bytes > GLIA_LAZY_MAX_FREED_BYTES;
+  }
+  return waiting.instruction_count >= MAX_INSTRUCTIONS || facts.freed_bytes > MAX_FREED_BYTES ||
+         starts_next_step(addition);
+}
+
 glia_status_t glia_queue_make_room(const glia_addition_t *addition) {
   if (run.executable) GLIA_TRY(continue_run(next_pause()));
-  bool due = waiting.instruction_count >= MAX_INSTRUCTIONS || freed_bytes > MAX_FREED_BYTES ||
-             starts_next_step(addition);
-  return due ? flush(next_pause()) : GLIA_OK;
+  return is_due(addition) ? flush(next_pause(), GLIA_CAUSE_SIZE) : GLIA_OK;
 }
 
 glia_status_t glia_queue_add(const glia_addition_t *addition) {
   GLIA_TRY(glia_recording_add(&waiting, addition));
   glia_counters.instructions_queued += addition->graph->instructions.count;
-  if (!glia_config.blocking) return GLIA_OK;
-  glia_status_t status = flush(INT64_MAX);
+  facts.lazy |= addition->lazy && !overflowed;
+  for (int64_t c = 0; c < addition->host_call_count; c++) {
+    facts.communicates |= addition->host_calls[c]->communicates;
+  }
+  if (!glia_config.blocking || facts.lazy) return GLIA_OK;
+  glia_status_t status = flush(INT64_MAX, GLIA_CAUSE_SYNC);
   if (status != GLIA_OK) glia_recording_clear(&waiting);  // it held only this call, which fails
   return status == GLIA_OK ? report() : status;
 }
 
 glia_status_t glia_queue_finish(void) {
-  if (!glia_queue_is_empty()) GLIA_TRY(flush(next_pause()));
+  if (!glia_queue_is_empty()) GLIA_TRY(flush(next_pause(), GLIA_CAUSE_SYNC));
+  overflowed = false;
   return report();
 }
 
-glia_status_t glia_queue_await(int32_t handle, bool writes, bool replaces) {
+bool glia_queue_is_in_the_way(int32_t handle, bool writes) {
   int32_t at = glia_handle_list_find(&waiting.list, handle);
-  if (at >= 0 && (writes || waiting.written.items[at])) {
-    GLIA_TRY(flush(next_pause()));
+  return at >= 0 && (writes || waiting.written.items[at]);
+}
+
+glia_status_t glia_queue_finish_for(int32_t handle) {
+  if (glia_queue_is_in_the_way(handle, false)) {
+    GLIA_TRY(flush(next_pause(), GLIA_CAUSE_READ));
+  } else {
+    GLIA_TRY(continue_run(next_pause()));
+  }
+  return report();
+}
+
+glia_status_t glia_queue_finish_collectives(void) {
+  return facts.communicates ? flush(next_pause(), GLIA_CAUSE_FALLBACK) : continue_run(next_pause());
+}
+
+glia_status_t glia_queue_await(int32_t handle, bool writes, bool replaces) {
+  if (glia_queue_is_in_the_way(handle, writes)) {
+    GLIA_TRY(flush(next_pause(), GLIA_CAUSE_FALLBACK));
   } else if (glia_handle_list_find(&running.list, handle) >= 0) {
     GLIA_TRY(continue_run(next_pause()));
   }
@@ -127,8 +182,11 @@ glia_status_t glia_queue_await(int32_t handle, bool writes, bool replaces) {
 
 void glia_queue_note_free(int32_t handle) {
   const glia_buffer_t *buffer = glia_buffers_get(handle);
-  if (buffer->memory && glia_handle_list_find(&waiting.list, handle) >= 0) {
-    freed_bytes += buffer->bytes;
+  // What was there before a lazy graph began does not grow with it.
+  bool counts = !facts.lazy || buffer->born == glia_counters.programs_run;
+  if (counts && (buffer->memory || buffer->unknown) &&
+      glia_handle_list_find(&waiting.list, handle) >= 0) {
+    facts.freed_bytes += buffer->bytes;
   }
 }
 

@@ -1,5 +1,6 @@
 // The queue, which all devices share. Calls are recorded, and run as one program when a value is
-// needed or the queue is due. The caller holds the lock.
+// needed or the queue is due; lazy.h says when that is for the lazy device. The caller holds the
+// lock.
 //
 // Running stops every so often with GLIA_PAUSED, between two instructions, so that the host program
 // can handle Ctrl-C. The rest stays queued, and runs before anything newer.
@@ -16,6 +17,15 @@ glia_status_t glia_queue_add(const glia_addition_t *addition);
 
 // Runs everything, and reports the first failure since the last report.
 glia_status_t glia_queue_finish(void);
+
+// The same for a read on the lazy device, which starts a graph only if that writes the buffer.
+glia_status_t glia_queue_finish_for(int32_t handle);
+
+// Runs the queue if it holds a host call that other ranks wait for.
+glia_status_t glia_queue_finish_collectives(void);
+
+// Whether glia_queue_await would start a program.
+bool glia_queue_is_in_the_way(int32_t handle, bool writes);
 
 // Runs what is needed before the host may read the buffer, or with `writes` change it. Fails if the
 // buffer was left uncomputed, unless the host `replaces` all of it.

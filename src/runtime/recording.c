@@ -1,6 +1,7 @@
 #include "runtime/recording.h"
 
 #include "runtime/buffers.h"
+#include "runtime/config.h"
 
 bool glia_handle_list_add(glia_handle_list_t *list, int32_t handle) {
   int64_t missing = glia_max(0, handle + 1 - list->index.count);
@@ -71,11 +72,12 @@ glia_status_t glia_recording_add(glia_recording_t *recording, const glia_additio
   }
   int64_t buffer_count = recording->buffers.count;
   if (!GLIA_RESERVE(recording->scalars, graph->scalars.count) ||
+      !GLIA_RESERVE(recording->host_calls, addition->host_call_count) ||
       !place_buffers(recording, addition) ||
       !glia_encode_instructions(
           &recording->words, graph,
           &(glia_renaming_t){recording->placements.items, recording->scalars.count,
-                             addition->host_calls})) {
+                             recording->host_calls.count})) {
     truncate_buffers(recording, buffer_count);
     return GLIA_OUT_OF_MEMORY;
   }
@@ -99,6 +101,10 @@ glia_status_t glia_recording_add(glia_recording_t *recording, const glia_additio
     }
     recording->scalars.items[recording->scalars.count++] = scalar;
   }
+  for (int64_t c = 0; c < addition->host_call_count; c++) {
+    addition->host_calls[c]->holds++;
+    recording->host_calls.items[recording->host_calls.count++] = addition->host_calls[c];
+  }
   recording->instruction_count += graph->instructions.count;
   return GLIA_OK;
 }
@@ -111,23 +117,33 @@ glia_status_t glia_recording_end(glia_recording_t *recording) {
              : GLIA_OUT_OF_MEMORY;
 }
 
+glia_source_t glia_recording_source(const glia_recording_t *recording, bool fixed_scalars) {
+  return (glia_source_t){.words = recording->words.items,
+                         .word_count = recording->words.count,
+                         .scalars = recording->scalars.items,
+                         .scalar_count = recording->scalars.count,
+                         .disabled_passes = glia_config.disabled_passes,
+                         .fixed_scalars = fixed_scalars};
+}
+
 glia_status_t glia_recording_decode(const glia_recording_t *recording, glia_graph_t *graph) {
-  GLIA_TRY(glia_decode_graph(recording->words.items, recording->words.count, graph));
-  for (int64_t s = 0; s < graph->scalars.count; s++) {
-    graph->scalars.items[s] = recording->scalars.items[s];
-  }
-  return GLIA_OK;
+  glia_source_t source = glia_recording_source(recording, false);
+  return glia_source_decode(&source, graph);
 }
 
 void glia_recording_clear(glia_recording_t *recording) {
   recording->words.count = recording->instruction_count = recording->scalars.count = 0;
   truncate_buffers(recording, 0);
+  while (recording->host_calls.count > 0) {
+    glia_host_call_drop(recording->host_calls.items[--recording->host_calls.count]);
+  }
 }
 
 void glia_recording_release(glia_recording_t *recording) {
   glia_recording_clear(recording);
   glia_free(recording->words.items);
   glia_free(recording->scalars.items);
+  glia_free((void *)recording->host_calls.items);
   glia_free(recording->buffers.items);
   glia_free(recording->written.items);
   glia_free(recording->placements.items);

@@ -3,8 +3,9 @@
 #ifndef GLIA_RUNTIME_RECORDING_H
 #define GLIA_RUNTIME_RECORDING_H
 
-#include "graph/encode.h"
+#include "compiler/source.h"
 #include "lower/value.h"
+#include "runtime/host_call.h"
 
 enum { GLIA_NO_HANDLE = -1 };
 
@@ -37,6 +38,7 @@ typedef struct glia_recording {
   int64_t instruction_count;
   GLIA_ARRAY(glia_scalar_t) scalars;
   int64_t next_nonce;
+  GLIA_ARRAY(glia_host_call_t *) host_calls;  // each of which it holds
   // Per buffer, in three parallel arrays. The recording holds each handle.
   glia_handle_list_t list;
   GLIA_ARRAY(glia_buffer_info_t) buffers;   // the flags are its user's to set
@@ -47,10 +49,12 @@ typedef struct glia_recording {
 // A graph, and what its names stand for.
 typedef struct glia_addition {
   const glia_graph_t *graph;
-  const int32_t *handles;     // per buffer; GLIA_NO_HANDLE for one that only the graph knows
-  const int64_t *shifts;      // per buffer, where in its handle's bytes it starts; or NULL
-  const int64_t *host_calls;  // as in glia_renaming_t
+  const int32_t *handles;  // per buffer; GLIA_NO_HANDLE for one that only the graph knows
+  const int64_t *shifts;   // per buffer, where in its handle's bytes it starts; or NULL
   const glia_random_state_t *random;  // for the scalars with random roles; NULL keeps them
+  glia_host_call_t *const *host_calls;
+  int64_t host_call_count;
+  bool lazy;  // it is work of the lazy device
 } glia_addition_t;
 
 // After a failure the recording is as it was.
@@ -62,10 +66,13 @@ int32_t glia_recording_enlist(glia_recording_t *recording, int32_t handle, int64
 // Appends the buffers and counts, so that `words` is a whole graph.
 glia_status_t glia_recording_end(glia_recording_t *recording);
 
+// An ended recording as the compiler's files know it.
+glia_source_t glia_recording_source(const glia_recording_t *recording, bool fixed_scalars);
+
 // The graph of an ended recording, with its scalars' values. The caller releases it in any case.
 glia_status_t glia_recording_decode(const glia_recording_t *recording, glia_graph_t *graph);
 
-// Lets go of the buffers and empties the recording, keeping its memory.
+// Lets go of the buffers and host calls, and empties the recording, keeping its memory.
 void glia_recording_clear(glia_recording_t *recording);
 void glia_recording_release(glia_recording_t *recording);
 

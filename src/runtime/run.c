@@ -13,12 +13,6 @@
 enum { SMALL_TEMPORARY = 1 << 20 };
 enum { NANOSECONDS_BETWEEN_CLOCKS = 200000 };
 
-static glia_host_call_fn *host_caller;
-
-void glia_run_set_host_caller(glia_host_call_fn *caller) {
-  host_caller = caller;
-}
-
 // ---- Memory ----
 
 static glia_buffer_t *buffer_of(const glia_run_t *run, int64_t b) {
@@ -112,17 +106,21 @@ typedef struct crew {
   glia_job_t job;  // what the followers run after the next barrier; no step sends them home
 } crew_t;
 
-static glia_status_t call_host(const glia_job_t *job) {
+static glia_status_t call_host(const glia_recording_t *recording, const glia_job_t *job) {
   const glia_instruction_t *call = job->step->instruction;
-  if (!host_caller) return glia_fail(GLIA_INVALID, "a graph has a host call, and there is no host");
+  int64_t number = call->attributes[0].integer;
+  if (number < 0 || number >= recording->host_calls.count) {
+    return glia_fail(GLIA_INVALID, "a graph names a host call that it does not have");
+  }
+  const glia_host_call_t *host = recording->host_calls.items[number];
   void **memory = (void **)glia_alloc((size_t)call->view_count * sizeof *memory);
   if (!memory) return GLIA_OUT_OF_MEMORY;
   for (int k = 0; k < call->view_count; k++) {
     if (call->views[k].buffer >= 0) memory[k] = job->memory[call->views[k].buffer];
   }
   char message[GLIA_MESSAGE_BYTES] = "";
-  glia_status_t status = host_caller(call->attributes[0].integer, call->views, memory,
-                                     call->output_count, call->view_count, message, sizeof message);
+  glia_status_t status =
+      host->run(host, call->views, memory, call->output_count, message, sizeof message);
   glia_free((void *)memory);
   return status == GLIA_OK ? status : glia_fail(status, "%s", message);
 }
@@ -132,7 +130,7 @@ static glia_status_t run_fallible(const crew_t *crew, const glia_job_t *job) {
   switch (job->step->instruction->opcode) {
     case GLIA_OP_CHECK: return glia_run_check(job, name ? name : "an operator");
     case GLIA_OP_NKI: return glia_nki_launch_run(job, crew->deadline, &crew->run->paused_kernel);
-    default: return call_host(job);
+    default: return call_host(crew->run->recording, job);
   }
 }
 

@@ -35,6 +35,4 @@ bool glia_run_advance(glia_run_t *run, int64_t deadline);
 // holds one, it gets the run's.
 void glia_run_end(glia_run_t *run, glia_failure_t **failure);
 
-void glia_run_set_host_caller(glia_host_call_fn *caller);
-
 #endif

@@ -42,10 +42,4 @@ void glia_run_map(const glia_job_t *job, glia_worker_t *worker);
 // `name` is the operator's, for the message.
 glia_status_t glia_run_check(const glia_job_t *job, const char *name);
 
-// The host program's side of HOST_CALL. `memory[k]` is where view k's buffer starts. It leaves the
-// cause of a failure in `message`.
-typedef glia_status_t glia_host_call_fn(int64_t call, const glia_view_t *views, void *const *memory,
-                                        int output_count, int view_count, char *message,
-                                        size_t message_bytes);
-
 #endif

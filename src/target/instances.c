@@ -10,7 +10,7 @@
 
 enum { MICROCODE_BYTES = 96 << 20, TORUS_SIDE = 4 };
 
-static const char default_instance[] = "trn2.3xlarge";
+static const char *default_instance = "trn2.3xlarge";
 
 // In order of memory per core. `trn3` is one four-chip server of an UltraServer. `host` has as many
 // cores as the largest instance, so that any script's choice of cores is valid.
@@ -46,6 +46,10 @@ int glia_instance_links(const glia_instance_t *instance, int chip, int out_links
     out_links[count] = row * TORUS_SIDE + column;
   }
   return count;
+}
+
+void glia_target_default_to_xla(void) {
+  default_instance = "trn1.2xlarge";
 }
 
 static glia_status_t choose_instance(const glia_instance_t **out_instance) {

@@ -38,6 +38,9 @@ typedef struct glia_target {
   int cores[GLIA_MAX_CORES];  // the logical core behind each device
 } glia_target_t;
 
+// Makes the instance on which PyTorch/XLA's scripts usually run the default for GLIA_TARGET.
+void glia_target_default_to_xla(void);
+
 // Reads GLIA_TARGET, NEURON_LOGICAL_NC_CONFIG, NEURON_RT_VISIBLE_CORES and NEURON_RT_NUM_CORES.
 glia_status_t glia_target_from_settings(glia_target_t *out_target);
 

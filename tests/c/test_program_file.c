@@ -53,7 +53,7 @@ static void a_forged_program_stays_in_bounds(void **state) {
       *word = round % 2 ? *word + (uint64_t)test_integer(&rng, -3, 3)
                         : *word ^ (uint64_t)1 << test_integer(&rng, 0, 63);
     }
-    glia_program_seal(forged, sample.count);
+    glia_file_seal(forged, sample.count);
     ++*(test_exercise_program(forged, sample.count) == GLIA_OK ? &loaded : &refused);
   }
   assert_true(loaded > 300 && refused > 300);

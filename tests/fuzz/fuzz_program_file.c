@@ -14,14 +14,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (!words) return 0;
 
   memcpy(words, data, size);
-  glia_program_seal(words, (int64_t)(size / sizeof *words));
+  glia_file_seal(words, (int64_t)(size / sizeof *words));
   (void)test_exercise_program(words, (int64_t)(size / sizeof *words));
 
   memcpy(words, sample.items, sample_bytes);
   for (size_t i = 0; i + 3 <= size; i += 3) {
     ((uint8_t *)words)[(data[i] | (size_t)data[i + 1] << 8) % sample_bytes] = data[i + 2];
   }
-  glia_program_seal(words, sample.count);
+  glia_file_seal(words, sample.count);
   (void)test_exercise_program(words, sample.count);
   glia_free(words);
   return 0;

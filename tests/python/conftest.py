@@ -16,6 +16,7 @@ os.environ["GLIA_MONITOR_DIR"] = _CACHES.name
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["TORCH_NEURONX_NEFF_CACHE_DIR"] = os.path.join(_CACHES.name, "graphs")
 os.environ["TORCH_NEURONX_NEFF_LOCAL_CACHE_DIR"] = os.path.join(_CACHES.name, "locks")
+os.environ["NEURON_COMPILE_CACHE_URL"] = os.path.join(_CACHES.name, "modules")
 
 
 def pytest_unconfigure():

@@ -31,7 +31,7 @@ for _name, _result, _arguments in [
     ("work", c_int, [c_void_p, c_int, c_void_p, c_int64]),
     ("prepare", c_int, [c_void_p, c_void_p, c_int, c_int, c_void_p]),
     ("retire", None, [c_int64]),
-    ("enqueue", c_int, [c_int64, c_void_p]),
+    ("enqueue", c_int, [c_int64, c_void_p, c_bool]),
 ]:
     _function = getattr(lib, f"glia_nki_{_name}")
     _function.restype, _function.argtypes = _result, _arguments

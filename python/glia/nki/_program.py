@@ -190,7 +190,7 @@ class Program:
             if after:
                 after(machine)
 
-    def enqueue(self, addresses: Sequence[int]) -> None:
+    def enqueue(self, addresses: Sequence[int], *, lazy: bool) -> None:
         """Queues a run, on the device addresses of the arguments and then the outputs."""
         count = len(self.arguments)
         slots = [*range(count, len(addresses)), *self.written, *range(count)]
@@ -198,9 +198,7 @@ class Program:
             if self._launch_number is None:
                 self._launch_number = self._prepare(slots)
         pointers = (ctypes.c_void_p * len(slots))(*(addresses[slot] for slot in slots))
-        while (status := lib.glia_nki_enqueue(self._launch_number, pointers)) == _library.PAUSED:
-            pass
-        _library.check(status)
+        _library.resume(lambda: lib.glia_nki_enqueue(self._launch_number, pointers, lazy))
 
     def _prepare(self, slots: list[int]) -> int:
         storages = [*self.arguments, *self.outputs]

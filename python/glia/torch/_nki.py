@@ -79,7 +79,7 @@ def _from_numpy(array: Array, device: torch.device) -> Tensor:
 def _device_of(tensors: Sequence[Any]) -> torch.device:
     devices = {tensor.device if isinstance(tensor, Tensor) else None for tensor in tensors}
     device = devices.pop()
-    if devices or device is None or device.type not in ("neuron", "cpu", "meta"):
+    if devices or device is None or device.type not in ("neuron", "xla", "cpu", "meta"):
         places = sorted(
             {
                 str(getattr(t, "device", "cpu")) if isinstance(t, Tensor) else "NumPy"
@@ -87,8 +87,8 @@ def _device_of(tensors: Sequence[Any]) -> torch.device:
             }
         )
         raise ValueError(
-            f"a kernel's tensors must all be on one neuron device or on the CPU, and are on"
-            f" {', '.join(places)}"
+            f"a kernel's tensors must all be on one neuron or xla device or on the CPU, and are"
+            f" on {', '.join(places)}"
         )
     return device
 
@@ -106,19 +106,16 @@ def _host_address(tensor: Tensor) -> int:
     storage = tensor.untyped_storage().data_ptr()
     library.glia_buffer_locate(ctypes.c_void_p(storage), place)
     offset, update = ctypes.c_int64.from_buffer(place, 8).value, 1
-    while (
-        status := library.glia_buffer_map(place[0], update, ctypes.byref(memory))
-    ) == _library.PAUSED:
-        pass
-    _library.check(status)
+    _library.resume(lambda: library.glia_buffer_map(place[0], update, ctypes.byref(memory)))
     return (memory.value or 0) + offset + tensor.data_ptr() - storage
 
 
 def _execute(program: Program, arguments: list[Tensor]) -> list[Tensor]:
     """Runs the program on prepared tensors, and returns its outputs."""
     outputs = _new_outputs(program, arguments[0])
-    if arguments[0].device.type == "neuron" and not program.build.host_calls:
-        program.enqueue([tensor.data_ptr() for tensor in arguments + outputs])
+    kind = arguments[0].device.type
+    if kind in ("neuron", "xla") and not program.build.host_calls:
+        program.enqueue([tensor.data_ptr() for tensor in arguments + outputs], lazy=kind == "xla")
     elif not arguments[0].is_meta:
         program.run([_host_address(tensor) for tensor in arguments + outputs])
     return outputs

@@ -12,10 +12,6 @@ _reason = "it has not been loaded"
 _kernels: list[torch.library.Library] = []
 
 
-def _handle_signals() -> None:
-    """Python runs its pending signal handlers on entering any function."""
-
-
 def load(device: Path, *others: Path) -> None:
     """Loads the libraries, and so gives PrivateUse1 its allocator and kernels."""
     global _handle
@@ -26,7 +22,7 @@ def load(device: Path, *others: Path) -> None:
     handle.glia_shim_install.restype = ctypes.c_char_p
     if failure := handle.glia_shim_install():
         raise RuntimeError(failure.decode(errors="replace"))
-    kernels("glia").impl("handle_signals", _handle_signals, "CPU")
+    kernels("glia").impl("handle_signals", _library.handle_pause, "CPU")
     _handle = handle
 
 

@@ -5,6 +5,10 @@
 #include <ATen/Context.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
+#include <ATen/ops/_scaled_dot_product_fused_attention_overrideable.h>
+#include <ATen/ops/dropout_native.h>
+#include <ATen/ops/native_dropout.h>
+#include <ATen/ops/scaled_dot_product_attention_native.h>
 
 #include "kernels.h"
 
@@ -61,7 +65,39 @@ int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const a
   return static_cast<int64_t>(fused ? at::SDPBackend::overrideable : at::SDPBackend::math);
 }
 
+at::Tensor attend(const at::Tensor &query, const at::Tensor &key, const at::Tensor &value,
+                  const std::optional<at::Tensor> &mask, double dropout, bool causal,
+                  std::optional<double> scale, bool grouped) {
+  std::optional<at::Tensor> bias = mask && mask->defined() ? mask : std::nullopt;
+  const bool is_valid =
+      !bias || (!causal && (bias->scalar_type() == at::kBool || bias->scalar_type() == at::kFloat ||
+                            bias->scalar_type() == query.scalar_type()));
+  if (!is_valid || choose_attention(query, key, value, mask, dropout, causal, scale, grouped) !=
+                       static_cast<int64_t>(at::SDPBackend::overrideable)) {
+    return at::native::scaled_dot_product_attention(query, key, value, mask, dropout, causal, scale,
+                                                    grouped);
+  }
+  if (bias && bias->scalar_type() == at::kBool) {
+    const double blocked = -std::numeric_limits<double>::infinity();
+    bias = query.new_full({}, blocked).masked_fill(*bias, 0);
+  }
+  return std::get<0>(at::_scaled_dot_product_fused_attention_overrideable(
+      query, key, value, bias, dropout, causal, /*return_debug_mask=*/false, scale));
+}
+
+at::Tensor drop_out(const at::Tensor &input, double probability, bool train) {
+  if (train && probability > 0 && probability < 1 && input.sym_numel() > 0) {
+    return std::get<0>(at::native_dropout(input, probability, train));
+  }
+  return at::native::dropout(input, probability, train);
+}
+
 }  // namespace
+
+void register_whole_operators(torch::Library &aten) {
+  aten.impl("scaled_dot_product_attention", TORCH_FN(attend));
+  aten.impl("dropout", TORCH_FN(drop_out));
+}
 
 void register_attention_choice(torch::Library &aten) {
   at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(choose_attention);

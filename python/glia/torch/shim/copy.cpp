@@ -7,8 +7,10 @@
 
 #include "aliases.h"
 #include "delegate.h"
+#include "device.h"
 #include "kernels.h"
 #include "status.h"
+#include "storage.h"
 #include "values.h"
 
 namespace glia {
@@ -22,16 +24,50 @@ bool enqueue_copy(const at::Tensor &to, const at::Tensor &from) {
     return false;
   }
   glia_call_t call = arguments.call(row);
-  const glia_status_t status = resume([&] { return glia_queue_call(arguments.device(), &call); });
+  const glia_status_t status =
+      resume([&] { return glia_queue_call(arguments.device().index(), &call); });
   if (status == GLIA_UNSUPPORTED) return false;
   check(status);
   return true;
 }
 
+int32_t buffer_of(const at::Tensor &tensor) {
+  return locate(tensor.storage().data()).buffer;
+}
+
+// A read on the lazy device runs its graph only if that computes the tensor.
+void prepare_to_read(const at::Tensor &tensor) {
+  if (!tensor.is_xla()) {
+    synchronize();
+  } else if (tensor.storage().nbytes() > 0) {
+    check(resume([&] { return glia_lazy_read(buffer_of(tensor)); }));
+  }
+}
+
+void download(const at::Tensor &to, const at::Tensor &from) {
+  prepare_to_read(from);
+  if (from.numel() > 0 && glia_buffer_is_unknown(buffer_of(from))) {
+    to.copy_(to.new_zeros({}).expand(from.sizes()));
+  } else {
+    to.copy_(host_alias(from, GLIA_ACCESS_READ));
+  }
+}
+
 void upload(const at::Tensor &to, const at::Tensor &from) {
   // A copy that is about to be refused must leave the old contents.
   const bool fits = at::is_expandable_to(from.sizes(), to.sizes());
-  host_alias(to, fits ? GLIA_ACCESS_REPLACE : GLIA_ACCESS_UPDATE).copy_(from);
+  if (to.is_xla() && to.numel() > 0 && glia_lazy_uses(buffer_of(to))) {
+    const at::Tensor staged = to.new_empty(from.sizes());
+    upload(staged, from);
+    to.copy_(staged);
+  } else if (fits &&
+             !glia_keeps_upload(to.is_floating_point(), static_cast<int64_t>(to.nbytes()))) {
+    forget_values(to);
+  } else {
+    const at::Tensor host = host_alias(to, fits ? GLIA_ACCESS_REPLACE : GLIA_ACCESS_UPDATE);
+    host.copy_(from);
+    if (to.is_xla()) round_as_held(host);
+  }
 }
 
 void delegate_copy(const at::Tensor &to, const at::Tensor &from) {
@@ -42,12 +78,13 @@ void delegate_copy(const at::Tensor &to, const at::Tensor &from) {
 
 at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool /*non_blocking*/) {
   if (self.is_same(source)) return self;
-  if (self.is_privateuseone() && enqueue_copy(self, source)) return self;
+  // On the lazy device a number from the host is an input like any other, not a part of the graph.
+  const bool is_input = self.is_xla() && !is_ours(source);
+  if (is_ours(self) && !is_input && enqueue_copy(self, source)) return self;
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  if (!self.is_privateuseone()) {
-    synchronize();
-    self.copy_(host_alias(source, GLIA_ACCESS_READ));
-  } else if (!source.is_privateuseone()) {
+  if (!is_ours(self)) {
+    download(self, source);
+  } else if (!is_ours(source)) {
     upload(self, source);
   } else {
     delegate_copy(self, source);
@@ -56,7 +93,8 @@ at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool /*non_blocking
 }
 
 c10::Scalar item(const at::Tensor &self) {
-  synchronize();
+  prepare_to_read(self);
+  if (self.is_xla()) count_fallback("aten::_local_scalar_dense");
   return at::native::_local_scalar_dense_cpu(host_alias(self, GLIA_ACCESS_READ));
 }
 

@@ -1,8 +1,5 @@
 #include "delegate.h"
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <c10/util/ScopeExit.h>
-
 #include <mutex>
 
 #include "aliases.h"
@@ -15,7 +12,7 @@ namespace {
 
 struct DelegationCounts {
   std::mutex mutex;
-  std::unordered_map<std::string, int64_t> by_name;
+  std::unordered_map<std::string, int64_t> by_name, fallbacks;
 };
 
 DelegationCounts &delegations() {
@@ -33,27 +30,14 @@ DelegationCounts &delegations() {
 std::optional<c10::Device> first_device(Values arguments) {
   std::optional<c10::Device> device;
   for (const c10::IValue &argument : arguments) {
-    if (!device && argument.isDevice() && argument.toDevice().type() == kNeuron) {
+    if (!device && argument.isDevice() && is_ours(argument.toDevice().type())) {
       device = resolve_device(argument.toDevice());
     }
     for_each_tensor(argument, [&](const at::Tensor &tensor) {
-      if (!device && tensor.is_privateuseone()) device = tensor.device();
+      if (!device && is_ours(tensor)) device = tensor.device();
     });
   }
   return device;
-}
-
-// The CPU kernel draws from an engine that the device's generator seeds. One that takes no
-// generator finds that engine in the CPU's default generator, for the length of the call.
-void call_with_engine(const Operator &op, Stack &stack, const at::mt19937 &engine) {
-  const at::Generator generator = op.generator_argument >= 0 ? at::detail::createCPUGenerator()
-                                                             : at::detail::getDefaultCPUGenerator();
-  auto *host = generator.get<at::CPUGeneratorImpl>();
-  const auto restore =
-      c10::make_scope_exit([host, own = host->engine()] { host->set_engine(own); });
-  host->set_engine(engine);
-  if (op.generator_argument >= 0) stack[op.generator_argument] = generator;
-  call_host_kernel(op, stack);
 }
 
 }  // namespace
@@ -74,9 +58,14 @@ c10::Device common_device(const Operator &op, Values arguments) {
   return *device;
 }
 
+std::optional<at::mt19937> draw_engine(const Operator &op, Values arguments, c10::Device device) {
+  if (!op.draws) return std::nullopt;
+  return Generator::of(op.generator(arguments), device).draw_host_engine();
+}
+
 void delegate(const Operator &op, Stack &stack) {
   TORCH_CHECK_NOT_IMPLEMENTED(op.handle.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU),
-                              op.name, " cannot run on the neuron device with these arguments, ",
+                              op.name, " cannot run on the device with these arguments, ",
                               "and PyTorch has no CPU kernel to stand in for it");
   const Values arguments = op.arguments(stack);
   const c10::Device device = common_device(op, arguments);
@@ -91,11 +80,7 @@ void delegate(const Operator &op, Stack &stack) {
     host.push_back(arguments[i].isDevice() ? c10::Device(c10::kCPU)
                                            : map_tensors(arguments[i], to_host));
   }
-  if (op.draws) {
-    call_with_engine(op, host, Generator::of(op.generator(arguments), device).draw_host_engine());
-  } else {
-    call_host_kernel(op, host);
-  }
+  call_host_kernel(op, host, draw_engine(op, arguments, device), device.is_xla());
   aliases.update_written();
   op.bump_versions(arguments);
   torch::jit::drop(stack, arguments.size());
@@ -104,6 +89,7 @@ void delegate(const Operator &op, Stack &stack) {
         map_tensors(result, [&](const at::Tensor &tensor) { return aliases.to_device(tensor); }));
   }
   count_delegation(op.name);
+  if (device.is_xla()) count_fallback(op.handle.operator_name().name);
 }
 
 void count_delegation(const std::string &name) {
@@ -114,6 +100,16 @@ void count_delegation(const std::string &name) {
 std::unordered_map<std::string, int64_t> delegation_counts() {
   const std::scoped_lock lock(delegations().mutex);
   return delegations().by_name;
+}
+
+void count_fallback(const std::string &name) {
+  const std::scoped_lock lock(delegations().mutex);
+  delegations().fallbacks[name]++;
+}
+
+std::unordered_map<std::string, int64_t> fallback_counts() {
+  const std::scoped_lock lock(delegations().mutex);
+  return delegations().fallbacks;
 }
 
 void reset_delegation_counts() {

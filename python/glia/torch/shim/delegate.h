@@ -2,6 +2,8 @@
 #ifndef GLIA_SHIM_DELEGATE_H
 #define GLIA_SHIM_DELEGATE_H
 
+#include <ATen/core/MT19937RNGEngine.h>
+
 #include <string>
 #include <unordered_map>
 
@@ -12,12 +14,19 @@ namespace glia {
 // The device of a call. Throws what CUDA throws if its tensors do not belong together.
 c10::Device common_device(const Operator &op, Values arguments);
 
+// For an operator that draws: advances its generator, and returns what its CPU kernel draws from.
+std::optional<at::mt19937> draw_engine(const Operator &op, Values arguments, c10::Device device);
+
 // Replaces the call's arguments on the stack by its results.
 void delegate(const Operator &op, Stack &stack);
 
 void count_delegation(const std::string &name);
 std::unordered_map<std::string, int64_t> delegation_counts();
 void reset_delegation_counts();
+
+// The calls of the lazy device that took their values to the host, by name without the overload.
+void count_fallback(const std::string &name);
+std::unordered_map<std::string, int64_t> fallback_counts();
 
 }  // namespace glia
 

@@ -29,7 +29,9 @@ using EventTime = std::chrono::steady_clock::time_point;
 
 class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
  public:
-  c10::DeviceType type() const override { return kNeuron; }
+  explicit DeviceGuard(c10::DeviceType type) : type_(type) {}
+
+  c10::DeviceType type() const override { return type_; }
 
   c10::DeviceIndex deviceCount() const noexcept override {
     int count = 0;
@@ -39,12 +41,12 @@ class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
 
   c10::DeviceCapability getDeviceCapability(c10::Device /*device*/) const override { return {}; }
 
-  c10::Device getDevice() const override { return neuron(this_thread.device); }
+  c10::Device getDevice() const override { return {type_, this_thread.device}; }
 
   void setDevice(c10::Device device) const override { exchangeDevice(device); }
 
   c10::Device exchangeDevice(c10::Device device) const override {
-    return neuron(std::exchange(this_thread.device, resolve_device(device).index()));
+    return {type_, std::exchange(this_thread.device, resolve_device(device).index())};
   }
 
   void uncheckedSetDevice(c10::Device device) const noexcept override {
@@ -113,6 +115,9 @@ class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
   void destroyEvent(void *event, c10::DeviceIndex /*index*/) const noexcept override {
     delete static_cast<EventTime *>(event);
   }
+
+ private:
+  c10::DeviceType type_;
 };
 
 }  // namespace
@@ -141,8 +146,8 @@ void on_synchronize(void (*wait)()) {
   further_wait = wait;
 }
 
-void register_device_guard() {
-  c10::impl::registerDeviceGuard(kNeuron, new DeviceGuard);
+void register_device_guard(c10::DeviceType type) {
+  c10::impl::registerDeviceGuard(type, new DeviceGuard(type));
 }
 
 }  // namespace glia

@@ -24,40 +24,61 @@ torch::Library &permanent_library(torch::Library::Kind kind, const char *space,
   return libraries->emplace_back(kind, space, key, __FILE__, __LINE__);
 }
 
+void install_device(c10::DeviceType type) {
+  using torch::Library;
+  const c10::DispatchKey key = dispatch_key(type);
+  const c10::BackendComponent backend = c10::toBackendComponent(key);
+  const auto key_for = [&](c10::DispatchKey functionality) {
+    return c10::toRuntimePerBackendFunctionalityKey(functionality, backend);
+  };
+  register_device_guard(type);
+  register_allocator(type);
+  Library &aten = permanent_library(Library::IMPL, "aten", key);
+  Library &autograd =
+      permanent_library(Library::IMPL, "aten", key_for(c10::DispatchKey::AutogradFunctionality));
+  register_tensor_kernels(aten);
+  register_copy_kernels(aten);
+  register_autograd_kernels(autograd);
+  if (type == kXla) {
+    register_whole_operators(aten);
+    register_whole_operators(autograd);
+  } else {
+    register_attention_choice(aten);
+  }
+  register_generic_kernels(aten, key);
+  register_fallback(permanent_library(Library::IMPL, "_", key));
+  for (const c10::DispatchKey kind :
+       {c10::DispatchKey::Sparse, c10::DispatchKey::SparseCsr, c10::DispatchKey::Quantized,
+        c10::DispatchKey::NestedTensor}) {
+    register_refusal(permanent_library(Library::IMPL, "_", key_for(kind)));
+  }
+}
+
+c10::Dict<std::string, int64_t> to_dict(const std::unordered_map<std::string, int64_t> &counts) {
+  c10::Dict<std::string, int64_t> dict;
+  for (const auto &[name, count] : counts) dict.insert(name, count);
+  return dict;
+}
+
 void define_operators(torch::Library &library) {
   library.def("handle_signals() -> ()");
   library.def("default_generator(int device) -> Generator?", [](int64_t device) {
     return std::optional(default_generator(resolve_device(static_cast<c10::DeviceIndex>(device))));
   });
-  library.def("delegated_ops() -> Dict(str, int)", [] {
-    c10::Dict<std::string, int64_t> counts;
-    for (const auto &[name, count] : delegation_counts()) counts.insert(name, count);
-    return counts;
+  library.def("install_xla() -> ()", [] { install_device(kXla); });
+  library.def("xla_generator(int device) -> Generator?", [](int64_t device) {
+    const c10::Device xla(kXla, static_cast<c10::DeviceIndex>(device));
+    return std::optional(default_generator(resolve_device(xla)));
   });
+  library.def("delegated_ops() -> Dict(str, int)", [] { return to_dict(delegation_counts()); });
+  library.def("xla_fallbacks() -> Dict(str, int)", [] { return to_dict(fallback_counts()); });
   define_graph_operators(library);
 }
 
 void install() {
-  using c10::DispatchKey;
-  using torch::Library;
   register_hooks();
-  register_device_guard();
-  register_allocator();
-  register_host_caller();
-  define_operators(permanent_library(Library::FRAGMENT, "glia", std::nullopt));
-  Library &aten = permanent_library(Library::IMPL, "aten", DispatchKey::PrivateUse1);
-  register_tensor_kernels(aten);
-  register_copy_kernels(aten);
-  register_attention_choice(aten);
-  register_generic_kernels(aten);
-  register_autograd_kernels(
-      permanent_library(Library::IMPL, "aten", DispatchKey::AutogradPrivateUse1));
-  register_fallback(permanent_library(Library::IMPL, "_", DispatchKey::PrivateUse1));
-  for (const DispatchKey key :
-       {DispatchKey::SparsePrivateUse1, DispatchKey::SparseCsrPrivateUse1,
-        DispatchKey::QuantizedPrivateUse1, DispatchKey::NestedTensorPrivateUse1}) {
-    register_refusal(permanent_library(Library::IMPL, "_", key));
-  }
+  define_operators(permanent_library(torch::Library::FRAGMENT, "glia", std::nullopt));
+  install_device(kNeuron);
 }
 
 }  // namespace

@@ -24,16 +24,30 @@ std::vector<at::Generator> &default_generators() {
   return *generators;
 }
 
+// PyTorch/XLA starts every device from this seed, which torch.manual_seed leaves alone.
+constexpr uint64_t kXlaSeed = 101;
+
+const std::vector<at::Generator> &xla_generators() {
+  static auto *const generators = [] {
+    auto *all = new std::vector<at::Generator>;
+    for (int i = 0; i < kMaxDevices; i++) {
+      const c10::Device device(kXla, static_cast<c10::DeviceIndex>(i));
+      all->push_back(at::make_generator<Generator>(device, glia_random_state_t{kXlaSeed, 0}));
+    }
+    return all;
+  }();
+  return *generators;
+}
+
 }  // namespace
 
 Generator::Generator(c10::Device device, glia_random_state_t start)
-    : GeneratorImpl(device, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)), state_(start) {}
+    : GeneratorImpl(device, c10::DispatchKeySet(dispatch_key(device.type()))), state_(start) {}
 
 Generator &Generator::of(const std::optional<at::Generator> &given, c10::Device device) {
   const at::Generator &chosen = given && given->defined() ? *given : default_generator(device);
-  TORCH_CHECK(chosen.device().type() == kNeuron,
-              "Expected a 'neuron' device type for generator but found '", chosen.device().type(),
-              "'");
+  TORCH_CHECK(chosen.device().type() == device.type(), "Expected a '", device.type(),
+              "' device type for generator but found '", chosen.device().type(), "'");
   return *chosen.get<Generator>();
 }
 
@@ -78,7 +92,7 @@ c10::intrusive_ptr<c10::TensorImpl> Generator::get_state() const {
 }
 
 const at::Generator &default_generator(c10::Device device) {
-  return default_generators().at(device.index());
+  return (device.is_xla() ? xla_generators() : default_generators()).at(device.index());
 }
 
 void seed_default_generators(uint64_t seed) {

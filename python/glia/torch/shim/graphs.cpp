@@ -30,7 +30,6 @@ struct Graph {
   size_t input_count = 0;
   std::vector<size_t> buffer_bytes;
   std::vector<Output> outputs;
-  HostCalls host_calls;
 };
 
 struct Capture {
@@ -152,11 +151,10 @@ std::optional<Tensors> graph_enqueue(int64_t address, const Tensors &inputs) {
 void release_graph(int64_t address) {
   const std::unique_ptr<Graph> graph(std::bit_cast<Graph *>(address));
   glia_compiled_graph_release(graph->compiled);
-  retire_host_calls(std::move(graph->host_calls));
 }
 
-HostCalls *capturing() {
-  return this_capture ? &this_capture->graph->host_calls : nullptr;
+bool capturing() {
+  return this_capture != nullptr;
 }
 
 void define_graph_operators(torch::Library &library) {

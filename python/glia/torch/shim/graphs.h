@@ -5,12 +5,10 @@
 
 #include <torch/library.h>
 
-#include "host_calls.h"
-
 namespace glia {
 
-// The host calls of the graph that this thread is capturing, or null if it is not.
-HostCalls *capturing();
+// Whether this thread is capturing a graph.
+bool capturing();
 
 // Takes what `capture_end` returned. This is no operator: the garbage collector calls it at any
 // time, and a tracer that was at work then would record it.

@@ -1,15 +1,17 @@
 #include "host_calls.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdio>
-#include <mutex>
+#include <memory>
 
 #include "aliases.h"
 #include "delegate.h"
+#include "device.h"
 #include "host_kernel.h"
 #include "status.h"
 #include "storage.h"
@@ -17,6 +19,18 @@
 
 namespace glia {
 namespace {
+
+struct HostCall : glia_host_call_t {
+  std::string title;
+  // A meta tensor stands for each device tensor. Python has seen none of these tensors: a copy of
+  // one that it owns may take the GIL, and the callback runs under the queue's lock.
+  Stack arguments;
+  std::function<void(Stack &)> kernel;  // leaves its results on the stack
+  // Which of the results' tensors, counted through lists, are new. Their views come first.
+  std::vector<bool> is_new;
+};
+
+thread_local bool is_in_host_call = false;
 
 // Norms and embedding bags keep results for their backward whose shapes and types differ between
 // the CPU kernel and the meta kernel.
@@ -43,7 +57,11 @@ template <typename Change>
 Stack map_arguments(Values arguments, c10::Device device, const Change &change) {
   Stack mapped;
   for (const c10::IValue &argument : arguments) {
-    mapped.push_back(argument.isDevice() ? device : map_tensors(argument, change));
+    if (argument.isGenerator()) {
+      mapped.emplace_back();
+    } else {
+      mapped.push_back(argument.isDevice() ? device : map_tensors(argument, change));
+    }
   }
   return mapped;
 }
@@ -86,7 +104,7 @@ void run_host_call(const HostCall &call, const glia_view_t *views, void *const *
   Stack stack = map_arguments(call.arguments, c10::kCPU, [&](const at::Tensor &tensor) {
     return tensor.is_meta() ? next_alias() : tensor;
   });
-  call_host_kernel(call.op, stack);
+  call.kernel(stack);
 
   next = 0;
   size_t position = 0;
@@ -101,14 +119,15 @@ void run_host_call(const HostCall &call, const glia_view_t *views, void *const *
                 ", but its meta kernel ", output.sizes());
     output.copy_(result);
   });
-  count_delegation(call.op.name);
 }
 
-glia_status_t call_back(int64_t address, const glia_view_t *views, void *const *memory,
-                        int output_count, int /*view_count*/, char *message, size_t message_bytes) {
-  const HostCall &call = *std::bit_cast<const HostCall *>(address);
+glia_status_t call_back(const glia_host_call_t *base, const glia_view_t *views, void *const *memory,
+                        int output_count, char *message, size_t message_bytes) {
+  const auto &call = *static_cast<const HostCall *>(base);
+  is_in_host_call = true;
+  const auto leave = c10::make_scope_exit([] { is_in_host_call = false; });
   const auto fail = [&](glia_status_t status, const char *cause) {
-    (void)std::snprintf(message, message_bytes, "%s: %s", call.op.name.c_str(), cause);
+    (void)std::snprintf(message, message_bytes, "%s: %s", call.name, cause);
     return status;
   };
   try {
@@ -123,65 +142,175 @@ glia_status_t call_back(int64_t address, const glia_view_t *views, void *const *
   }
 }
 
-}  // namespace
+// A call on its way to libglia.
+class Recorder {
+ public:
+  Recorder(const std::string &name, Values arguments)
+      : call_(std::make_unique<HostCall>()), arguments_(arguments) {
+    call_->title = name;
+    call_->name = call_->title.c_str();
+    call_->run = call_back;
+    call_->release = [](glia_host_call_t *call) { delete static_cast<HostCall *>(call); };
+    call_->arguments = map_arguments(arguments, c10::kCPU, to_kept);
+  }
 
-void record_host_call(const Operator &op, Stack &stack, HostCalls &calls) {
-  TORCH_CHECK(!op.draws && meta_kernel_foretells(op), op.name, " cannot be captured");
+  HostCall &call() { return *call_; }
+
+  void add_tensors(const c10::IValue &value) {
+    for_each_tensor(value, [&](const at::Tensor &tensor) {
+      if (!tensor.is_cpu()) add_view(tensor, views_);
+    });
+  }
+
+  // The tensors so far are the outputs.
+  void add_inputs() {
+    output_count_ = static_cast<int>(views_.size());
+    for (const c10::IValue &argument : arguments_) add_tensors(argument);
+  }
+
+  bool has_outputs() const { return output_count_ > 0; }
+
+  void record(bool lazy) {
+    check(resume([&] {
+      HostCall *call = call_.release();
+      const glia_status_t status = glia_queue_host_call(call, views_.data(), output_count_,
+                                                        static_cast<int>(views_.size()), lazy);
+      if (status == GLIA_PAUSED) call_.reset(call);
+      return status;
+    }));
+  }
+
+ private:
+  std::unique_ptr<HostCall> call_;
+  Values arguments_;
+  std::vector<glia_view_t> views_;
+  int output_count_ = 0;
+};
+
+// Runs the meta kernel, gives the recorder the call's tensors, and returns the call's results.
+Stack foretell(const Operator &op, Values arguments, c10::Device device, Recorder &recorder) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  const Values arguments = op.arguments(stack);
-  const c10::Device device = common_device(op, arguments);
   const Stack meta_arguments = map_arguments(arguments, c10::kMeta, to_meta);
   Stack results = meta_arguments;
   op.handle.callBoxed(results);
-
-  HostCall call{.op = op, .arguments = map_arguments(arguments, c10::kCPU, to_kept), .is_new = {}};
-  std::vector<glia_view_t> views;
+  const auto allocate = [&](const at::Tensor &meta) {
+    const size_t bytes =
+        at::detail::computeStorageNbytes(meta.sizes(), meta.strides(), meta.itemsize());
+    return make_tensor(allocate_storage(bytes, device), meta.scalar_type(), meta.sizes(),
+                       meta.strides(), 0);
+  };
   for (size_t i = 0; i < results.size(); i++) {
     const int returned = op.returned_arguments[i];
-    const auto allocate = [&](const at::Tensor &meta) {
-      const size_t bytes =
-          at::detail::computeStorageNbytes(meta.sizes(), meta.strides(), meta.itemsize());
-      at::Tensor tensor = make_tensor(allocate_storage(bytes, device), meta.scalar_type(),
-                                      meta.sizes(), meta.strides(), 0);
-      add_view(tensor, views);
-      return tensor;
-    };
     results[i] = returned >= 0 ? arguments[returned] : map_tensors(results[i], allocate);
+    if (returned < 0) recorder.add_tensors(results[i]);
     for_each_result(results[i], [&](const at::Tensor &tensor) {
-      call.is_new.push_back(returned < 0 && tensor.defined());
+      recorder.call().is_new.push_back(returned < 0 && tensor.defined());
     });
   }
-  const auto add_device_view = [&](const at::Tensor &tensor) {
-    if (!tensor.is_cpu()) add_view(tensor, views);
-  };
   for (size_t i = 0; i < arguments.size(); i++) {
     if (!op.parameters[i].written) continue;
     if (arguments[i].isTensor() && arguments[i].toTensor().defined()) {
       arguments[i].toTensor().resize_(meta_arguments[i].toTensor().sizes());
     }
-    for_each_tensor(arguments[i], add_device_view);
+    recorder.add_tensors(arguments[i]);
   }
-  const auto output_count = static_cast<int>(views.size());
-  TORCH_CHECK(output_count > 0, op.name, " has no result, so a graph would drop it");
-  for (const c10::IValue &argument : arguments) for_each_tensor(argument, add_device_view);
+  recorder.add_inputs();
+  TORCH_CHECK(recorder.has_outputs(), op.name, " has no result, so a graph would drop it");
+  return results;
+}
 
-  const auto address = std::bit_cast<int64_t>(&calls.emplace_back(std::move(call)));
-  check(
-      glia_capture_host_call(address, views.data(), output_count, static_cast<int>(views.size())));
+void record_operator(const Operator &op, Stack &stack, c10::Device device, Recorder &recorder,
+                     Stack results) {
+  const Values arguments = op.arguments(stack);
+  recorder.call().kernel = [op, lazy = device.is_xla(),
+                            engine = draw_engine(op, arguments, device)](Stack &host) {
+    call_host_kernel(op, host, engine, lazy);
+    count_delegation(op.name);
+  };
+  recorder.record(device.is_xla());
+  op.bump_versions(arguments);
   torch::jit::drop(stack, arguments.size());
-  stack.insert(stack.end(), results.begin(), results.end());
+  for (c10::IValue &result : results) stack.push_back(std::move(result));
 }
 
-void retire_host_calls(HostCalls calls) {
-  static std::mutex mutex;
-  static auto *const retired = new HostCalls;
-  const std::scoped_lock lock(mutex);
-  retired->splice(retired->end(), calls);
-  if (glia_queue_is_idle()) retired->clear();
+// A host call's aliases have storages of their own, so it could neither return a view nor refuse an
+// output that overlaps another operand.
+bool can_wait(const Operator &op, Values arguments) {
+  if (!op.handle.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU)) return false;
+  for (const c10::Argument &result : op.handle.schema().returns()) {
+    if (result.alias_info() != nullptr && !result.alias_info()->isWrite()) return false;
+  }
+  bool overlaps = false;
+  for (size_t i = 0; i < arguments.size(); i++) {
+    if (!op.parameters[i].written || !arguments[i].isTensor()) continue;
+    const at::Tensor &written = arguments[i].toTensor();
+    if (!written.defined()) continue;
+    overlaps |= at::has_internal_overlap(written) == at::MemOverlap::Yes;
+    for (size_t j = 0; j < arguments.size(); j++) {
+      for_each_tensor(arguments[j], [&](const at::Tensor &other) {
+        overlaps |= j != i && other.is_alias_of(written);
+      });
+    }
+  }
+  return !overlaps && fits_a_graph(arguments) && (meta_kernel_foretells(op) || glia_is_dry());
 }
 
-void register_host_caller() {
-  glia_set_host_caller(call_back);
+}  // namespace
+
+void capture_host_call(const Operator &op, Stack &stack) {
+  TORCH_CHECK(!op.draws && meta_kernel_foretells(op), op.name, " cannot be captured");
+  const Values arguments = op.arguments(stack);
+  const c10::Device device = common_device(op, arguments);
+  Recorder recorder(op.name, arguments);
+  record_operator(op, stack, device, recorder, foretell(op, arguments, device, recorder));
+}
+
+bool queue_host_call(const Operator &op, Stack &stack) {
+  const Values arguments = op.arguments(stack);
+  const c10::Device device = common_device(op, arguments);
+  if (!(device.is_xla() || glia_is_dry()) || !can_wait(op, arguments)) return false;
+  Recorder recorder(op.name, arguments);
+  Stack results;
+  try {
+    results = foretell(op, arguments, device, recorder);
+  } catch (const c10::OutOfMemoryError &) {
+    throw;
+  } catch (const std::exception &error) {
+    // A meta kernel may be Python. If the call itself is wrong, the CPU kernel says why.
+    if (std::string_view(error.what()).starts_with("KeyboardInterrupt")) throw;
+    return false;
+  }
+  record_operator(op, stack, device, recorder, std::move(results));
+  return true;
+}
+
+bool fits_a_graph(Values arguments) {
+  bool fits = true;
+  for (const c10::IValue &argument : arguments) {
+    for_each_tensor(argument, [&](const at::Tensor &tensor) {
+      glia_view_t view;
+      fits = fits && (tensor.is_cpu() || to_view(tensor, view) >= 0);
+    });
+  }
+  return fits;
+}
+
+void queue_collective(const std::string &name, Values arguments, std::function<void(Stack &)> run) {
+  Recorder recorder(name, arguments);
+  recorder.call().communicates = true;
+  recorder.call().kernel = [run = std::move(run)](Stack &stack) {
+    const c10::IValue updated = stack.front();
+    run(stack);
+    for_each_tensor(updated, round_as_held);
+    stack.clear();
+  };
+  recorder.add_tensors(arguments.front());
+  recorder.add_inputs();
+  recorder.record(/*lazy=*/true);
+}
+
+bool in_host_call() {
+  return is_in_host_call;
 }
 
 }  // namespace glia

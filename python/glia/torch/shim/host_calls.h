@@ -1,34 +1,31 @@
-// A delegated call inside a captured graph: its shapes come from the meta kernel when it is
-// recorded, and libglia calls back for the CPU kernel whenever the graph runs.
+// A call that waits in a captured graph or in the queue: libglia calls back for it when its turn
+// comes. An operator's shapes come from its meta kernel when it is recorded.
 #ifndef GLIA_SHIM_HOST_CALLS_H
 #define GLIA_SHIM_HOST_CALLS_H
 
-#include <list>
+#include <functional>
 
+#include "api/private.h"
 #include "operator.h"
 
 namespace glia {
 
-struct HostCall {
-  Operator op;
-  // A meta tensor stands for each device tensor. Python has seen none of these tensors: a copy of
-  // one that it owns may take the GIL, and the callback runs under the queue's lock.
-  Stack arguments;
-  // Which of the results' tensors, counted through lists, are new. Their views come first.
-  std::vector<bool> is_new;
-};
+// Each replaces the call's arguments on the stack by its results. The first records in this
+// thread's capture, and throws if it cannot. The second returns false if the call cannot wait, as
+// when its shapes depend on data.
+void capture_host_call(const Operator &op, Stack &stack);
+bool queue_host_call(const Operator &op, Stack &stack);
 
-// libglia knows a call by its address.
-using HostCalls = std::list<HostCall>;
+// Whether views can express all tensors among the arguments.
+GLIA_API bool fits_a_graph(Values arguments);
 
-// Records the call in this thread's capture, and replaces its arguments on the stack by its
-// results. Throws if it cannot be captured.
-void record_host_call(const Operator &op, Stack &stack, HostCalls &calls);
+// Queues a collective of the lazy device that updates its first argument. `run` gets the arguments
+// with CPU tensors in them.
+GLIA_API void queue_collective(const std::string &name, Values arguments,
+                               std::function<void(Stack &)> run);
 
-// Frees the calls of a released graph, as soon as the queue cannot hold them any more.
-void retire_host_calls(HostCalls calls);
-
-void register_host_caller();
+// Whether this thread is inside such a call, and so holds the queue's lock.
+GLIA_API bool in_host_call();
 
 }  // namespace glia
 

@@ -1,6 +1,10 @@
 #include "host_kernel.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <c10/util/ScopeExit.h>
+
+#include "values.h"
 
 namespace glia {
 namespace {
@@ -104,13 +108,43 @@ void call_mended(const Operator &op, Stack &stack) {
   }
 }
 
+// The CPU kernel draws from an engine that the device's generator seeds. One that takes no
+// generator finds that engine in the CPU's default generator, for the length of the call.
+void call_with_engine(const Operator &op, Stack &stack, const at::mt19937 &engine) {
+  const at::Generator generator = op.generator_argument >= 0 ? at::detail::createCPUGenerator()
+                                                             : at::detail::getDefaultCPUGenerator();
+  auto *host = generator.get<at::CPUGeneratorImpl>();
+  const auto restore =
+      c10::make_scope_exit([host, own = host->engine()] { host->set_engine(own); });
+  host->set_engine(engine);
+  if (op.generator_argument >= 0) stack[op.generator_argument] = generator;
+  call_mended(op, stack);
+}
+
+Stack written_arguments(const Operator &op, const Stack &stack) {
+  Stack written;
+  for (size_t i = 0; i < stack.size(); i++) {
+    if (op.parameters[i].written) written.push_back(stack[i]);
+  }
+  return written;
+}
+
 }  // namespace
 
-void call_host_kernel(const Operator &op, Stack &stack) {
+void call_host_kernel(const Operator &op, Stack &stack, const std::optional<at::mt19937> &engine,
+                      bool lazy) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   try {
-    call_mended(op, stack);
+    const Stack written = lazy ? written_arguments(op, stack) : Stack();
+    if (engine) {
+      call_with_engine(op, stack, *engine);
+    } else {
+      call_mended(op, stack);
+    }
+    if (!lazy) return;
+    for (const c10::IValue &value : written) for_each_tensor(value, round_as_held);
+    for (const c10::IValue &value : stack) for_each_tensor(value, round_as_held);
   } catch (const c10::Error &error) {
     // The CPU's allocator throws a plain error, known only by its words.
     const size_t words = error.msg().find("can't allocate memory");

@@ -9,6 +9,7 @@
 #include "device.h"
 #include "generator.h"
 #include "graphs.h"
+#include "host_calls.h"
 #include "status.h"
 #include "values.h"
 
@@ -24,9 +25,9 @@ class GenericKernel final : public c10::OperatorKernel {
     if (row_ >= 0 && enqueue(*stack)) return;
     if (op_.composite) {
       handle.callBoxedForDispatchKey(*op_.composite, *stack);
-    } else if (HostCalls *calls = capturing()) {
-      record_host_call(op_, *stack, *calls);
-    } else {
+    } else if (capturing()) {
+      capture_host_call(op_, *stack);
+    } else if (!queue_host_call(op_, *stack)) {
       delegate(op_, *stack);
     }
   }
@@ -38,8 +39,8 @@ class GenericKernel final : public c10::OperatorKernel {
     for (size_t i = 0; i < given.size(); i++) {
       if (!arguments.add(given[i], op_.parameters[i])) return false;
     }
-    if (arguments.device() < 0 || arguments.has_several_devices()) return false;
-    const c10::Device device = neuron(arguments.device());
+    const c10::Device device = arguments.device();
+    if (device.is_cpu() || arguments.has_several_devices()) return false;
 
     glia_call_t call = arguments.call(row_);
     const auto submit = [&](glia_random_state_t *random) {
@@ -68,8 +69,9 @@ class GenericKernel final : public c10::OperatorKernel {
   bool draws_;
 };
 
-void register_generic(torch::Library &aten, const c10::OperatorHandle &handle, int row) {
-  if (handle.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) return;
+void register_generic(torch::Library &aten, c10::DispatchKey key, const c10::OperatorHandle &handle,
+                      int row) {
+  if (handle.hasKernelForDispatchKey(key)) return;
   aten.impl(c10::toString(handle.operator_name()).c_str(),
             torch::CppFunction::makeFromBoxedFunctor(std::make_unique<GenericKernel>(handle, row)));
 }
@@ -84,7 +86,7 @@ void refuse(const c10::OperatorHandle & /*handle*/, Stack * /*stack*/) {
 
 }  // namespace
 
-void register_generic_kernels(torch::Library &aten) {
+void register_generic_kernels(torch::Library &aten, c10::DispatchKey key) {
   c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();
   for (int row = 0; row < glia_lowered_operator_count(); row++) {
     const std::string name = std::string("aten::") + glia_lowered_operator(row)->name;
@@ -92,14 +94,14 @@ void register_generic_kernels(torch::Library &aten) {
     const std::string overload = dot == std::string::npos ? "" : name.substr(dot + 1);
     // A later PyTorch may have dropped the operator.
     if (const auto handle = dispatcher.findSchema({name.substr(0, dot), overload})) {
-      register_generic(aten, *handle, row);
+      register_generic(aten, key, *handle, row);
     }
   }
   // By name, since the fallback would lose to the composite kernels that many of these also have.
   for (const c10::OperatorName &name : dispatcher.getAllOpNames()) {
     if (!name.name.starts_with("aten::")) continue;
     const auto handle = dispatcher.findSchema(name);
-    if (handle && has_host_kernel(*handle)) register_generic(aten, *handle, -1);
+    if (handle && has_host_kernel(*handle)) register_generic(aten, key, *handle, -1);
   }
 }
 

@@ -13,8 +13,11 @@ void register_autograd_kernels(torch::Library &aten);
 void register_copy_kernels(torch::Library &aten);
 void register_attention_choice(torch::Library &aten);
 
+// PyTorch takes attention and dropout apart on `xla`. These keep them whole.
+void register_whole_operators(torch::Library &aten);
+
 // Comes last, and takes the operators that the others have left.
-void register_generic_kernels(torch::Library &aten);
+void register_generic_kernels(torch::Library &aten, c10::DispatchKey key);
 
 // For operators that are defined later, or outside ATen.
 void register_fallback(torch::Library &every_namespace);

@@ -2,6 +2,8 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "host_calls.h"
+
 namespace glia {
 
 void raise(glia_status_t status) {
@@ -21,6 +23,7 @@ void raise_not_dense() {
 // The operator's kernel is an empty Python function. Entering it runs the handlers, and the
 // dispatcher carries their exception back here, so the shim needs no Python.h.
 void handle_signals() {
+  if (in_host_call()) return;
   static const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("glia::handle_signals", "");
   torch::jit::Stack stack;
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);

@@ -15,8 +15,8 @@ inline void check(glia_status_t status) {
   if (status != GLIA_OK) raise(status);
 }
 
-// Runs Python's pending signal handlers, and throws what they raise. Takes the GIL, so no lock may
-// be held.
+// Runs Python's pending signal handlers, and the hooks that wait for a pause, and throws what they
+// raise. Takes the GIL, so no lock may be held; inside a host call it does nothing.
 GLIA_API void handle_signals();
 
 // Repeats a call into libglia for as long as it pauses, and returns its last status.

@@ -24,8 +24,9 @@ c10::DataPtr create_buffer(size_t bytes, c10::Device device) {
   return own_buffer(buffer, device);
 }
 
-at::Tensor bytes_at(const void *address, size_t count) {
-  c10::DataPtr borrowed(const_cast<void *>(address), neuron(locate(address).device));
+at::Tensor bytes_at(const void *address, size_t count, c10::DeviceType type) {
+  const auto index = static_cast<c10::DeviceIndex>(locate(address).device);
+  c10::DataPtr borrowed(const_cast<void *>(address), {type, index});
   return make_tensor(make_storage(std::move(borrowed), count), at::kByte,
                      {static_cast<int64_t>(count)}, {1}, 0);
 }
@@ -40,14 +41,16 @@ c10::CachingAllocator::StatArray convert_stats(const glia_memory_stat_t *pools) 
 
 class DeviceAllocator final : public c10::DeviceAllocator {
  public:
+  explicit DeviceAllocator(c10::DeviceType type) : type_(type) {}
+
   c10::DataPtr allocate(size_t bytes) override {
-    return create_buffer(bytes, resolve_device(std::nullopt));
+    return create_buffer(bytes, resolve_device(c10::Device(type_)));
   }
 
   void copy_data(void *to, const void *from, size_t count) const override {
     if (count == 0) return;
     const c10::impl::ExcludeDispatchKeyGuard unobserved(c10::python_ks);
-    bytes_at(to, count).copy_(bytes_at(from, count));
+    bytes_at(to, count, type_).copy_(bytes_at(from, count, type_));
   }
 
   bool initialized() override { return true; }
@@ -85,12 +88,16 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     check(glia_device_memory_info(index, &free, &total));
     return {free, total};
   }
+
+ private:
+  c10::DeviceType type_;
 };
 
 // Never destroyed: tensors outlive this library's static objects.
-DeviceAllocator *device_allocator() {
-  static auto *const allocator = new DeviceAllocator;
-  return allocator;
+DeviceAllocator *device_allocator(c10::DeviceType type) {
+  static auto *const eager = new DeviceAllocator(kNeuron);
+  static auto *const lazy = new DeviceAllocator(kXla);
+  return type == kXla ? lazy : eager;
 }
 
 }  // namespace
@@ -108,7 +115,8 @@ c10::DataPtr own_buffer(int32_t buffer, c10::Device device) {
 }
 
 c10::Storage make_storage(c10::DataPtr data, size_t bytes) {
-  return {c10::Storage::use_byte_size_t(), bytes, std::move(data), device_allocator(),
+  DeviceAllocator *allocator = device_allocator(data.device().type());
+  return {c10::Storage::use_byte_size_t(), bytes, std::move(data), allocator,
           /*resizable=*/true};
 }
 
@@ -118,8 +126,7 @@ c10::Storage allocate_storage(size_t bytes, c10::Device device) {
 
 at::Tensor make_tensor(c10::Storage storage, c10::ScalarType dtype, c10::IntArrayRef sizes,
                        c10::IntArrayRef strides, int64_t offset) {
-  const c10::DispatchKeySet keys(storage.device_type() == kNeuron ? c10::DispatchKey::PrivateUse1
-                                                                  : c10::DispatchKey::CPU);
+  const c10::DispatchKeySet keys(dispatch_key(storage.device_type()));
   at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys,
                                                                c10::scalarTypeToTypeMeta(dtype));
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
@@ -130,7 +137,8 @@ void resize_storage(const c10::Storage &storage, size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
   if (bytes == storage.nbytes()) return;
   c10::DataPtr data = create_buffer(bytes, storage.device());
-  device_allocator()->copy_data(data.get(), storage.data(), std::min(bytes, storage.nbytes()));
+  device_allocator(storage.device_type())
+      ->copy_data(data.get(), storage.data(), std::min(bytes, storage.nbytes()));
   storage.set_data_ptr_noswap(std::move(data));
   storage.set_nbytes(bytes);
 }
@@ -154,8 +162,15 @@ void check_within_storage(const at::Tensor &tensor) {
               needed, " bytes, but its storage has only ", tensor.storage().nbytes());
 }
 
-void register_allocator() {
-  c10::SetAllocator(kNeuron, device_allocator());
+void forget_values(const at::Tensor &tensor) {
+  check_within_storage(tensor);
+  if (tensor.numel() == 0) return;
+  const int32_t buffer = locate(tensor.storage().data()).buffer;
+  check(resume([&] { return glia_buffer_forget(buffer); }));
+}
+
+void register_allocator(c10::DeviceType type) {
+  c10::SetAllocator(type, device_allocator(type));
 }
 
 }  // namespace glia

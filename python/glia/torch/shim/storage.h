@@ -31,7 +31,11 @@ void *map_storage(const c10::Storage &storage, glia_access_t access);
 // Throws if `tensor` reaches past its storage, as it does after the storage was shrunk.
 void check_within_storage(const at::Tensor &tensor);
 
-void register_allocator();
+// For a dry run: stands for a write by the host to the tensor, whose storage is unknown from now
+// on.
+GLIA_API void forget_values(const at::Tensor &tensor);
+
+void register_allocator(c10::DeviceType type);
 
 }  // namespace glia
 

@@ -19,8 +19,6 @@
 namespace glia {
 namespace {
 
-constexpr c10::DispatchKeySet kDeviceKeys(c10::DispatchKey::PrivateUse1);
-
 c10::Device allocation_device(std::optional<c10::Device> device, std::optional<bool> pinned) {
   TORCH_CHECK(!pinned.value_or(false), "Only dense CPU tensors can be pinned");
   return resolve_device(device);
@@ -29,8 +27,10 @@ c10::Device allocation_device(std::optional<c10::Device> device, std::optional<b
 at::Tensor empty(c10::IntArrayRef sizes, std::optional<c10::ScalarType> dtype,
                  std::optional<c10::Layout> /*layout*/, std::optional<c10::Device> device,
                  std::optional<bool> pinned, std::optional<c10::MemoryFormat> format) {
-  const c10::DeviceGuard guard(allocation_device(device, pinned));
-  return at::detail::empty_generic(sizes, c10::GetAllocator(kNeuron), kDeviceKeys,
+  const c10::Device place = allocation_device(device, pinned);
+  const c10::DeviceGuard guard(place);
+  return at::detail::empty_generic(sizes, c10::GetAllocator(place.type()),
+                                   c10::DispatchKeySet(dispatch_key(place.type())),
                                    c10::dtype_or_default(dtype), format);
 }
 
@@ -38,8 +38,10 @@ at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                          std::optional<c10::ScalarType> dtype,
                          std::optional<c10::Layout> /*layout*/, std::optional<c10::Device> device,
                          std::optional<bool> pinned) {
-  const c10::DeviceGuard guard(allocation_device(device, pinned));
-  return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(kNeuron), kDeviceKeys,
+  const c10::Device place = allocation_device(device, pinned);
+  const c10::DeviceGuard guard(place);
+  return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(place.type()),
+                                           c10::DispatchKeySet(dispatch_key(place.type())),
                                            c10::dtype_or_default(dtype));
 }
 
@@ -105,8 +107,7 @@ void record_stream(at::Tensor & /*self*/, c10::Stream /*stream*/) {}
 // Yes between the CPU and the device, so that Module.to keeps its Parameters and their ties.
 bool has_compatible_shallow_copy_type(const at::Tensor &self, const at::Tensor &from) {
   const auto is_dense = [](const at::Tensor &tensor) {
-    return (tensor.is_cpu() || tensor.is_privateuseone()) &&
-           tensor.key_set().has(c10::DispatchKey::Dense);
+    return (tensor.is_cpu() || is_ours(tensor)) && tensor.key_set().has(c10::DispatchKey::Dense);
   };
   return (is_dense(self) && is_dense(from)) ||
          self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(from.key_set());

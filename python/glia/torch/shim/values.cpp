@@ -4,6 +4,7 @@
 #include <c10/util/Load.h>
 
 #include "device.h"
+#include "status.h"
 #include "storage.h"
 
 namespace glia {
@@ -105,6 +106,18 @@ at::Tensor view_storage(c10::Storage storage, const glia_view_t &view) {
                      {view.stride, view.ndim}, view.offset);
 }
 
+c10::ScalarType held_dtype(c10::ScalarType dtype) {
+  if (dtype != at::kFloat && dtype != at::kDouble) return dtype;
+  glia_dtype_t held = GLIA_F32;
+  check(glia_lazy_precision(dtype == at::kFloat ? GLIA_F32 : GLIA_F64, &held));
+  return kTorchDtypes.at(held);
+}
+
+void round_as_held(const at::Tensor &host) {
+  const c10::ScalarType held = held_dtype(host.scalar_type());
+  if (held != host.scalar_type()) host.copy_(host.to(held));
+}
+
 c10::IValue wrap_result(const glia_value_t &result, c10::Device device) {
   if (result.kind == GLIA_VALUE_TENSOR) return wrap_tensor(*result.tensor, device);
   if (result.kind == GLIA_VALUE_INT) return result.integer;
@@ -130,6 +143,7 @@ glia_call_t Arguments::call(int row) const {
   call.op = row;
   call.argument_count = count_;
   call.arguments = values_;
+  call.lazy = device_.is_xla();
   call.default_float = to_glia_dtype(c10::get_default_dtype_as_scalartype()).value_or(GLIA_F32);
   return call;
 }
@@ -137,14 +151,14 @@ glia_call_t Arguments::call(int row) const {
 bool Arguments::convert(const at::Tensor &from, Parameter parameter, glia_value_t &to) {
   to = {};
   if (!from.defined()) return true;
-  if (!from.is_privateuseone()) {
+  if (!is_ours(from)) {
     return from.is_cpu() && !parameter.written && convert_number(from, to);
   }
   to.kind = GLIA_VALUE_TENSOR;
   to.tensor = allocate<glia_view_t>(1);
   const int device = to_view(from, *to.tensor);
   if (device < 0) return false;
-  note_device(device);
+  note_device({from.is_xla() ? kXla : kNeuron, static_cast<c10::DeviceIndex>(device)});
   return true;
 }
 
@@ -174,9 +188,9 @@ bool Arguments::convert(const c10::IValue &from, Parameter parameter, glia_value
       if (!convert(items[i], parameter, to.items[i])) return false;
     }
   } else if (from.isDevice()) {
-    if (from.toDevice().type() != kNeuron) return false;
+    if (!is_ours(from.toDevice().type())) return false;
     to.kind = GLIA_VALUE_DEVICE;
-    note_device(resolve_device(from.toDevice()).index());
+    note_device(resolve_device(from.toDevice()));
   } else if (from.isString()) {
     to.kind = GLIA_VALUE_STRING;
     to.count = static_cast<int64_t>(from.toStringRef().size());
@@ -187,8 +201,8 @@ bool Arguments::convert(const c10::IValue &from, Parameter parameter, glia_value
   return true;
 }
 
-void Arguments::note_device(int device) {
-  if (device_ < 0) device_ = device;
+void Arguments::note_device(c10::Device device) {
+  if (device_.is_cpu()) device_ = device;
   several_devices_ |= device != device_;
 }
 

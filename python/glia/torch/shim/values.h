@@ -18,6 +18,12 @@ int to_view(const at::Tensor &tensor, glia_view_t &view);
 // A tensor laid out as `view` over `storage`, which starts where the view's buffer does.
 at::Tensor view_storage(c10::Storage storage, const glia_view_t &view);
 
+// The type that the lazy device rounds values of `dtype` to.
+c10::ScalarType held_dtype(c10::ScalarType dtype);
+
+// Gives a CPU tensor the values that the lazy device would hold of it.
+void round_as_held(const at::Tensor &host);
+
 // Takes over the new buffers in one result of a call.
 c10::IValue wrap_result(const glia_value_t &result, c10::Device device);
 
@@ -30,8 +36,8 @@ class Arguments {
   bool add(const c10::IValue &value, Parameter parameter);
   bool add(const at::Tensor &tensor, Parameter parameter);
 
-  // The first device that the arguments name, or -1.
-  int device() const { return device_; }
+  // The first device that the arguments name, or else the CPU.
+  c10::Device device() const { return device_; }
   bool has_several_devices() const { return several_devices_; }
 
   glia_call_t call(int row) const;
@@ -44,14 +50,14 @@ class Arguments {
 
   bool convert(const c10::IValue &from, Parameter parameter, glia_value_t &to);
   bool convert(const at::Tensor &from, Parameter parameter, glia_value_t &to);
-  void note_device(int device);
+  void note_device(c10::Device device);
 
   alignas(glia_view_t) std::array<std::byte, 4096> space_;
   std::pmr::monotonic_buffer_resource memory_{space_.data(), space_.size(),
                                               std::pmr::new_delete_resource()};
   glia_value_t *values_;
   int count_ = 0;
-  int device_ = -1;
+  c10::Device device_ = c10::kCPU;
   bool several_devices_ = false;
 };
 

@@ -10,8 +10,10 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "../device.h"
+#include "../host_calls.h"
 #include "../status.h"
 #include "calls.h"
+#include "lazy.h"
 #include "transfers.h"
 
 namespace glia {
@@ -103,6 +105,7 @@ class Backend final : public c10d::Backend {
   void abort() override { connections_->close(); }
 
   void shutdown() override {
+    finish_lazy_collectives();
     connections_->finish(std::chrono::steady_clock::now() + kParting);
     connections_->close();
   }
@@ -221,15 +224,18 @@ class Backend final : public c10d::Backend {
   }
 
   Handle send(Tensors &tensors, int peer, int tag) override {
+    finish_lazy_collectives();
     return noted(connections().transfers->send(sole(tensors), peer, tag, options_->timeout));
   }
 
   Handle recv(Tensors &tensors, int peer, int tag) override {
     TORCH_CHECK_VALUE(peer >= 0, "there is no rank ", peer);
+    finish_lazy_collectives();
     return noted(connections().transfers->receive(sole(tensors), peer, tag, options_->timeout));
   }
 
   Handle recvAnysource(Tensors &tensors, int tag) override {
+    finish_lazy_collectives();
     return noted(connections().transfers->receive(sole(tensors), kAnyRank, tag, options_->timeout));
   }
 
@@ -273,14 +279,16 @@ class Backend final : public c10d::Backend {
   }
 
   WorkPtr noted(WorkPtr work) {
-    if (std::this_thread::get_id() == creator_ && coalesced_) coalesced_->push_back(work);
+    const bool is_callers = std::this_thread::get_id() == creator_ && !in_host_call();
+    if (is_callers && coalesced_) coalesced_->push_back(work);
     return work;
   }
 
   template <typename CallOptions>
   Handle submit(OpType type, const char *title, const Tensors &results, const CallOptions &options,
                 std::vector<Collective> collectives) {
-    const bool on_device = !results.empty() && !results.front().is_cpu();
+    const bool on_device = in_host_call() || (!results.empty() && !results.front().is_cpu());
+    if (on_device || std::this_thread::get_id() == creator_) finish_lazy_collectives();
     Channel &channel = *(on_device || on_main_thread() ? connections().main : connections().side);
     const Milliseconds timeout = options.timeout.count() > 0 ? options.timeout : options_->timeout;
     WorkPtr work = c10::make_intrusive<Work>(rank_, type, title, results);
@@ -316,12 +324,14 @@ std::tuple<int64_t, int64_t> attach_backend(const c10::intrusive_ptr<c10d::Proce
   const auto backend = c10::make_intrusive<Backend>(wire, Milliseconds(timeout_ms));
   group->setBackend(kNeuron, kind, backend);
   group->setBackend(c10::DeviceType::CPU, kind, backend);
+  if (c10::impl::hasDeviceGuardImpl(kXla)) group->setBackend(kXla, kind, backend);
   group->setDefaultBackend(kind);
   on_synchronize(await_collectives);
   return {backend->place().local_rank, backend->place().local_size};
 }
 
 void finish_transfers() {
+  finish_lazy_collectives();
   const Deadline deadline = std::chrono::steady_clock::now() + kParting;
   for (const auto &connections : live_connections()) connections->finish(deadline);
 }
@@ -336,6 +346,7 @@ void abandon_transfers() {
 
 TORCH_LIBRARY_FRAGMENT(glia, library) {
   library.def("attach_backend", attach_backend);
+  library.def("install_xla_collectives", install_lazy_collectives);
   library.def("finish_transfers", finish_transfers);
   library.def("abandon_transfers", abandon_transfers);
   library.def("set_first_device",

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "../aliases.h"
+#include "../storage.h"
 #include "../values.h"
 
 namespace glia {
@@ -59,6 +60,10 @@ glia_span_t Operands::add(const at::Tensor &tensor, glia_access_t access) {
   TORCH_CHECK(tensor.device().type() == device_,
               "Expected all tensors to be on the same device, but found ", device_, " and ",
               tensor.device());
+  if (!tensor.is_cpu() && tensor.is_floating_point() && glia_is_dry()) {
+    if (access != GLIA_ACCESS_READ) forget_values(tensor);
+    return {};
+  }
   // An output keeps its contents, and any error in them, in case the call is refused.
   const at::Tensor host = tensor.is_cpu()
                               ? tensor.tensor_data()

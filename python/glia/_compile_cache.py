@@ -1,0 +1,125 @@
+"""The compile cache of the `xla` device, in AWS's layout, and its log lines.
+
+    <root>/neuronxcc-<version>+glia.<build>.<uid>/MODULE_<graph>+<flags>/
+        model.graph  compile_flags.json  model.neff  model.done
+
+libglia writes and reads the graph and the program (`model.neff`), in its own formats. A version
+folder is its user's alone, so that nobody else can plant a program, and no two builds share one.
+"""
+
+import contextlib
+import ctypes
+import datetime
+import hashlib
+import json
+import os
+import re
+import stat
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from glia import _library
+from glia._compiler_flags import Flags
+
+DEFAULT_ROOT = Path("/var/tmp/neuron-compile-cache")
+PASSED = "Compiler status PASS"
+
+# neuron_parallel_compile names a folder here, in which each process of its trial notes the caches
+# that it used: scripts often choose theirs in their own code.
+NOTES_VARIABLE = "GLIA_TRIAL_NOTES"
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
+
+
+def shown(text: object) -> str:
+    return "".join(c if c.isprintable() else "?" for c in str(text))
+
+
+def log(tag: str, message: str, level: str = "INFO") -> None:
+    """Writes a line in the form of AWS's logs, in one piece, since ranks share a terminal."""
+    now = datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S.%f")
+    sys.stderr.write(f"{now}:  {os.getpid()}  {level} ||{tag}||: {message}\n")
+    sys.stderr.flush()
+
+
+def root(flags: Flags) -> Path:
+    setting = "--cache_dir in NEURON_CC_FLAGS" if flags.cache_dir else "NEURON_COMPILE_CACHE_URL"
+    place = flags.cache_dir or os.environ.get("NEURON_COMPILE_CACHE_URL")
+    if not place:
+        return DEFAULT_ROOT
+    if url := _URL.fullmatch(place):
+        scheme, place = url[1], unquote(url[2])
+        if scheme.lower() != "file":
+            raise RuntimeError(
+                f"{setting} is a URL of the scheme '{scheme}://', which Glia does not support:"
+                " give it a local folder"
+            )
+    return Path(os.path.abspath(os.path.expanduser(place)))
+
+
+def version_folder(root: Path) -> Path:
+    library = _library.load()
+    library.glia_build_number.restype = ctypes.c_uint64
+    version, build = library.glia_version().decode(), library.glia_build_number() >> 32
+    return root / f"neuronxcc-{version}+glia.{build:08x}.{os.geteuid()}"
+
+
+def all_version_folders(root: Path) -> list[Path]:
+    """This user's, of every build of Glia."""
+    return sorted(filter(is_private, root.glob(f"neuronxcc-*+glia.*.{os.geteuid()}")))
+
+
+def is_private(folder: Path) -> bool:
+    try:
+        found = folder.lstat()
+    except OSError:
+        return False
+    is_own = found.st_uid == os.geteuid() and not found.st_mode & 0o022
+    return is_own and stat.S_ISDIR(found.st_mode)
+
+
+def note_for_trial(folder: Path) -> None:
+    if notes := os.environ.get(NOTES_VARIABLE):
+        name = os.fsencode(folder.absolute())
+        with contextlib.suppress(OSError):  # the wrapper has gone
+            Path(notes, f"{hashlib.sha256(name).hexdigest()}.{os.getpid()}").write_bytes(name)
+
+
+@dataclass(frozen=True)
+class Module:
+    """The folder of one graph under one set of flags."""
+
+    folder: Path
+
+    @classmethod
+    def create(cls, root: Path, identity: int, flags: Sequence[str]) -> "Module":
+        if root == DEFAULT_ROOT and not root.exists():
+            root.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(PermissionError):  # another user was quicker
+                root.chmod(0o1777)  # every user of the machine shares the default
+        versioned = version_folder(root)
+        versioned.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not is_private(versioned):
+            raise PermissionError(f"other users can write to {versioned.name}")
+        listed = json.dumps(list(flags))
+        digest = hashlib.md5(listed.encode(), usedforsecurity=False).hexdigest()[:8]
+        module = cls(versioned / f"MODULE_{identity}+{digest}")
+        module.folder.mkdir(exist_ok=True)
+        if not module.done.exists():
+            (module.folder / "compile_flags.json").write_text(listed)
+        return module
+
+    @property
+    def graph(self) -> Path:
+        return self.folder / "model.graph"
+
+    @property
+    def program(self) -> Path:
+        return self.folder / "model.neff"
+
+    @property
+    def done(self) -> Path:
+        return self.folder / "model.done"

@@ -1,0 +1,146 @@
+"""Hears from libglia of each graph of the `xla` device, and gives a new one its cache folder."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from glia import _compile_cache, _compiler_flags, _library
+from glia._compile_cache import Module
+from glia.torch import _devices
+
+# glia_cause_t and glia_lazy_state_t
+_CAUSES = ("sync", "read", "fallback", "size")
+_UNPLACED, _KNOWN, _COMPILED, _LOADED, _SKIPPED = range(5)
+
+
+class _News(ctypes.Structure):
+    """glia_lazy_graph_t"""
+
+    _fields_ = (
+        ("identity", ctypes.c_uint64),
+        ("instructions", ctypes.c_int64),
+        ("compile_ns", ctypes.c_int64),
+        ("cause", ctypes.c_int32),
+        ("state", ctypes.c_int32),
+        ("difference", ctypes.c_char * 256),
+        ("trouble", ctypes.c_char * 256),
+    )
+
+
+@dataclass(frozen=True)
+class Place:
+    """The settings under which a new graph was compiled."""
+
+    module: Module | None
+    flags: tuple[str, ...]
+    logs_info: bool
+
+
+@dataclass(frozen=True)
+class Graph:
+    identity: int
+    is_new: bool
+    """To this process, whether or not the disk had it."""
+    from_disk: bool
+    was_compiled: bool
+    cause: str
+    """Why it ends here: "sync", "read", "fallback" or "size"."""
+    instructions: int
+    compile_ns: int
+    difference: str
+    """From the nearest earlier graph. Empty for the first, and without `explain_differences`."""
+    place: Place | None
+
+
+before_new_graph: list[Callable[[], None]] = []
+_observers: list[Callable[[Graph], None]] = []
+_places: dict[int, Place] = {}  # of the graphs that are about to be compiled
+
+
+def observe(callback: Callable[[Graph], None]) -> None:
+    """Calls `callback` before each graph runs. If it raises, the graph runs with the next call."""
+    _observers.append(callback)
+
+
+def forget(callback: Callable[[Graph], None]) -> None:
+    _observers.remove(callback)
+
+
+def explain_differences() -> None:
+    _library.load().glia_lazy_want_differences()
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    _compile_cache.log("NEURON_CC_WRAPPER", _compile_cache.shown(message), "WARNING")
+
+
+def _warn_unsaved(folder: object, cause: object) -> None:
+    _warn_once(
+        f"compiled graphs cannot be saved in {folder} ({cause}), so the next run will compile them"
+        " again. NEURON_COMPILE_CACHE_URL chooses another folder"
+    )
+
+
+def _find_place(identity: int) -> Place:
+    given = _compiler_flags.from_environment()
+    if given.unknown:
+        _warn_once(f"NEURON_CC_FLAGS: AWS's compiler documents no {' '.join(given.unknown)}")
+    target = () if given.names_target else (f"--target={_devices.get_platform_target()}",)
+    flags, module = (*target, *given.for_compiler), None
+    library = _library.load()
+    library.glia_is_dry.restype = library.glia_is_trial.restype = ctypes.c_bool
+    if given.uses_cache:
+        root = _compile_cache.root(given)
+        if library.glia_is_trial() or not library.glia_is_dry():
+            try:
+                module = Module.create(root, identity, flags)
+                _compile_cache.note_for_trial(module.folder.parent)
+            except OSError as error:
+                _warn_unsaved(root, error.strerror or error)
+    return Place(module, flags, given.logs_info)
+
+
+def _place(identity: int) -> None:
+    for hook in before_new_graph:
+        hook()
+    module = _places.setdefault(identity, _find_place(identity)).module
+    paths = [os.fsencode(module.graph), os.fsencode(module.program)] if module else [None, None]
+    _library.check(_library.load().glia_lazy_give_files(ctypes.c_uint64(identity), *paths))
+
+
+def _settle(news: _News) -> Graph:
+    place = _places.pop(news.identity, None)
+    if place and (module := place.module):
+        try:
+            if news.trouble:
+                raise OSError(news.trouble.decode(errors="replace"))
+            if news.state != _SKIPPED and not module.done.exists():
+                module.done.touch()
+        except OSError as error:
+            _warn_unsaved(module.folder.parents[1], error.strerror or error)
+    return Graph(
+        identity=news.identity,
+        is_new=news.state != _KNOWN,
+        from_disk=news.state == _LOADED,
+        was_compiled=news.state == _COMPILED,
+        cause=_CAUSES[news.cause],
+        instructions=news.instructions,
+        compile_ns=news.compile_ns,
+        difference=news.difference.decode(),
+        place=place,
+    )
+
+
+def hear_news() -> None:
+    take, news = _library.load().glia_lazy_news, _News()
+    take.restype = ctypes.c_bool
+    while take(ctypes.byref(news)):
+        if news.state == _UNPLACED:
+            _place(news.identity)
+            continue
+        graph = _settle(news)
+        for observer in list(_observers):
+            observer(graph)

@@ -1,0 +1,104 @@
+"""What the `xla` device says about its graphs: AWS's log lines, and PT_XLA_DEBUG_LEVEL's."""
+
+import os
+import shlex
+import site
+import sys
+import sysconfig
+import traceback
+import warnings
+
+import glia
+from glia import _compile_cache
+from glia._compile_cache import shown
+from glia.xla import _graphs
+from glia.xla._graphs import Graph
+
+_CAUSES = {
+    "sync": "a sync (torch_xla.sync, mark_step or a loader's step)",
+    "read": "the script needs a tensor's value (print, .item(), .cpu() or a branch)",
+    "fallback": "an operator needs values on the host, as when its shape depends on them",
+    "size": "the graph grew too large without a sync",
+}
+
+
+def _log_compilation(graph: Graph) -> None:
+    if not (place := graph.place):
+        return
+    module, message = place.module, None
+    if module and graph.from_disk:
+        message = f"Using a cached neff at {module.program}"
+    elif module and graph.was_compiled:
+        files = [str(module.graph), "--output", str(module.program)]
+        command = ["neuronx-cc", "compile", "--framework=XLA", *files, *place.flags, "--verbose=35"]
+        message = f"Call compiler with cmd: {shlex.join(command)}"
+    elif module:
+        message = f"Extracted a graph for ahead-of-time compilation, to {module.graph}"
+    if message and place.logs_info:
+        _compile_cache.log("NEURON_CC_WRAPPER", shown(message))
+    if graph.was_compiled:
+        sys.stderr.write(f"{_compile_cache.PASSED}\n")
+
+
+def _user_frame() -> traceback.FrameSummary:
+    """The innermost frame outside Python's own files, installed packages and Glia."""
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    libraries = (*(folder + os.sep for folder in [*folders, *glia.__path__]), "<frozen")
+    stack = traceback.extract_stack()
+    return next((f for f in reversed(stack) if not f.filename.startswith(libraries)), stack[0])
+
+
+def _warn_of_size(graph: Graph) -> None:
+    if graph.cause == "size":
+        frame = _user_frame()
+        warnings.warn_explicit(
+            f"the xla device's graph has {graph.instructions:,} operations and has not been synced."
+            " Glia cuts one at 100,000 operations or 512 MiB of inputs that are no longer in use,"
+            " and runs the work as it comes until the next sync. Trainium would try to compile all"
+            " of it: call torch_xla.sync() once in each step",
+            RuntimeWarning,
+            frame.filename,
+            frame.lineno or 0,
+            registry=globals().setdefault("__warningregistry__", {}),
+        )
+
+
+def _debug_level() -> int:
+    text = os.environ.get("PT_XLA_DEBUG_LEVEL")
+    if not text:
+        return 2 if os.environ.get("PT_XLA_DEBUG") == "1" else 0
+    if not (text.isascii() and text.isdecimal()):
+        raise RuntimeError(f"PT_XLA_DEBUG_LEVEL is {text!r}; its valid values are 0, 1 and 2")
+    return int(text)
+
+
+def _analyse(graph: Graph) -> None:
+    level = _debug_level()
+    if level == 0 or (level == 1 and not graph.is_new):
+        return
+    frame, kind = _user_frame(), "Compilation" if graph.is_new else "Execution"
+    lines = [
+        "=" * 60,
+        f"{kind} Cause",
+        f"  {_CAUSES[graph.cause]}",
+        "Graph Info:",
+        f"  Graph Hash: {graph.identity}",
+        f"  Number of Operations: {graph.instructions}",
+        "Python Frame Triggered Execution:",
+        f"  {frame.name} ({frame.filename}:{frame.lineno})",
+        *([f"    {frame.line}"] if frame.line else []),
+    ]
+    if graph.difference:
+        lines += ["Difference From the Nearest Earlier Graph:", f"  {graph.difference}"]
+    sys.stderr.write("".join(f"{kind} Analysis: {shown(line)}\n" for line in lines))
+
+
+def _watch_debug_level() -> None:
+    if _debug_level():
+        _graphs.explain_differences()
+
+
+def start() -> None:
+    _graphs.before_new_graph.append(_watch_debug_level)
+    for observer in (_log_compilation, _analyse, _warn_of_size):
+        _graphs.observe(observer)

@@ -1,0 +1,152 @@
+"""`torch_xla.debug.metrics`: counters, and metrics whose samples are nanoseconds.
+
+`CompileTime` has a sample for each graph that is new to the process, whether or not the disk had
+it, and `ExecuteTime` one for each graph that ran. A counter named after an operator counts its
+calls that took values to the host.
+"""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import torch
+
+from glia import _programs
+from glia.xla._graphs import Graph
+
+_MAX_SAMPLES = 1024
+_SHORT_METRICS = ("CompileTime", "ExecuteTime")
+_SHORT_COUNTERS = ("CachedCompile", "UncachedCompile", "MarkStep")
+_PERCENTILES = (1, 5, 10, 20, 50, 80, 90, 95, 99)
+
+
+@dataclass
+class _Metric:
+    count: int = 0
+    total: float = 0
+    samples: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_MAX_SAMPLES))
+
+
+_counters: Counter[str] = Counter()
+_metrics: dict[str, _Metric] = {}
+_cleared_fallbacks: Counter[str] = Counter()
+_latest_run_start: int | None = None  # of libglia's lazy_run_ns, until that run has its sample
+
+
+def _sample(name: str, nanoseconds: int) -> None:
+    metric = _metrics.setdefault(name, _Metric())
+    metric.count += 1
+    metric.total += nanoseconds
+    metric.samples.append((time.time(), float(nanoseconds)))
+
+
+def _sample_latest_run() -> None:
+    global _latest_run_start
+    if _latest_run_start is not None:
+        _sample("ExecuteTime", _programs.counter("lazy_run_ns") - _latest_run_start)
+        _latest_run_start = None
+
+
+def count(name: str) -> None:
+    _counters[name] += 1
+
+
+def count_graph(graph: Graph) -> None:
+    global _latest_run_start
+    _sample_latest_run()
+    _latest_run_start = _programs.counter("lazy_run_ns")
+    count("UncachedCompile" if graph.is_new else "CachedCompile")
+    if graph.is_new:
+        _sample("CompileTime", graph.compile_ns)
+    if graph.from_disk:
+        count("PersistentCacheHit")
+    elif graph.is_new:
+        count("PersistentCacheMiss")
+
+
+def _fallbacks() -> Counter[str]:
+    with torch._C._DisableTorchDispatch():
+        return Counter(dict(torch.ops.glia.xla_fallbacks())) - _cleared_fallbacks
+
+
+def counter_names() -> list[str]:
+    """The counters that have counted something."""
+    return sorted(_counters + _fallbacks())
+
+
+def counter_value(name: str) -> int | None:
+    """None for a counter that has counted nothing."""
+    return (_counters + _fallbacks()).get(name)
+
+
+def metric_names() -> list[str]:
+    """The metrics that have samples."""
+    _sample_latest_run()
+    return sorted(_metrics)
+
+
+def metric_data(name: str) -> tuple[int, float, tuple[tuple[float, float], ...]] | None:
+    """A metric's number of samples, their sum, and the latest of them as (time, value); or None."""
+    _sample_latest_run()
+    metric = _metrics.get(name)
+    return None if metric is None else (metric.count, metric.total, tuple(metric.samples))
+
+
+def executed_fallback_ops() -> list[str]:
+    """The operators that took values to the host, such as `aten::nonzero`."""
+    return sorted(_fallbacks())
+
+
+def _duration(nanoseconds: float) -> str:
+    milliseconds, microseconds = divmod(nanoseconds / 1000, 1000)
+    seconds, milliseconds = divmod(int(milliseconds), 1000)
+    whole = f"{seconds:02d}s" if seconds else ""
+    return (
+        f"{whole}{f'{milliseconds:03d}ms' if seconds or milliseconds else ''}{microseconds:07.3f}us"
+    )
+
+
+def _report(counters: Iterable[str], metrics: Iterable[str]) -> str:
+    lines = []
+    for name in metrics:
+        if data := metric_data(name):
+            values = sorted(value for _, value in data[2])
+            shares = (f"{p}%={_duration(values[len(values) * p // 100])}" for p in _PERCENTILES)
+            lines += [f"Metric: {name}", f"  TotalSamples: {data[0]}"]
+            lines += [f"  Accumulator: {_duration(data[1])}", f"  Percentiles: {'; '.join(shares)}"]
+    for name in counters:
+        if value := counter_value(name):
+            lines += [f"Counter: {name}", f"  Value: {value}"]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def metrics_report() -> str:
+    """Every metric and counter as text."""
+    return _report(counter_names(), metric_names())
+
+
+def short_metrics_report(
+    counter_names: Iterable[str] | None = None, metric_names: Iterable[str] | None = None
+) -> str:
+    """The named or else the usual counters and metrics, and the operators that fell back."""
+    counters = dict.fromkeys([*(counter_names or _SHORT_COUNTERS), *executed_fallback_ops()])
+    return _report(counters, metric_names or _SHORT_METRICS)
+
+
+def clear_counters() -> None:
+    """Forgets what the counters have counted."""
+    _counters.clear()
+    _cleared_fallbacks.update(_fallbacks())
+
+
+def clear_metrics() -> None:
+    """Forgets the metrics' samples."""
+    _sample_latest_run()
+    _metrics.clear()
+
+
+def clear_all() -> None:
+    """Forgets the counts and the samples."""
+    clear_counters()
+    clear_metrics()

@@ -1,0 +1,41 @@
+"""The `xla` device itself: the shim's kernels under PyTorch's XLA key."""
+
+import functools
+
+import torch
+
+from glia import _library
+from glia.torch import _shim
+from glia.xla import _graphs, _logs, _metrics
+
+
+@functools.cache
+def register() -> None:
+    """Makes `xla` tensors work. `xla:i` is the same core as `neuron:i`."""
+    _shim.handle()
+    with torch._C._DisableTorchDispatch():
+        torch.ops.glia.install_xla()
+        torch.ops.glia.install_xla_autocast()
+        if torch.distributed.is_available():
+            torch.ops.glia.install_xla_collectives()
+    _library.on_pause.append(_graphs.hear_news)
+    _graphs.observe(_metrics.count_graph)
+    _logs.start()
+
+
+def install() -> None:
+    """The same, and trn1.2xlarge becomes the default target."""
+    register()
+    _library.load().glia_devices_default_to_xla()
+
+
+def sync() -> None:
+    """Runs the pending graph, and raises the first error that it met."""
+    _library.resume(_library.load().glia_queue_synchronize)
+
+
+@functools.cache
+def generator(index: int) -> torch.Generator:
+    with torch._C._DisableTorchDispatch():
+        found: torch.Generator = torch.ops.glia.xla_generator(index)
+    return found

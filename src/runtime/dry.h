@@ -1,0 +1,19 @@
+// Dry runs, which give shapes and graphs without values: GLIA_SHAPES_ONLY, and the trial run of
+// neuron_parallel_compile.
+//
+// Scripts branch on masks, lengths and positions. So an instruction still runs if its results are
+// small integer or boolean tensors and its inputs are known. All other results are *unknown*: they
+// get no host memory, and read as zeros. The caller holds the lock.
+#ifndef GLIA_RUNTIME_DRY_H
+#define GLIA_RUNTIME_DRY_H
+
+#include "runtime/recording.h"
+
+// Whether a dry run keeps the values of a tensor that the host program uploads.
+bool glia_dry_keeps(bool is_float, int64_t bytes);
+
+// Replaces an ended recording by the part of it that still runs, not ended, and marks what the rest
+// would have written. After a failure nothing has changed.
+glia_status_t glia_dry_reduce(glia_recording_t *recording);
+
+#endif
