@@ -16,7 +16,7 @@ PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
 def test_schemas_are_those_of_aten():
-    tool = runpy.run_path(ROOT / "tools/schemas.py")
+    tool = runpy.run_path(str(ROOT / "tools/schemas.py"))
     written = tool["PATH"].read_text()
     names = re.findall(r'ROW\("(.+?)"', written)
     assert len(names) >= 338
