@@ -8,6 +8,7 @@
 #include "lower/lower.h"
 #include "runtime/config.h"
 #include "runtime/counters.h"
+#include "runtime/publisher.h"
 #include "runtime/tiles.h"
 
 // The least recently used goes first. A few stay whatever their size: one step may be several.
@@ -123,6 +124,7 @@ static void free_entry(entry_t *entry) {
 static void evict_oldest(void) {
   entry_t *entry = slots[--slot_count].entry;
   glia_counters.program_cache_bytes -= entry->bytes;
+  glia_publisher_unload(&entry->executable);
   free_entry(entry);
 }
 
@@ -144,7 +146,9 @@ glia_status_t glia_executables_add(const glia_recording_t *recording, glia_progr
          (slot_count >= ALWAYS_KEPT && glia_counters.program_cache_bytes > MAX_BYTES)) {
     evict_oldest();
   }
-  slots[slot_count++] = (struct slot){glia_hash_words(entry->key, entry->key_count), entry};
+  uint64_t hash = glia_hash_words(entry->key, entry->key_count);
+  slots[slot_count++] = (struct slot){hash, entry};
+  glia_publisher_load(&entry->executable, hash, entry->bytes);
   return GLIA_OK;
 }
 

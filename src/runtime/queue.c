@@ -5,6 +5,7 @@
 #include "runtime/counters.h"
 #include "runtime/dry.h"
 #include "runtime/lazy.h"
+#include "runtime/publisher.h"
 #include "runtime/run.h"
 
 // The queue is due at this many instructions, or when it is all that keeps this much memory alive.
@@ -40,6 +41,7 @@ static glia_status_t end_waiting(bool lazy, glia_cause_t cause) {
 }
 
 static glia_status_t start_run(glia_cause_t cause) {
+  glia_publisher_request();
   int64_t word_count = waiting.words.count;
   glia_status_t status = end_waiting(facts.lazy, cause);
   if (status == GLIA_OK && glia_config.dry && (status = glia_dry_reduce(&waiting)) == GLIA_OK) {
@@ -50,6 +52,7 @@ static glia_status_t start_run(glia_cause_t cause) {
   if (status == GLIA_OK) status = glia_executables_get(&waiting, &executable);
   waiting.words.count = word_count;
   if (status == GLIA_OK) status = glia_run_begin(&run, executable, &waiting);
+  if (status != GLIA_OK && status != GLIA_PAUSED) glia_publisher_refuse();
   GLIA_TRY(status);
   glia_recording_t empty = running;
   running = waiting;
@@ -65,9 +68,12 @@ static glia_status_t start_run(glia_cause_t cause) {
 static glia_status_t continue_run(int64_t deadline) {
   if (!run.executable) return GLIA_OK;
   int64_t start = runs_lazy_graph ? glia_clock_ns() : 0;
+  glia_publisher_resume(&run);
   bool done = glia_run_advance(&run, deadline);
+  glia_publisher_pause();
   if (runs_lazy_graph) glia_counters.lazy_run_ns += glia_clock_ns() - start;
   if (!done) return glia_fail(GLIA_PAUSED, "queued work has paused");
+  glia_publisher_end(&run);
   glia_run_end(&run, &unreported);
   glia_recording_clear(&running);
   return GLIA_OK;

@@ -9,6 +9,7 @@
 #include "runtime/host_memory.h"
 #include "runtime/nki_launches.h"
 #include "runtime/profile.h"
+#include "runtime/publisher.h"
 
 enum { SMALL_TEMPORARY = 1 << 20 };
 enum { NANOSECONDS_BETWEEN_CLOCKS = 200000 };
@@ -143,6 +144,7 @@ static void run_step(crew_t *crew, const glia_step_t *step, glia_worker_t *leade
   if (run->damaged && !glia_damage_admit(run, &job.skipped)) return;
   const glia_instruction_t *instruction = step->instruction;
   const glia_runner_t *runner = &glia_runners[instruction->opcode];
+  glia_publisher_step(run, instruction);
   if (step->parallel) {
     crew->job = job;
     glia_worker_barrier(leader);

@@ -1,8 +1,11 @@
 #include "delegate.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include <mutex>
 
 #include "aliases.h"
+#include "api/monitor.h"
 #include "device.h"
 #include "generator.h"
 #include "host_kernel.h"
@@ -80,7 +83,11 @@ void delegate(const Operator &op, Stack &stack) {
     host.push_back(arguments[i].isDevice() ? c10::Device(c10::kCPU)
                                            : map_tensors(arguments[i], to_host));
   }
-  call_host_kernel(op, host, draw_engine(op, arguments, device), device.is_xla());
+  {
+    glia_monitor_work(device.index(), true);
+    const auto rest = c10::make_scope_exit([&] { glia_monitor_work(device.index(), false); });
+    call_host_kernel(op, host, draw_engine(op, arguments, device), device.is_xla());
+  }
   aliases.update_written();
   op.bump_versions(arguments);
   torch::jit::drop(stack, arguments.size());
