@@ -10,7 +10,7 @@ import signal
 import sys
 from types import ModuleType
 
-_COMMANDS = ("doctor", "cache", "explain")
+_COMMANDS = ("doctor", "cache", "explain", "run", "xla")
 
 
 def _module(name: str) -> ModuleType:

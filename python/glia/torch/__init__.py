@@ -6,9 +6,11 @@ Nothing here is public. Users reach it through `torch.neuron`, `torch_neuronx` a
 
 def _autoload() -> None:
     """The entry point that `import torch` calls. It never raises, and may be called again."""
+    from glia import xla
     from glia.torch import _startup
 
     _startup.start()
+    xla._autoload()
 
 
 # Importing torch calls the function above, which imports this package's modules. So that none of

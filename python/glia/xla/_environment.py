@@ -4,6 +4,7 @@ It lives in a folder that is not on `sys.path`, because merely being importable 
 Face program to its XLA path.
 """
 
+import importlib.util
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,3 +22,9 @@ def with_xla(env: Mapping[str, str]) -> dict[str, str]:
     given = env.get("PYTHONPATH")
     others = [entry for entry in given.split(os.pathsep) if entry != str(SITE)] if given else []
     return {**env, "PYTHONPATH": os.pathsep.join([str(SITE), *others])}
+
+
+def is_reachable() -> bool:
+    """Whether `import torch_xla` would give Glia's in this process."""
+    spec = importlib.util.find_spec("torch_xla")
+    return bool(spec and spec.origin and Path(spec.origin).resolve().is_relative_to(SITE))

@@ -1,0 +1,30 @@
+"""Run a command, with `torch_xla` importable if --xla is given."""
+
+import argparse
+import os
+import signal
+import sys
+
+from glia.xla import _environment
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [--xla] -- COMMAND [ARGUMENT ...]"
+    parser.add_argument(
+        "--xla", action="store_true", help="let the command and its children import torch_xla"
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="run as typed, with no shell")
+    parser.set_defaults(usage_error=parser.error)
+
+
+def run(args: argparse.Namespace) -> int:
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not command or not command[0]:
+        args.usage_error("give a command to run")
+    environment = _environment.with_xla(os.environ) if args.xla else os.environ
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, which would be inherited
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        print(f"glia: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError) else 126  # as shells do

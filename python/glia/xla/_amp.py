@@ -1,0 +1,63 @@
+"""Mixed precision and activation checkpointing: PyTorch's own, with PyTorch/XLA's defaults."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.utils.checkpoint
+
+from glia.xla import _devices
+from glia.xla._devices import Device
+
+
+class autocast(torch.autocast):
+    """`torch.autocast("xla")`, in bfloat16 by default."""
+
+    def __init__(
+        self,
+        device: Device,
+        enabled: bool = True,
+        dtype: torch.dtype | None = None,
+        cache_enabled: bool = True,
+    ) -> None:
+        _devices.index_of(device)
+        super().__init__("xla", dtype or torch.bfloat16, enabled, cache_enabled)
+
+
+class GradScaler(torch.amp.GradScaler):
+    """`torch.amp.GradScaler("xla")`. `use_zero_grad` has no effect."""
+
+    def __init__(self, *args: Any, use_zero_grad: bool = False, **kwargs: Any) -> None:
+        super().__init__("xla", *args, **kwargs)
+
+
+def _step(
+    step: Callable[..., Any], closure: Callable[[], Any] | None, found_inf: torch.Tensor | None
+) -> Any:
+    """Skips the update if `found_inf` is not 0. Unlike PyTorch/XLA's, this reads the value."""
+    if found_inf is None or not found_inf.item():
+        return step(closure)
+    with torch.enable_grad():
+        return closure() if closure else None
+
+
+class SGD(torch.optim.SGD):
+    def step(self, closure: Any = None, found_inf: torch.Tensor | None = None) -> Any:
+        return _step(super().step, closure, found_inf)
+
+
+class Adam(torch.optim.Adam):
+    def step(self, closure: Any = None, found_inf: torch.Tensor | None = None) -> Any:
+        return _step(super().step, closure, found_inf)
+
+
+class AdamW(torch.optim.AdamW):
+    def step(self, closure: Any = None, found_inf: torch.Tensor | None = None) -> Any:
+        return _step(super().step, closure, found_inf)
+
+
+def checkpoint(
+    function: Callable[..., Any], *args: Any, use_reentrant: bool = True, **kwargs: Any
+) -> Any:
+    """`torch.utils.checkpoint.checkpoint`, which is reentrant here by default."""
+    return torch.utils.checkpoint.checkpoint(function, *args, use_reentrant=use_reentrant, **kwargs)

@@ -1,0 +1,8 @@
+"""Mixed precision."""
+
+from glia.xla import _lacking
+from glia.xla._amp import GradScaler, autocast
+
+__all__ = ["GradScaler", "autocast"]
+
+__getattr__ = _lacking.attributes(__name__)

@@ -1,0 +1,8 @@
+"""Optimizers whose `step` takes `found_inf`."""
+
+from glia.xla import _lacking
+from glia.xla._amp import SGD, Adam, AdamW
+
+__all__ = ["SGD", "Adam", "AdamW"]
+
+__getattr__ = _lacking.attributes(__name__)

@@ -1,0 +1,8 @@
+"""What PyTorch's `openxla` back end calls."""
+
+from glia.xla import _lacking
+from glia.xla._steps import extract_compiled_graph
+
+__all__ = ["extract_compiled_graph"]
+
+__getattr__ = _lacking.attributes(__name__)

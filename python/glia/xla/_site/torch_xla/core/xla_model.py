@@ -1,0 +1,95 @@
+"""Steps, collectives and checkpoints."""
+
+from glia.xla import _lacking
+from glia.xla._collectives import (
+    REDUCE_AND,
+    REDUCE_MAX,
+    REDUCE_MIN,
+    REDUCE_MUL,
+    REDUCE_OR,
+    REDUCE_SUM,
+    all_gather,
+    all_reduce,
+    all_to_all,
+    broadcast_master_param,
+    collective_broadcast,
+    do_on_ordinals,
+    mesh_reduce,
+    reduce_scatter,
+    rendezvous,
+)
+from glia.xla._model import fetch_gradients as _fetch_gradients
+from glia.xla._model import (
+    is_xla_tensor,
+    mark_step,
+    master_print,
+    optimizer_step,
+    reduce_gradients,
+    xla_device,
+)
+from glia.xla._moving import maybe_convert_to_cpu as _maybe_convert_to_cpu
+from glia.xla._moving import send_cpu_data_to_device
+from glia.xla._random import fork_rng, get_rng_state, set_rng_state
+from glia.xla._runtime import (
+    get_local_ordinal,
+    get_memory_info,
+    get_ordinal,
+    get_xla_supported_devices,
+    is_master_ordinal,
+    set_replication,
+    xla_device_hw,
+    xla_device_kind,
+    xla_real_devices,
+    xrt_world_size,
+)
+from glia.xla._saving import save
+from glia.xla._steps import add_step_closure, optimization_barrier_, unlazy, wait_device_ops
+from glia.xla._utilities import RateTracker
+
+__all__ = [
+    "REDUCE_AND",
+    "REDUCE_MAX",
+    "REDUCE_MIN",
+    "REDUCE_MUL",
+    "REDUCE_OR",
+    "REDUCE_SUM",
+    "RateTracker",
+    "_fetch_gradients",
+    "_maybe_convert_to_cpu",
+    "add_step_closure",
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
+    "broadcast_master_param",
+    "collective_broadcast",
+    "do_on_ordinals",
+    "fork_rng",
+    "get_local_ordinal",
+    "get_memory_info",
+    "get_ordinal",
+    "get_rng_state",
+    "get_xla_supported_devices",
+    "is_master_ordinal",
+    "is_xla_tensor",
+    "mark_step",
+    "master_print",
+    "mesh_reduce",
+    "optimization_barrier_",
+    "optimizer_step",
+    "reduce_gradients",
+    "reduce_scatter",
+    "rendezvous",
+    "save",
+    "send_cpu_data_to_device",
+    "set_replication",
+    "set_rng_state",
+    "unlazy",
+    "wait_device_ops",
+    "xla_device",
+    "xla_device_hw",
+    "xla_device_kind",
+    "xla_real_devices",
+    "xrt_world_size",
+]
+
+__getattr__ = _lacking.attributes(__name__)

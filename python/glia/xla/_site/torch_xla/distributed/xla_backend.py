@@ -1,0 +1,8 @@
+"""The `xla` back end of `torch.distributed`, which importing `torch_xla` registers."""
+
+from glia.xla import _lacking
+from glia.xla._world import ProcessGroupXla
+
+__all__ = ["ProcessGroupXla"]
+
+__getattr__ = _lacking.attributes(__name__)

@@ -1,0 +1,8 @@
+"""ZeRO-1."""
+
+from glia.xla import _lacking
+from glia.xla._zero import ZeroRedundancyOptimizer
+
+__all__ = ["ZeroRedundancyOptimizer"]
+
+__getattr__ = _lacking.attributes(__name__)

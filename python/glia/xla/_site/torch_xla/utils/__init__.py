@@ -1,0 +1,5 @@
+"""Utilities."""
+
+from glia.xla import _lacking
+
+__getattr__ = _lacking.attributes(__name__)

@@ -1,0 +1,8 @@
+"""Activation checkpointing."""
+
+from glia.xla import _lacking
+from glia.xla._amp import checkpoint
+
+__all__ = ["checkpoint"]
+
+__getattr__ = _lacking.attributes(__name__)

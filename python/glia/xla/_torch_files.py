@@ -1,0 +1,56 @@
+"""Makes `torch.load` take `map_location="xla"`, and `torch.save` refuse what would not load."""
+
+import functools
+import inspect
+import io
+from typing import Any
+
+import torch
+
+from glia.xla import _devices
+
+_PRIORITY = 27  # among PyTorch's own devices. It only has to differ from theirs
+
+
+def _tag(storage: Any) -> str | None:
+    return str(storage.device) if storage.device.type == "xla" else None
+
+
+def _restore(storage: Any, location: str) -> Any:
+    if location.partition(":")[0] != "xla":
+        return None
+    as_bytes = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+    return as_bytes.to(_devices.resolve(location)).untyped_storage()
+
+
+def _refuse_device_tensors(data: object, pickle_module: Any, protocol: int) -> None:
+    """PyTorch saves an xla tensor as a CPU tensor that loading moves back. The legacy format fills
+    CPU tensors only after that, so the move would copy memory that holds nothing yet."""
+
+    class Search(pickle_module.Pickler):  # type: ignore[misc]
+        def persistent_id(self, item: object) -> str | None:
+            if isinstance(item, torch.Tensor) and item.is_xla:
+                raise RuntimeError(
+                    "torch.save's legacy format would load xla tensors as garbage, so nothing was"
+                    " written. Drop _use_new_zipfile_serialization=False, or move them to the CPU"
+                )
+            return "skipped" if torch.is_storage(item) else None
+
+    Search(io.BytesIO(), protocol=protocol).dump(data)
+
+
+def adapt() -> None:
+    torch.serialization.register_package(_PRIORITY, _tag, _restore)
+    original = torch.serialization.save
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def save(*args: Any, **kwargs: Any) -> None:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        given = bound.arguments
+        if not given["_use_new_zipfile_serialization"]:
+            _refuse_device_tensors(given["obj"], given["pickle_module"], given["pickle_protocol"])
+        original(*args, **kwargs)
+
+    torch.save = torch.serialization.save = save

@@ -1,0 +1,160 @@
+"""A process's place in its job, and the process groups that join it to the others.
+
+A launcher describes the job in `RANK`, `WORLD_SIZE`, `LOCAL_RANK` and `LOCAL_WORLD_SIZE`. The
+collectives of `xla_model` need no `init_process_group`, and must leave the script free to call it
+later. So they use the default group if it is an `xla` one, and otherwise make groups of their own,
+which `torch.distributed` does not know of.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch.distributed as dist
+
+from glia.torch import _distributed
+from glia.xla import _native
+
+Groups = Sequence[Sequence[int]] | None
+
+_own_groups: dict[tuple[int, ...], Any] = {}
+_store_file: str | None = None  # where the ranks of `spawn` meet
+_local_place: tuple[int, int] | None = None  # the rank and size that a group found on this host
+
+
+class _MadeByBackEnd(type):
+    def __instancecheck__(cls, group: object) -> bool:
+        known: Any = dist.distributed_c10d._world.pg_map
+        return isinstance(group, dist.ProcessGroup) and known.get(group, ("",))[0] == "xla"
+
+
+class ProcessGroupXla(metaclass=_MadeByBackEnd):
+    """What `isinstance` finds the groups of the `xla` back end to be.
+
+    They are really plain groups, since Dynamo cannot compile DDP over a subclass.
+    """
+
+    def __init__(self, *_args: object, **_kwargs: object) -> None:
+        raise TypeError("make the group with init_process_group('xla') or new_group")
+
+
+def _default_group() -> Any:
+    return dist.group.WORLD if isinstance(dist.group.WORLD, ProcessGroupXla) else None
+
+
+def _place(rank_name: str, size_name: str) -> tuple[int, int] | None:
+    rank, size = _distributed.number(rank_name), _distributed.number(size_name)
+    if rank is None or size is None:
+        return None
+    if rank >= size:
+        raise ValueError(f"{rank_name} is {rank}, but {size_name} is only {size}")
+    return rank, size
+
+
+def place() -> tuple[int, int]:
+    """This process's rank, and the job's size."""
+    if (group := _default_group()) is not None:
+        return group.rank(), group.size()
+    return _place("RANK", "WORLD_SIZE") or (0, 1)
+
+
+def local_place() -> tuple[int, int]:
+    """The same, among the processes of this host."""
+    if found := _place("LOCAL_RANK", "LOCAL_WORLD_SIZE") or _local_place:
+        return found
+    rank, size = place()
+    local_rank = _distributed.number("LOCAL_RANK")
+    return (rank, size) if local_rank is None else (local_rank, local_rank + 1)
+
+
+def is_launched() -> bool:
+    """Whether this process is a rank of a job, and so has one device."""
+    return _default_group() is not None or _place("RANK", "WORLD_SIZE") is not None
+
+
+@functools.cache
+def _take_core(local_rank: int, local_size: int) -> None:
+    _distributed.reserve_core(local_rank, local_size)
+
+
+def take_core() -> None:
+    """Makes `xla:0` this rank's own core. Raises if the instance has too few."""
+    if found := _place("LOCAL_RANK", "LOCAL_WORLD_SIZE") or _local_place:
+        _take_core(*found)
+
+
+def join_spawned(rank: int, size: int, store_file: str) -> None:
+    global _store_file
+    _store_file = store_file
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(size))
+    os.environ.update(LOCAL_RANK=str(rank), LOCAL_WORLD_SIZE=str(size))
+    take_core()
+
+
+@functools.cache
+def _launchers_store() -> Any:
+    if _store_file is not None:
+        return dist.FileStore(_store_file, -1)
+    if place()[1] == 1:
+        return dist.HashStore()
+    store, _, _ = next(dist.rendezvous("env://"))
+    return dist.PrefixStore(f"xla/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+
+
+def _rendezvous(_url: str, **_options: object) -> Iterator[tuple[Any, int, int]]:
+    """The `xla://` init method."""
+    yield _launchers_store(), *place()
+
+
+def _create(options: Any, _backend_options: object) -> Any:
+    global _local_place
+    take_core()
+    ranks = options.global_ranks_in_group or range(options.group_size)
+    group, found = _distributed.connect(options.store, options.group_rank, ranks, options.timeout)
+    if not options.global_ranks_in_group:
+        _local_place = found
+        take_core()
+    return group
+
+
+@functools.cache
+def register() -> None:
+    dist.Backend.register_backend("xla", _create, extended_api=True, devices=["xla"])
+    dist.register_rendezvous_handler("xla", _rendezvous)
+    # Before any tensor is made, if possible. What is wrong is said when the device is asked for.
+    with contextlib.suppress(RuntimeError, ValueError):
+        take_core()
+
+
+def members(groups: Groups) -> tuple[int, ...]:
+    """The ranks of the group that holds this one, in the group's order. None means everyone."""
+    rank, size = place()
+    if not groups:
+        return tuple(range(size))
+    if not all(isinstance(group, Sequence) for group in groups):
+        raise TypeError(f"groups must be lists of ranks, such as [[0, 1], [2, 3]], not {groups!r}")
+    listed = [member for group in groups for member in group]
+    if len(set(listed)) != len(listed) or not all(0 <= member < size for member in listed):
+        raise ValueError(f"groups must name ranks from 0 to {size - 1} at most once: {groups!r}")
+    if rank not in listed:
+        raise ValueError(f"rank {rank} is in none of the groups {groups!r}")
+    return next(tuple(map(int, group)) for group in groups if rank in group)
+
+
+def group_of(ranks: tuple[int, ...]) -> Any:
+    """The process group of these ranks. They must all ask for it, the first time."""
+    default = _default_group()
+    if default is not None and ranks == tuple(range(default.size())):
+        return default
+    if ranks not in _own_groups:
+        take_core()
+        if default is not None or _own_groups:
+            _native.sync()  # or a peer could wait for a pending collective while this one connects
+        store = _launchers_store() if default is None else default.get_group_store()
+        store = dist.PrefixStore(f"replicas/{','.join(map(str, ranks))}", store)
+        timeout: timedelta = dist.default_pg_timeout
+        _own_groups[ranks], _ = _distributed.connect(store, ranks.index(place()[0]), ranks, timeout)
+    return _own_groups[ranks]
