@@ -6,6 +6,7 @@ help, and it defines `add_arguments(parser)` and `run(args)`, which returns the 
 
 import argparse
 import importlib
+import io
 import signal
 import sys
 from types import ModuleType
@@ -29,6 +30,8 @@ def _attach(module: ModuleType, parser: argparse.ArgumentParser) -> None:
 
 def _run(parser: argparse.ArgumentParser) -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="replace")  # a name may hold what the locale lacks
     args = parser.parse_args()
     try:
         return int(args.run(args))
@@ -55,12 +58,24 @@ def _glia() -> int:
 
 def _tool(name: str) -> int:
     parser = argparse.ArgumentParser(prog=name)
-    _attach(_module(name.replace("-", "_")), parser)
+    _attach(_module(name.removesuffix(".py").replace("-", "_")), parser)
     return _run(parser)
 
 
 def _neuron_ls() -> int:
     return _tool("neuron-ls")
+
+
+def _neuron_top() -> int:
+    return _tool("neuron-top")
+
+
+def _neuron_monitor() -> int:
+    return _tool("neuron-monitor")
+
+
+def _neuron_monitor_prometheus() -> int:
+    return _tool("neuron-monitor-prometheus.py")
 
 
 def _nccom_test() -> int:
