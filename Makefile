@@ -2,6 +2,8 @@
 # the checkout's may hold spaces.
 PYTHON ?= python3
 FUZZ_SECONDS ?= 20
+TORCH ?= 2.14.1
+TORCH_VENV ?= build/torch-$(TORCH)
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -20,7 +22,7 @@ options_aarch64 := $(options_dev) --toolchain cmake/aarch64.cmake
 C_SUITES := test-dev test-asan test-asan-widths test-tsan test-clang test-aarch64
 
 .PHONY: install build demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
-.PHONY: torchtitan test-torchtitan
+.PHONY: torchtitan test-torchtitan test-torch
 .NOTPARALLEL:
 .PRECIOUS: build/%/build.ninja
 
@@ -42,6 +44,17 @@ test-full: test test-asan-widths test-tsan test-clang test-aarch64 fuzz torchtit
 
 test-python: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
+
+# The wheel, in an environment of its own beside another PyTorch. Uninstalling first makes pip take
+# a new wheel of the same version.
+test-torch: .venv/installed
+	test -x "$(TORCH_VENV)/bin/python" || $(PYTHON) -m venv "$(TORCH_VENV)"
+	rm -rf build/wheel
+	$(BIN)/python -m build --wheel --no-isolation -Cbuild-dir=build/wheel-objects --outdir build/wheel
+	"$(TORCH_VENV)/bin/pip" uninstall -qy glia-neuron
+	"$(TORCH_VENV)/bin/pip" install -q torch==$(TORCH) "$$(echo build/wheel/*.whl)[examples,dev]"
+	"$(TORCH_VENV)/bin/glia" doctor
+	PATH="$$(cd "$(TORCH_VENV)/bin" && pwd):$$PATH" "$(TORCH_VENV)/bin/python" -m pytest $(ARGS)
 
 torchtitan: install
 	$(BIN)/python -m pip install -q -r examples/torchtitan/requirements.txt
