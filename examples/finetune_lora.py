@@ -10,6 +10,7 @@ import gc
 import hashlib
 import json
 import logging
+import os
 import sys
 import tempfile
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ from transformers import (
     set_seed,
 )
 from transformers.pytorch_utils import Conv1D
+from transformers.trainer_utils import SaveStrategy
 
 from finetuning import InputError, dataset, memory, packing, ranks, saving, splitting
 
@@ -242,6 +244,14 @@ def make_trainer(options: Options, args: Any) -> Any:
     )
 
 
+def measure(trainer: Any) -> dict[str, float]:
+    """The original is measured last, so that a step that does not fit is found out at once."""
+    results: dict[str, float] = trainer.evaluate(metric_key_prefix="after")
+    with trainer.model.disable_adapter():
+        results |= trainer.evaluate(metric_key_prefix="before")
+    return results
+
+
 def train(options: Options, args: Any, output: Path) -> None:
     """Leaves the adapter and the results in `output`."""
     checkpoint = saving.find_checkpoint(
@@ -265,14 +275,22 @@ def train(options: Options, args: Any, output: Path) -> None:
             trainer.model.save_pretrained(folder)
             trainer.processing_class.save_pretrained(folder)
 
-    # The original is measured last, so that a step that does not fit is found out at once.
-    results |= trainer.evaluate(metric_key_prefix="after")
-    with trainer.model.disable_adapter():
-        results |= trainer.evaluate(metric_key_prefix="before")
+    results |= measure(trainer)
     trainer.save_metrics("all", results, combined=False)
     log.info(
         "held-out loss: %.4f before, %.4f after", results["before_loss"], results["after_loss"]
     )
+
+
+def rehearse(options: Options, args: Any) -> None:
+    """The trial run of neuron_parallel_compile, whose values are placeholders: it saves nothing."""
+    args.save_strategy = SaveStrategy.NO
+    args.report_to, args.load_best_model_at_end, args.push_to_hub = [], False, False
+    with tempfile.TemporaryDirectory() as args.output_dir:
+        trainer = make_trainer(options, args)
+        trainer.train()
+        measure(trainer)
+    log.info("this was a trial run: its losses are placeholders, and nothing was saved")
 
 
 def merge(model_id: str, output: Path) -> None:
@@ -296,6 +314,9 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO if args.process_index == 0 else logging.ERROR)
     log.propagate = False
+    if os.environ.get("NEURON_EXTRACT_GRAPHS_ONLY", "").lower() in ("1", "true", "on", "yes"):
+        rehearse(options, args)
+        return
     output = Path(args.output_dir)
     try:
         output.mkdir(parents=True, exist_ok=True)

@@ -19,6 +19,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 from urllib.parse import unquote
 
 from glia import _library
@@ -38,11 +39,12 @@ def shown(text: object) -> str:
     return "".join(c if c.isprintable() else "?" for c in str(text))
 
 
-def log(tag: str, message: str, level: str = "INFO") -> None:
+def log(tag: str, message: str, level: str = "INFO", stream: TextIO | None = None) -> None:
     """Writes a line in the form of AWS's logs, in one piece, since ranks share a terminal."""
     now = datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S.%f")
-    sys.stderr.write(f"{now}:  {os.getpid()}  {level} ||{tag}||: {message}\n")
-    sys.stderr.flush()
+    stream = stream or sys.stderr
+    stream.write(f"{now}:  {os.getpid()}  {level} ||{tag}||: {message}\n")
+    stream.flush()
 
 
 def root(flags: Flags) -> Path:

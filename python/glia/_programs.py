@@ -36,6 +36,10 @@ def cache_settings() -> CacheSettings:
     return CacheSettings(Path(os.fsdecode(folder)), limit.value, enabled.value)
 
 
+def compile_file(graph: Path, program: Path) -> None:
+    _library.check(_library.load().glia_compile_file(os.fsencode(graph), os.fsencode(program)))
+
+
 def explain_file(path: Path) -> str:
     explain = _library.load().glia_explain_file
     return take_text(lambda out: explain(os.fsencode(path), out)).decode()

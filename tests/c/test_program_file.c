@@ -60,11 +60,70 @@ static void a_forged_program_stays_in_bounds(void **state) {
   glia_free(forged);
 }
 
+static void a_file_of_version_1_loads(void **state) {
+  (void)state;
+  glia_program_t program;
+  glia_program_label_t label;
+  glia_words_t old = {0};
+  assert_ok(glia_program_read(sample.items, sample.count, &program, &label));
+  program.guards.count = 0;
+  assert_true(glia_program_write(&old, &program, &label));
+  old.items[GLIA_FILE_VERSION] = 1;
+  assert_ok(test_exercise_program(old.items, old.count));
+  glia_program_release(&program);
+  glia_free(old.items);
+}
+
+static void guards_are_kept_and_checked(void **state) {
+  (void)state;
+  glia_program_t program, loaded;
+  glia_program_label_t label;
+  glia_words_t file = {0};
+  assert_ok(glia_program_read(sample.items, sample.count, &program, &label));
+  glia_scalar_t *scalars = program.graph.scalars.items;
+  assert_true(GLIA_PUSH(program.guards, (glia_guard_t){1, -1, scalars[1].value.integer}));
+  assert_true(glia_program_write(&file, &program, &label));
+  assert_ok(glia_program_read(file.items, file.count, &loaded, &label));
+  assert_true(glia_program_accepts(&loaded, scalars));
+  scalars[1].value.integer++;
+  assert_false(glia_program_accepts(&loaded, scalars));
+  file.items[file.count - 2] = program.graph.scalars.count;
+  glia_file_seal(file.items, file.count);
+  assert_int_equal(test_exercise_program(file.items, file.count), GLIA_INVALID);
+  glia_program_release(&program);
+  glia_program_release(&loaded);
+  glia_free(file.items);
+}
+
+static void a_saved_graph_compiles_or_is_refused(void **state) {
+  (void)state;
+  test_rng_t rng = {3};
+  glia_words_t source = {0};
+  assert_true(test_sample_source(&source));
+  assert_ok(test_exercise_source(source.items, source.count));
+  assert_int_equal(test_exercise_source(sample.items, sample.count), GLIA_INVALID);
+  int compiled = 0;
+  for (int64_t i = GLIA_FILE_BUILD; i < source.count; i++) {
+    assert_int_equal(test_exercise_source(source.items, i), GLIA_INVALID);
+    int64_t word = source.items[i];
+    source.items[i] ^= (int64_t)((uint64_t)1 << test_integer(&rng, 0, 63));
+    glia_file_seal(source.items, source.count);
+    compiled += test_exercise_source(source.items, source.count) == GLIA_OK;
+    source.items[i] = word;
+    glia_file_seal(source.items, source.count);
+  }
+  assert_true(compiled > 10 && compiled < source.count - 100);
+  glia_free(source.items);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_program_is_the_same_after_loading),
       cmocka_unit_test(any_cut_or_changed_word_is_noticed),
       cmocka_unit_test(a_forged_program_stays_in_bounds),
+      cmocka_unit_test(a_file_of_version_1_loads),
+      cmocka_unit_test(guards_are_kept_and_checked),
+      cmocka_unit_test(a_saved_graph_compiles_or_is_refused),
   };
   return cmocka_run_group_tests(tests, make_sample, NULL);
 }

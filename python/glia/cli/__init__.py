@@ -80,3 +80,11 @@ def _neuron_monitor_prometheus() -> int:
 
 def _nccom_test() -> int:
     return _tool("nccom-test")
+
+
+def _neuronx_cc() -> int:
+    return _tool("neuronx-cc")
+
+
+def _neuron_parallel_compile() -> int:
+    return _tool("neuron_parallel_compile")

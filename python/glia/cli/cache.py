@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     if cache.folder.is_symlink():
         raise RuntimeError(f"{_shown(cache.folder)} is a symbolic link, so it is not used")
     if args.action == "clear":
-        files = _files(cache.folder, "*.glia", "*.part")
+        files = _files(cache.folder, "*.glia", "*.graph", "*.part")
         for path in files:
             path.unlink(missing_ok=True)
         print(f"Removed {_total(files)} from {_shown(cache.folder)}")

@@ -20,6 +20,7 @@ import torch
 from torch import fx
 from torch.fx.node import map_arg
 
+from glia import _compile_cache, _programs
 from glia.torch import _cache_metrics, _fx, _graph_metrics, _shim
 
 _log = logging.getLogger("glia")
@@ -144,6 +145,7 @@ class _Segment:
         self.record.torch_neuronx_lower_us += (lowered - started) // 1000
         self.record.torch_neuronx_compile_us += (time.perf_counter_ns() - lowered) // 1000
         _cache_metrics.note_graph(*report)
+        _compile_cache.note_for_trial(_programs.cache_settings().folder)
         constants = {n: traced[n] for n in self.outputs if not torch.is_tensor(traced[n])}
         return _Capture(graph, inputs, results, constants, layouts)
 

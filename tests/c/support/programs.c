@@ -101,3 +101,29 @@ glia_status_t test_exercise_program(const int64_t *words, int64_t count) {
   glia_program_release(&program);
   return status;
 }
+
+bool test_sample_source(glia_words_t *words) {
+  glia_words_t file = {0}, graph = {0};
+  glia_program_t program = {0};
+  glia_program_label_t label;
+  bool made = test_sample_program(&file) &&
+              glia_program_read(file.items, file.count, &program, &label) == GLIA_OK &&
+              glia_encode_graph(&graph, &program.graph);
+  glia_source_t source = {.words = graph.items,
+                          .word_count = graph.count,
+                          .scalars = program.graph.scalars.items,
+                          .scalar_count = program.graph.scalars.count};
+  made = made && glia_source_write(&source, words) == GLIA_OK;
+  glia_program_release(&program);
+  glia_free(file.items);
+  glia_free(graph.items);
+  return made;
+}
+
+glia_status_t test_exercise_source(const int64_t *words, int64_t count) {
+  glia_words_t file = {0};
+  glia_status_t status = glia_source_compile_file(words, count, &file);
+  if (status == GLIA_OK) (void)test_exercise_program(file.items, file.count);
+  glia_free(file.items);
+  return status;
+}
