@@ -26,16 +26,19 @@ static struct {
 static bool runs_lazy_graph;
 static bool overflowed;  // a lazy graph was cut for its size, and there has been no sync since
 
+// The recording's own hold does not make a buffer an output. Whether one that is only read lives on
+// changes nothing, and so must not make another graph.
+static int flags_of(int64_t b) {
+  int32_t handle = waiting.list.handles.items[b];
+  if (handle == GLIA_NO_HANDLE) return 0;
+  const glia_buffer_t *buffer = glia_buffers_get(handle);
+  bool is_input = glia_buffer_has_contents(buffer);
+  bool is_output = buffer->holds > 1 || (is_input && !waiting.written.items[b]);
+  return (is_input ? GLIA_BUFFER_INPUT : 0) | (is_output ? GLIA_BUFFER_OUTPUT : 0);
+}
+
 static glia_status_t end_waiting(bool lazy, glia_cause_t cause) {
-  for (int64_t b = 0; b < waiting.buffers.count; b++) {
-    int32_t handle = waiting.list.handles.items[b];
-    const glia_buffer_t *buffer = handle == GLIA_NO_HANDLE ? NULL : glia_buffers_get(handle);
-    // The recording's own hold does not make a buffer an output.
-    waiting.buffers.items[b].flags =
-        !buffer ? 0
-                : (glia_buffer_has_contents(buffer) ? GLIA_BUFFER_INPUT : 0) |
-                      (buffer->holds > 1 ? GLIA_BUFFER_OUTPUT : 0);
-  }
+  for (int64_t b = 0; b < waiting.buffers.count; b++) waiting.buffers.items[b].flags = flags_of(b);
   GLIA_TRY(glia_recording_end(&waiting));
   return lazy ? glia_lazy_admit(&waiting, cause) : GLIA_OK;
 }

@@ -155,7 +155,9 @@ def _clean() -> None:
     for folder in _compile_cache.all_version_folders(root):
         shutil.rmtree(folder)
         _log(f"Removed {shown(folder)}")
-    _log(f"Removed {_remove([_programs.cache_settings().folder], '*.glia', '*.graph')} files of torch.compile")
+    _log(
+        f"Removed {_remove([_programs.cache_settings().folder], '*.glia', '*.graph')} files of torch.compile"
+    )
 
 
 def _remove(folders: Iterable[Path], *patterns: str) -> int:
@@ -167,10 +169,16 @@ def _remove(folders: Iterable[Path], *patterns: str) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    command, folders, max_retries = _command.words(args.words), _configured_folders(), _max_retries()
+    command, folders, max_retries = (
+        _command.words(args.words),
+        _configured_folders(),
+        _max_retries(),
+    )
     runs_command = args.command in (None, "collect")
     if runs_command and not command:
-        raise RuntimeError("give the training command, as in `neuron_parallel_compile python train.py`")
+        raise RuntimeError(
+            "give the training command, as in `neuron_parallel_compile python train.py`"
+        )
     if command and not runs_command:
         _log(f"--command {args.command} does not run {shown(command[0])}")
 
