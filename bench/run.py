@@ -21,6 +21,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from glia.xla._environment import with_xla
+
 Result = dict[str, float]
 
 WORKLOADS = ("mlp", "gpt2_short", "gpt2", "lora", "lora_f32", "lora_quarter", "qwen3")
@@ -34,6 +36,7 @@ TUNED = STOCK | {
 RUNNERS: dict[str, tuple[str, dict[str, str]]] = {
     "glia": ("", {}),
     "glia-compiled": ("--compile neuron", {}),
+    "glia-xla": ("--device xla", with_xla(os.environ)),
     "eager": ("--device cpu", STOCK),
     "eager-tuned": ("--device cpu --fused", TUNED),
     "inductor": ("--device cpu --compile inductor", STOCK),
@@ -47,6 +50,7 @@ def measure(workload: str, runner: str, small: bool, **settings: str) -> Result:
     command += arguments.split() + ["--small"] * small
     with tempfile.TemporaryDirectory() as cache:
         settings |= {"TORCHINDUCTOR_CACHE_DIR": cache, "TORCH_NEURONX_NEFF_CACHE_DIR": cache}
+        settings["NEURON_COMPILE_CACHE_URL"] = cache
         done = subprocess.run(
             command, env=os.environ | environment | settings, stdout=subprocess.PIPE
         )

@@ -5,6 +5,7 @@ Only public PyTorch and Hugging Face calls are used, so every device does the sa
 
 import argparse
 import functools
+import importlib
 import json
 import resource
 import statistics
@@ -156,7 +157,9 @@ def measure(work: Workload, device: str, backend: str | None, fused: bool) -> di
             nn.utils.clip_grad_norm_(work.model.parameters(), work.clip)
         optimizer.step()
         optimizer.zero_grad()
-        if device != "cpu":
+        if device == "xla":
+            importlib.import_module("torch_xla").sync()
+        elif device != "cpu":
             torch.accelerator.synchronize()
         losses.append(loss.item())
         trained[-1].detach().view(-1)[0].item()  # the update has happened, not merely been queued

@@ -55,7 +55,8 @@ def cache(tmp_path, monkeypatch):
 
 def run_new_graph():
     size = next(_sizes)
-    assert (torch.ones(size, 3).to("xla") * 2).sum().item() == 6 * size
+    total = (torch.ones(size, 3).to("xla") * 2).sum().item()
+    assert total == 6 * size
     return size
 
 
