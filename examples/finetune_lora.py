@@ -19,6 +19,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from accelerate.utils import set_seed
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
@@ -28,7 +29,6 @@ from transformers import (
     AutoTokenizer,
     HfArgumentParser,
     TrainingArguments,
-    set_seed,
 )
 from transformers.pytorch_utils import Conv1D
 from transformers.trainer_utils import SaveStrategy
@@ -171,7 +171,7 @@ def load_model(options: Options, args: Any, config: Any, length: int) -> tuple[A
         outline = prepare(AutoModelForCausalLM.from_config(config, dtype=dtype))
     memory.check(options.model_id, memory.needs(outline, args, length), args.device)
 
-    set_seed(args.seed)
+    set_seed(args.seed)  # unlike that of transformers, this one reaches the xla device
     model = load(AutoModelForCausalLM, "--model_id", options.model_id, dtype=dtype)
     fingerprint, whole = fingerprint_of_weights(model), model.num_parameters()
     model = prepare(model).to(args.device)

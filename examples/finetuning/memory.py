@@ -43,7 +43,7 @@ def needs(model: Any, args: Any, length: int) -> dict[str, int]:
 def check(name: str, needed: dict[str, int], device: torch.device) -> None:
     host = psutil.virtual_memory().total
     capacity = host
-    if device.type in ("neuron", "cuda"):
+    if device.type in ("neuron", "xla", "cuda"):
         capacity = torch.get_device_module(device).get_device_properties(device).total_memory
     if (total := sum(needed.values())) > capacity:
         parts = ", ".join(f"{use} {size(count)}" for use, count in needed.items())

@@ -13,6 +13,7 @@ __all__ = [
     "device",
     "device_count",
     "get_amp_supported_dtype",
+    "get_device_properties",
     "get_rng_state",
     "is_available",
     "is_bf16_supported",
@@ -42,6 +43,11 @@ def synchronize(device: Device = None) -> None:
     """Runs the pending graph."""
     _devices.index_of(device)
     _native.sync()
+
+
+def get_device_properties(device: Device = None) -> _cores.DeviceProperties:
+    """The instance type and the memory of the emulated core."""
+    return _cores.get_device_properties(_devices.index_of(device))
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

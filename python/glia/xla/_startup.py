@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 from typing import Any
 
 import torch
@@ -22,3 +23,6 @@ def start() -> None:
     torch._register_device_module("xla", _device_module)
     _torch_files.adapt()
     _allow_fused_optimizers()
+    # Or a pretrained model of transformers looks for the hub's kernels whenever it changes between
+    # training and evaluation, which raises on this device.
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
