@@ -62,7 +62,7 @@ def tidy_cpp(sources: list[str]) -> Command:
     torch = importlib.util.find_spec("torch")
     assert torch is not None and torch.origin is not None
     headers = Path(torch.origin).with_name("include")
-    return clang_tidy(str(unit), ["-std=c++20", "-isystem", str(headers)])
+    return clang_tidy(str(unit), ["-std=c++20", f"-isystem{headers}", f"-isystem{headers}/kineto"])
 
 
 def commands(files: list[str], formatting: bool) -> list[Command]:

@@ -2,6 +2,7 @@
 
 #include "api/devices.h"
 #include "api/enter.h"
+#include "api/profile.h"
 #include "base/clock.h"
 #include "base/settings.h"
 #include "nki/analysis.h"
@@ -130,7 +131,11 @@ glia_status_t glia_nki_read(glia_nki_machine_t *machine, int64_t tensor, void *m
 }
 
 glia_status_t glia_nki_advance(glia_nki_machine_t *machine, int64_t *out_call) {
-  return glia_nki_machine_advance(machine, glia_clock_ns() + NANOSECONDS_BEFORE_PAUSE, out_call);
+  int64_t span = glia_span_begin();
+  glia_status_t status =
+      glia_nki_machine_advance(machine, glia_clock_ns() + NANOSECONDS_BEFORE_PAUSE, out_call);
+  glia_span_end(span, "nki", "", 0);
+  return status;
 }
 
 glia_status_t glia_nki_exchange(glia_nki_machine_t *machine, int operand, void *memory,

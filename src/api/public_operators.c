@@ -190,14 +190,11 @@ static glia_status_t call_operator(const glia_schema_t *schema, const glia_arg_t
                                    size_t arg_count, glia_tensor_t *results) {
   glia_call_t call = {.op = glia_operator_find(schema->name),
                       .default_float = GLIA_F32,
-                      .random = &glia_public_random};
+                      .random = &glia_public_random,
+                      .has_no_fallback = true};
   GLIA_TRY(bind(schema, args, arg_count, &call));
   GLIA_TRY(glia_tensors_reserve(results, (size_t)schema->result_count));
-  // There is no PyTorch here to do a product faster.
-  bool delegates = glia_config.delegate_bf16_matmul;
-  glia_config.delegate_bf16_matmul = false;
   glia_status_t status = glia_queue_call(0, &call);
-  glia_config.delegate_bf16_matmul = delegates;
   for (int r = 0; r < schema->result_count; r++) {
     if (status == GLIA_OK && call.results[r].kind == GLIA_VALUE_TENSOR) {
       glia_tensors_fill(results[r], call.results[r].tensor);

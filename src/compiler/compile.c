@@ -98,14 +98,38 @@ static void copy_graph(glia_graph_t *copy, const glia_graph_t *graph) {
   }
 }
 
+// Passes only hand origins on. So while they run, an origin is an index into the source's origins,
+// which this returns.
+static int *number_origins(glia_graph_t *source) {
+  int *origins = GLIA_ARENA_NEW(&source->arena, int, source->instructions.count);
+  source->out_of_memory |= !origins;
+  for (int i = 0; origins && i < source->instructions.count; i++) {
+    origins[i] = source->instructions.items[i].origin;
+    source->instructions.items[i].origin = i;
+  }
+  return origins;
+}
+
+static void restore_origins(glia_program_t *program, const int *origins) {
+  glia_graph_t *graph = &program->graph;
+  program->stems = GLIA_ARENA_NEW(&graph->arena, int32_t, graph->instructions.count);
+  graph->out_of_memory |= !program->stems;
+  for (int64_t i = 0; origins && program->stems && i < graph->instructions.count; i++) {
+    program->stems[i] = graph->instructions.items[i].origin;
+    graph->instructions.items[i].origin = origins[program->stems[i]];
+  }
+}
+
 glia_status_t glia_compile(glia_graph_t *source, unsigned disabled, glia_program_t *program) {
   *program = (glia_program_t){.source_instructions = source->instructions.count};
   glia_pass_t pass = {.graph = source, .program = program};
+  const int *origins = number_origins(source);
   for (int i = 0; i < PLAN; i++) {
     if (!(disabled >> i & 1) && begin_pass(&pass)) pipeline[i].run(&pass);
   }
   if (begin_pass(&pass)) {
     copy_graph(&program->graph, source);
+    restore_origins(program, origins);
     glia_pass_plan(&pass, !(disabled >> PLAN & 1));
   }
   bool complete = !source->out_of_memory && !program->graph.out_of_memory;

@@ -24,6 +24,9 @@ typedef struct glia_program {
   int64_t *offsets;
   int64_t temporary_bytes;
   int64_t source_instructions;
+  // Per instruction, the source's instruction whose origin it has. In the graph's arena; NULL for a
+  // program from a file.
+  int32_t *stems;
 } glia_program_t;
 
 // Compiles `source`, which it uses up and leaves empty. `disabled` is a set of passes, as from

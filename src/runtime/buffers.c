@@ -49,6 +49,10 @@ glia_buffer_t *glia_buffers_get(int32_t handle) {
   return &chunks[handle / CHUNK][handle % CHUNK];
 }
 
+int32_t glia_buffers_slot_count(void) {
+  return atomic_load_explicit(&slot_count, memory_order_acquire);
+}
+
 static glia_status_t add_slot(void) {
   int32_t handle = atomic_load_explicit(&slot_count, memory_order_relaxed);
   if (handle == MAX_BUFFERS) {

@@ -36,6 +36,9 @@ typedef struct glia_buffer {
 
 glia_buffer_t *glia_buffers_get(int32_t handle);
 
+// Every handle is less. Needs no lock.
+int32_t glia_buffers_slot_count(void);
+
 static inline bool glia_buffer_has_contents(const glia_buffer_t *buffer) {
   return buffer->memory || buffer->failure || buffer->unknown;
 }

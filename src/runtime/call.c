@@ -134,7 +134,8 @@ static glia_status_t lower_and_record(int device, glia_call_t *call) {
   bool accepted = glia_lower(graph, call);
   if (accepted) apply_rounding(graph, call->lazy);
   if (graph->out_of_memory) return GLIA_OUT_OF_MEMORY;
-  if (!accepted || is_faster_on_the_host(graph)) return GLIA_UNSUPPORTED;
+  if (!accepted) return GLIA_UNSUPPORTED;
+  if (!call->has_no_fallback && is_faster_on_the_host(graph)) return GLIA_UNSUPPORTED;
   if (glia_config.verify && glia_graph_verify(graph) != GLIA_OK) {
     return glia_fail(GLIA_INVALID, "%s: %s", glia_operator_info(call->op)->name, glia_message());
   }

@@ -4,6 +4,7 @@
 #include "base/isa.h"
 #include "base/settings.h"
 #include "compiler/program.h"
+#include "runtime/profile.h"
 
 glia_config_t glia_config;
 static bool loaded;
@@ -49,6 +50,7 @@ glia_status_t glia_config_load(void) {
         "this is a trial run (NEURON_EXTRACT_GRAPHS_ONLY), which computes nothing: its losses, "
         "and any weights that it saves, are placeholders");
   }
+  glia_profile_switch(GLIA_PROFILE_TABLE, config.profile);
   glia_config = config;
   loaded = true;
   return GLIA_OK;

@@ -8,6 +8,7 @@
 #include "lower/lower.h"
 #include "runtime/config.h"
 #include "runtime/counters.h"
+#include "runtime/profile.h"
 #include "runtime/publisher.h"
 #include "runtime/tiles.h"
 
@@ -182,7 +183,9 @@ static int find(const glia_recording_t *recording) {
 glia_status_t glia_executables_get(const glia_recording_t *recording,
                                    const glia_executable_t **out_executable) {
   int at = find(recording);
-  if (at == slot_count) {
+  // A program from a file does not say which calls its kernels stem from.
+  if (at == slot_count ||
+      (glia_profile_is_tracing() && !slots[at].entry->executable.program.stems)) {
     GLIA_TRY(compile_entry(recording));
     at = slot_count - 1;
   }

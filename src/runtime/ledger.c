@@ -78,6 +78,11 @@ void glia_ledger_refund(glia_ledger_t *ledger, int64_t bytes) {
   ledger->frees++;
 }
 
+int64_t glia_ledger_block(int64_t bytes, glia_ledger_pool_t *out_pool) {
+  *out_pool = size_classes[size_class_of(bytes)].pool;
+  return rounded(bytes, size_class_of(bytes));
+}
+
 int64_t glia_ledger_needed(const glia_ledger_t *ledger, int64_t bytes) {
   int64_t needed = 0;
   for (int i = 0; i < GLIA_LEDGER_SIZE_CLASSES; i++) {

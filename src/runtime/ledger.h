@@ -47,6 +47,9 @@ bool glia_ledger_charge(glia_ledger_t *ledger, int64_t bytes, int64_t limit);
 // The segments stay reserved.
 void glia_ledger_refund(glia_ledger_t *ledger, int64_t bytes);
 
+// What a tensor takes up after rounding, and in which pool.
+int64_t glia_ledger_block(int64_t bytes, glia_ledger_pool_t *out_pool);
+
 // What would be reserved with no unused segment and one more tensor of `bytes`.
 int64_t glia_ledger_needed(const glia_ledger_t *ledger, int64_t bytes);
 

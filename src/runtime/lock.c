@@ -5,6 +5,7 @@
 static pthread_mutex_t mutex;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static bool used, forked_after_use;
+static int depth;  // how often its holder has taken it
 
 static void create_mutex(void) {
   pthread_mutexattr_t attributes;
@@ -17,6 +18,7 @@ static void create_mutex(void) {
 // The thread that held the lock does not exist in the child, nor does the OpenMP team.
 static void after_fork_in_child(void) {
   create_mutex();
+  depth = 0;
   forked_after_use = used;
 }
 
@@ -28,6 +30,7 @@ static void start(void) {
 void glia_lock(void) {
   pthread_once(&once, start);
   pthread_mutex_lock(&mutex);
+  depth++;
 }
 
 glia_status_t glia_lock_for_use(void) {
@@ -46,6 +49,11 @@ bool glia_lock_unless_forked(void) {
   return !forked_after_use;
 }
 
+bool glia_lock_is_nested(void) {
+  return depth > 1;
+}
+
 void glia_unlock(void) {
+  depth--;
   pthread_mutex_unlock(&mutex);
 }

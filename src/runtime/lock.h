@@ -16,6 +16,9 @@ glia_status_t glia_lock_for_use(void);
 // For giving things back, which such a child skips: false there, without the lock.
 bool glia_lock_unless_forked(void);
 
+// Whether the caller, which holds the lock, held it already when it last took it.
+bool glia_lock_is_nested(void);
+
 void glia_unlock(void);
 
 #endif

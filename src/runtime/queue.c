@@ -5,6 +5,7 @@
 #include "runtime/counters.h"
 #include "runtime/dry.h"
 #include "runtime/lazy.h"
+#include "runtime/profile.h"
 #include "runtime/publisher.h"
 #include "runtime/run.h"
 
@@ -136,6 +137,7 @@ glia_status_t glia_queue_make_room(const glia_addition_t *addition) {
 
 glia_status_t glia_queue_add(const glia_addition_t *addition) {
   GLIA_TRY(glia_recording_add(&waiting, addition));
+  if (glia_profile_is_tracing()) glia_profile_note_addition(&waiting, addition);
   glia_counters.instructions_queued += addition->graph->instructions.count;
   facts.lazy |= addition->lazy && !overflowed;
   for (int64_t c = 0; c < addition->host_call_count; c++) {

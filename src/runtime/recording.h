@@ -32,6 +32,13 @@ typedef enum glia_written {
   GLIA_UPDATED,  // by a later one
 } glia_written_t;
 
+// What the profiler knows about the call that added instructions [first, end).
+typedef struct glia_call_note {
+  int64_t first, end;
+  uint64_t cause;
+  int device, trace;
+} glia_call_note_t;
+
 // Zero is empty.
 typedef struct glia_recording {
   glia_words_t words;  // the instructions
@@ -39,6 +46,7 @@ typedef struct glia_recording {
   GLIA_ARRAY(glia_scalar_t) scalars;
   int64_t next_nonce;
   GLIA_ARRAY(glia_host_call_t *) host_calls;  // each of which it holds
+  GLIA_ARRAY(glia_call_note_t) notes;         // only while there is a trace (profile.h)
   // Per buffer, in three parallel arrays. The recording holds each handle.
   glia_handle_list_t list;
   GLIA_ARRAY(glia_buffer_info_t) buffers;   // the flags are its user's to set

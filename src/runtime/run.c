@@ -3,7 +3,6 @@
 #include "runtime/run.h"
 
 #include "base/clock.h"
-#include "runtime/config.h"
 #include "runtime/counters.h"
 #include "runtime/damage.h"
 #include "runtime/host_memory.h"
@@ -169,9 +168,9 @@ static void lead(crew_t *crew, glia_worker_t *leader) {
     glia_opcode_t opcode = step->instruction->opcode;
     bool leaves_team = opcode == GLIA_OP_HOST_CALL || opcode == GLIA_OP_NKI;
     if (leader ? leaves_team : step->parallel) return;
-    int64_t start = glia_config.profile ? glia_clock_ns() : 0;
+    int64_t start = glia_profile_is_on() ? glia_clock_ns() : 0;
     run_step(crew, step, leader);
-    if (glia_config.profile) glia_profile_add(step->instruction, glia_clock_ns() - start);
+    if (start) glia_profile_add_step(run, start);
     if (!run->paused_kernel) run->next++;
     unclocked += step->nanoseconds + 100;
     if (unclocked > NANOSECONDS_BETWEEN_CLOCKS || leaves_team) {

@@ -28,9 +28,10 @@ from glia.torch._memory import (
     segment_pool_analysis,
     segment_pool_analysis_summary,
 )
+from glia.torch._memory_history import _dump_snapshot, _record_memory_history, _snapshot
 from glia.torch._streams import Event, Stream, current_stream, default_stream, set_stream, stream
 from glia.torch._version import __version__
-from torch_neuronx import memory, metrics, neuron_dynamo_backend, streams, utils
+from torch_neuronx import memory, metrics, neuron_dynamo_backend, profiling, streams, utils
 
 if TYPE_CHECKING:
     from glia.torch._nki_wrappers import nki_op, wrap_nki
@@ -39,6 +40,9 @@ __all__ = [
     "Event",
     "Stream",
     "__version__",
+    "_dump_snapshot",
+    "_record_memory_history",
+    "_snapshot",
     "current_device",
     "current_stream",
     "default_stream",
@@ -60,6 +64,7 @@ __all__ = [
     "neuron_dynamo_backend",
     "nki_op",
     "peak_memory_stats",
+    "profiling",
     "reset_accumulated_memory_stats",
     "reset_dynamo_metrics",
     "reset_peak_memory_stats",

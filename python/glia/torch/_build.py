@@ -86,6 +86,7 @@ def include_flags() -> list[str]:
     """Where the shim's headers are. Conda keeps PyTorch's under the environment's prefix."""
     folders = (_TORCH_DIR / "include", Path(sys.prefix, "include"))
     torch_headers = [folder for folder in folders if (folder / "ATen").is_dir()]
+    torch_headers += [folder / "kineto" for folder in torch_headers]
     return [f"-I{_library.INCLUDE_DIR}", *(f"-isystem{folder}" for folder in torch_headers)]
 
 

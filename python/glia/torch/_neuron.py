@@ -31,6 +31,7 @@ from glia.torch._memory import (
     segment_pool_analysis,
     segment_pool_analysis_summary,
 )
+from glia.torch._memory_history import _dump_snapshot, _record_memory_history, _snapshot
 from glia.torch._random import (
     get_rng_state,
     get_rng_state_all,
@@ -58,6 +59,9 @@ from glia.torch._streams import (
 __all__ = [
     "Event",
     "Stream",
+    "_dump_snapshot",
+    "_record_memory_history",
+    "_snapshot",
     "current_device",
     "current_stream",
     "default_stream",

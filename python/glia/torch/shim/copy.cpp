@@ -9,6 +9,7 @@
 #include "delegate.h"
 #include "device.h"
 #include "kernels.h"
+#include "profiler.h"
 #include "status.h"
 #include "storage.h"
 #include "values.h"
@@ -49,7 +50,9 @@ void download(const at::Tensor &to, const at::Tensor &from) {
   if (from.numel() > 0 && glia_buffer_is_unknown(buffer_of(from))) {
     to.copy_(to.new_zeros({}).expand(from.sizes()));
   } else {
-    to.copy_(host_alias(from, GLIA_ACCESS_READ));
+    const at::Tensor host = host_alias(from, GLIA_ACCESS_READ);
+    const Span span("copy", "to host", from.device());
+    to.copy_(host);
   }
 }
 
@@ -65,6 +68,7 @@ void upload(const at::Tensor &to, const at::Tensor &from) {
     forget_values(to);
   } else {
     const at::Tensor host = host_alias(to, fits ? GLIA_ACCESS_REPLACE : GLIA_ACCESS_UPDATE);
+    const Span span("copy", "from host", to.device());
     host.copy_(from);
     if (to.is_xla()) round_as_held(host);
   }

@@ -9,6 +9,7 @@
 #include "device.h"
 #include "generator.h"
 #include "host_kernel.h"
+#include "profiler.h"
 
 namespace glia {
 namespace {
@@ -86,6 +87,7 @@ void delegate(const Operator &op, Stack &stack) {
   {
     glia_monitor_work(device.index(), true);
     const auto rest = c10::make_scope_exit([&] { glia_monitor_work(device.index(), false); });
+    const Span span("host", op.name.c_str(), device);
     call_host_kernel(op, host, draw_engine(op, arguments, device), device.is_xla());
   }
   aliases.update_written();

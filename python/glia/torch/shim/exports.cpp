@@ -12,6 +12,8 @@
 #include "graphs.h"
 #include "hooks.h"
 #include "kernels.h"
+#include "memory_history.h"
+#include "profiler.h"
 #include "storage.h"
 
 namespace glia {
@@ -73,10 +75,12 @@ void define_operators(torch::Library &library) {
   library.def("delegated_ops() -> Dict(str, int)", [] { return to_dict(delegation_counts()); });
   library.def("xla_fallbacks() -> Dict(str, int)", [] { return to_dict(fallback_counts()); });
   define_graph_operators(library);
+  define_memory_operators(library);
 }
 
 void install() {
   register_hooks();
+  register_profiler();
   define_operators(permanent_library(torch::Library::FRAGMENT, "glia", std::nullopt));
   install_device(kNeuron);
 }
@@ -110,6 +114,10 @@ GLIA_API void glia_shim_seed_all(uint64_t seed) {
 
 GLIA_API void glia_shim_release_graph(int64_t graph) {
   glia::release_graph(graph);
+}
+
+GLIA_API int glia_shim_profile_count() {
+  return glia::profile_count();
 }
 
 GLIA_API void glia_shim_reset_counters() {

@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/record_function.h>
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
@@ -124,6 +125,7 @@ void run_host_call(const HostCall &call, const glia_view_t *views, void *const *
 glia_status_t call_back(const glia_host_call_t *base, const glia_view_t *views, void *const *memory,
                         int output_count, char *message, size_t message_bytes) {
   const auto &call = *static_cast<const HostCall *>(base);
+  const at::DisableRecordFunctionGuard unprofiled;  // it is one kernel
   is_in_host_call = true;
   const auto leave = c10::make_scope_exit([] { is_in_host_call = false; });
   const auto fail = [&](glia_status_t status, const char *cause) {
@@ -190,6 +192,7 @@ class Recorder {
 // Runs the meta kernel, gives the recorder the call's tensors, and returns the call's results.
 Stack foretell(const Operator &op, Values arguments, c10::Device device, Recorder &recorder) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  const at::DisableRecordFunctionGuard unprofiled;  // as in Span (profiler.h)
   const Stack meta_arguments = map_arguments(arguments, c10::kMeta, to_meta);
   Stack results = meta_arguments;
   op.handle.callBoxed(results);

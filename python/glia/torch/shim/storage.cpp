@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "device.h"
+#include "memory_history.h"
 #include "status.h"
 
 namespace glia {
@@ -14,7 +15,9 @@ namespace {
 
 // A DataPtr's context is its buffer's handle plus one, since a null context is never deleted.
 void free_buffer(void *context) {
-  glia_buffer_free(static_cast<int32_t>(std::bit_cast<intptr_t>(context) - 1));
+  const auto buffer = static_cast<int32_t>(std::bit_cast<intptr_t>(context) - 1);
+  if (memory_is_watched()) note_memory(buffer, /*freed=*/true);
+  glia_buffer_free(buffer);
 }
 
 c10::DataPtr create_buffer(size_t bytes, c10::Device device) {
@@ -110,6 +113,7 @@ glia_buffer_place_t locate(const void *address) {
 }
 
 c10::DataPtr own_buffer(int32_t buffer, c10::Device device) {
+  if (memory_is_watched()) note_memory(buffer, /*freed=*/false);
   return {glia_buffer_address(buffer), std::bit_cast<void *>(intptr_t{buffer} + 1), free_buffer,
           device};
 }
