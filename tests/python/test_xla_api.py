@@ -94,8 +94,9 @@ def test_enable_and_disable_switch_a_whole_environment(tmp_path):
     assert {path.name for path in packages.iterdir()} == {"outer.pth", "torch_xla.py"}
 
 
-def test_one_process(python):
-    python("-m", "pytest", "-q", "-p", "no:cacheprovider", CASES / "one_process.py")
+@pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
+def test_one_process(python, marks):
+    python("-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", marks, CASES / "one_process.py")
 
 
 @pytest.mark.parametrize(

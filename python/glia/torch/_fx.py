@@ -57,7 +57,7 @@ def _is_fixed(value: Any) -> bool:
 
 def uses_device(graph: fx.GraphModule) -> bool:
     nodes = (node for module in _modules(graph) for node in module.graph.nodes)
-    return any(device.type == "neuron" for node in nodes for device in _devices(node))
+    return any(device.type in ("neuron", "xla") for node in nodes for device in _devices(node))
 
 
 def has_collectives(graph: fx.Graph) -> bool:

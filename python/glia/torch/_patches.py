@@ -40,7 +40,7 @@ class _Engine(torch._C._ImperativeEngine):
 
 def _byteswap(storage: torch.UntypedStorage, element_size: int) -> None:
     """PyTorch's own would dereference the opaque address."""
-    host = storage.cpu() if storage.device.type == "neuron" else storage
+    host = storage.cpu() if storage.device.type in ("neuron", "xla") else storage
     torch._C.StorageBase._byteswap(host, element_size)  # type: ignore[attr-defined]
     if host is not storage:
         storage.copy_(host)

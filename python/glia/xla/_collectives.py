@@ -60,7 +60,7 @@ def _on_device(name: str, tensors: Iterable[Any]) -> list[Tensor]:
     for tensor in tensors:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{name} takes tensors, not {type(tensor).__name__}")
-        if not tensor.is_xla:
+        if tensor.device.type != "xla":
             raise RuntimeError(f"{name} takes xla tensors, but this one is on {tensor.device}")
     return tensors
 
@@ -69,7 +69,8 @@ def _each(name: str, values: Any, output: Any, forward: _Map, backward: _Map | N
     """Applies a collective to a tensor or to each of a list, into `output` if there is one."""
     is_lone = isinstance(values, Tensor)
     inputs = _on_device(name, [values] if is_lone else values)
-    results = [_WithGradient.apply(value, forward, backward) for value in inputs]
+    function: Any = _WithGradient
+    results = [function.apply(value, forward, backward) for value in inputs]
     if output is None:
         return results[0] if is_lone else results
     outputs = _on_device(name, [output] if is_lone else output)
@@ -98,7 +99,8 @@ def _split(value: Tensor, dim: int, count: int) -> Tensor:
     if value.size(dim) % count:
         raise ValueError(f"a dimension of {value.size(dim)} does not divide among {count} ranks")
     dim %= value.dim()
-    return value.unflatten(dim, (count, value.size(dim) // count)).movedim(dim, 0).contiguous()
+    pieces = torch.unflatten(value, dim, (count, value.size(dim) // count))
+    return pieces.movedim(dim, 0).contiguous()
 
 
 def _join(pieces: Tensor, dim: int) -> Tensor:

@@ -45,7 +45,7 @@ class _LastFinder:
 
 def explain_missing_modules() -> None:
     if _LastFinder not in sys.meta_path:
-        sys.meta_path.append(_LastFinder)  # type: ignore[arg-type]
+        sys.meta_path.append(_LastFinder)
 
 
 def refused(name: str, advice: str) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-import torch.multiprocessing
+from torch.multiprocessing.spawn import start_processes
 
 from glia.torch import _distributed
 from glia.xla import _native, _startup, _world
@@ -51,7 +51,7 @@ def spawn(
         return
     with tempfile.TemporaryDirectory(prefix="glia-spawn-") as folder:
         job = (size, os.path.join(folder, "store"), fn, args)
-        torch.multiprocessing.start_processes(_run_rank, job, size, start_method=start_method)
+        start_processes(_run_rank, job, size, start_method=start_method)
 
 
 def launch(

@@ -24,7 +24,7 @@ def mark_step(wait: bool = False, reset_scope: bool = True) -> None:
 
 def is_xla_tensor(tensor: torch.Tensor) -> bool:
     """Whether the tensor is on an xla device."""
-    return tensor.is_xla
+    return tensor.device.type == "xla"
 
 
 def master_print(

@@ -89,7 +89,7 @@ def maybe_convert_to_cpu(data: Any, convert: bool = True) -> Any:
     """
 
     def fetch(tensor: torch.Tensor) -> torch.Tensor:
-        if not tensor.is_xla:
+        if tensor.device.type != "xla":
             return tensor
         _steps.run_pending()
         return moved(tensor, "cpu") if convert else tensor

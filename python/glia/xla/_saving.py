@@ -52,7 +52,7 @@ def save_in_pieces(
 
     def write(tensor: torch.Tensor) -> object:
         nonlocal count
-        if not tensor.is_xla:
+        if tensor.device.type != "xla":
             return tensor
         torch.save(_moving.moved(tensor, "cpu"), aside / "tensors" / f"tensor_{count}.pt")
         count += 1

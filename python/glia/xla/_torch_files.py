@@ -29,7 +29,7 @@ def _refuse_device_tensors(data: object, pickle_module: Any, protocol: int) -> N
 
     class Search(pickle_module.Pickler):  # type: ignore[misc]
         def persistent_id(self, item: object) -> str | None:
-            if isinstance(item, torch.Tensor) and item.is_xla:
+            if isinstance(item, torch.Tensor) and item.device.type == "xla":
                 raise RuntimeError(
                     "torch.save's legacy format would load xla tensors as garbage, so nothing was"
                     " written. Drop _use_new_zipfile_serialization=False, or move them to the CPU"

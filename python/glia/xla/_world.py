@@ -14,6 +14,8 @@ from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import FileStore, HashStore, PrefixStore
+from torch.distributed.rendezvous import register_rendezvous_handler, rendezvous
 
 from glia.torch import _distributed
 from glia.xla import _native
@@ -97,11 +99,11 @@ def join_spawned(rank: int, size: int, store_file: str) -> None:
 @functools.cache
 def _launchers_store() -> Any:
     if _store_file is not None:
-        return dist.FileStore(_store_file, -1)
+        return FileStore(_store_file, -1)
     if place()[1] == 1:
-        return dist.HashStore()
-    store, _, _ = next(dist.rendezvous("env://"))
-    return dist.PrefixStore(f"xla/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+        return HashStore()
+    store, _, _ = next(rendezvous("env://"))
+    return PrefixStore(f"xla/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
 
 
 def _rendezvous(_url: str, **_options: object) -> Iterator[tuple[Any, int, int]]:
@@ -123,7 +125,7 @@ def _create(options: Any, _backend_options: object) -> Any:
 @functools.cache
 def register() -> None:
     dist.Backend.register_backend("xla", _create, extended_api=True, devices=["xla"])
-    dist.register_rendezvous_handler("xla", _rendezvous)
+    register_rendezvous_handler("xla", _rendezvous)
     # Before any tensor is made, if possible. What is wrong is said when the device is asked for.
     with contextlib.suppress(RuntimeError, ValueError):
         take_core()
@@ -154,7 +156,7 @@ def group_of(ranks: tuple[int, ...]) -> Any:
         if default is not None or _own_groups:
             _native.sync()  # or a peer could wait for a pending collective while this one connects
         store = _launchers_store() if default is None else default.get_group_store()
-        store = dist.PrefixStore(f"replicas/{','.join(map(str, ranks))}", store)
+        store = PrefixStore(f"replicas/{','.join(map(str, ranks))}", store)
         timeout: timedelta = dist.default_pg_timeout
         _own_groups[ranks], _ = _distributed.connect(store, ranks.index(place()[0]), ranks, timeout)
     return _own_groups[ranks]

@@ -180,6 +180,20 @@ def test_random_state_is_an_integer_that_restores_the_stream(seed):
     assert not {*draw()} & {*first, *second}
 
 
+def test_a_cpu_generator_gives_the_cpu_numbers():
+    def draw(device):
+        generator = torch.Generator().manual_seed(3)
+        return [
+            torch.randn(5, device=device, generator=generator),
+            torch.ones(5, device=device).uniform_(generator=generator),
+            torch.ones(2, 9, device=device).multinomial(3, generator=generator),
+            torch.randperm(9, device=device, generator=generator),
+            torch.rand(2, generator=generator),
+        ]
+
+    assert_close(draw("xla"), draw("cpu"), rtol=0, atol=0, check_device=False)
+
+
 @pytest.mark.parametrize("reentrant", [True, False])
 def test_checkpointing_replays_dropout(reentrant):
     x = torch.ones(64).to("xla").requires_grad_()
@@ -239,6 +253,12 @@ def test_legacy_format_is_refused_before_the_file_is_touched(tmp_path):
     with pytest.raises(RuntimeError, match="legacy format"):
         torch.save({"model": tied_model().to("xla")}, path, _use_new_zipfile_serialization=False)
     assert path.read_text() == "earlier"
+
+
+def test_a_storage_swaps_its_bytes():
+    x = torch.tensor([1], dtype=torch.int32).to("xla")
+    x.untyped_storage().byteswap(torch.int32)
+    assert x.item() == 1 << 24
 
 
 def test_copies_are_independent_and_keep_ties(tmp_path):
@@ -323,12 +343,13 @@ def test_fused_adamw_matches_the_cpu():
     assert_close(weights[1].cpu(), weights[0])
 
 
-def test_openxla_back_end_trains_lazily():
+@pytest.mark.parametrize("backend", ["openxla", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_compiled_model_trains_lazily(backend):
     model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.GELU())
     moved, x = copy.deepcopy(model).to("xla"), torch.randn(2, 3)
     model(x).sum().backward()
     before = runs()
-    torch.compile(moved, backend="openxla")(x.to("xla")).sum().backward()
+    torch.compile(moved, backend=backend)(x.to("xla")).sum().backward()
     assert runs() == before
     assert_close(moved[0].weight.grad.cpu(), model[0].weight.grad)
 

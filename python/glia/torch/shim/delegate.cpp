@@ -64,7 +64,10 @@ c10::Device common_device(const Operator &op, Values arguments) {
 
 std::optional<at::mt19937> draw_engine(const Operator &op, Values arguments, c10::Device device) {
   if (!op.draws) return std::nullopt;
-  return Generator::of(op.generator(arguments), device).draw_host_engine();
+  const std::optional<at::Generator> given = op.generator(arguments);
+  // PyTorch can make no generator for xla, so PyTorch/XLA lets the CPU kernel draw from the CPU's.
+  if (device.is_xla() && given && given->defined() && given->device().is_cpu()) return std::nullopt;
+  return Generator::of(given, device).draw_host_engine();
 }
 
 void delegate(const Operator &op, Stack &stack) {

@@ -22,17 +22,25 @@ class GenericKernel final : public c10::OperatorKernel {
       : op_(handle), row_(row), draws_(row >= 0 && glia_lowered_operator(row)->draws) {}
 
   void operator()(const c10::OperatorHandle &handle, c10::DispatchKeySet /*keys*/, Stack *stack) {
-    if (row_ >= 0 && enqueue(*stack)) return;
+    const bool at_once = has_host_generator(*stack);
+    if (row_ >= 0 && !at_once && enqueue(*stack)) return;
     if (op_.composite) {
       handle.callBoxedForDispatchKey(*op_.composite, *stack);
     } else if (capturing()) {
       capture_host_call(op_, *stack);
-    } else if (!queue_host_call(op_, *stack)) {
+    } else if (at_once || !queue_host_call(op_, *stack)) {
       delegate(op_, *stack);
     }
   }
 
  private:
+  // Such a call cannot wait in the queue, since the program may use the generator next.
+  bool has_host_generator(Stack &stack) const {
+    if (op_.generator_argument < 0) return false;
+    const std::optional<at::Generator> given = op_.generator(op_.arguments(stack));
+    return given && given->defined() && given->device().is_cpu();
+  }
+
   bool enqueue(Stack &stack) const {
     const Values given = op_.arguments(stack);
     Arguments arguments(given.size());
