@@ -38,6 +38,8 @@ def install_and_train(venv, requirement, folder):
     assert str(venv) in run("glia", "doctor")
     assert "trn2.3xlarge" in run("neuron-ls")
     run("python", ROOT / "examples/nki/add.py")
+    version = "import importlib.metadata as m, torch_xla; print(m.version('torch_xla'))"
+    assert "+glia" in run("glia", "run", "--xla", "--", venv / "bin/python", "-c", version)
     assert "Avg bus bandwidth" in run("nccom-test", "-r", "2", "-e", "4kb", "--check", "allr")
 
 

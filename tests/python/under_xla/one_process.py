@@ -317,6 +317,41 @@ def test_zero_keeps_small_updates_of_bfloat16_weights_in_its_master_copy():
     assert weight.tolist() == [1 - 2**-8] * 2
 
 
+def test_zero_starts_late_takes_more_parameters_and_follows_a_scheduler():
+    first, second = (torch.nn.Parameter(on_device(0)) for _ in range(2))
+    optimizer = ZeroRedundancyOptimizer([first], torch.optim.SGD, max_norm=5, lazy_init=True, lr=1)
+    with pytest.raises(RuntimeError, match="init_zero"):
+        optimizer.step()
+    optimizer.init_zero()
+    optimizer.add_param_group({"params": [second], "lr": 2})
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    for _ in range(2):
+        optimizer.zero_grad()
+        (6 * first + 8 * second).backward()
+        optimizer.step()
+        scheduler.step()
+    found = [first.item(), second.item(), optimizer.grad_norm.item()]
+    assert found == pytest.approx([-3 * 1.5, -4 * 3, 10])
+
+
+def test_initialize_cache_chooses_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEURON_COMPILE_CACHE_URL", str(tmp_path / "before"))
+    xr.initialize_cache(tmp_path / "chosen")
+    assert torch.ones(37, device="xla").sum().item() == 37
+    assert [path.name for path in tmp_path.iterdir()] == ["chosen"]
+
+
+def test_rate_tracker_blends_its_rates(monkeypatch):
+    monkeypatch.setattr("time.perf_counter", iter([0, 1, 2, 4]).__next__)
+    tracker = xm.RateTracker(smooth_factor=0.5)
+    tracker.add(10)
+    first = tracker.rate()
+    tracker.add(30)
+    rates = first, tracker.rate(), tracker.global_rate()
+    monkeypatch.undo()
+    assert rates == (10, 20, 10)
+
+
 def test_autocast_and_a_scaled_step_that_overflows():
     weight = torch.nn.Parameter(on_device(1, 2))
     with torch_xla.amp.autocast(torch_xla.device()):
