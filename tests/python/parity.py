@@ -102,8 +102,8 @@ def assert_parity(function, args, kwargs=None, strides=True, **tolerance):
     def layouts(results):
         return [significant_strides(tensor) for tensor in tensors_in(results)]
 
-    # PyTorch's own back ends do not always agree on strides.
-    if strides and layouts(got) != layouts(want):
+    # PyTorch's own back ends do not always agree on strides, and it keeps none for xla.
+    if strides and DEVICE != "xla" and layouts(got) != layouts(want):
         assert layouts(got) == layouts(observe(function, args, kwargs, "meta")[0])
 
 

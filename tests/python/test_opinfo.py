@@ -11,12 +11,14 @@ import random
 import re
 import warnings
 
+import parity
 import pytest
 import torch
 from parity import DEVICE, assert_parity_or_error, observe, replicate, tensors_in
 from torch.testing._internal import common_methods_invocations as database
 
 import glia
+from glia.xla import _native
 
 OPERATORS = {
     op.name + (f".{op.variant_test_name}" if op.variant_test_name else ""): op
@@ -257,6 +259,24 @@ def test_some_samples_agree_with_cpu(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_all_samples_agree_with_cpu(name):
     check_operator(name, None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_some_samples_agree_with_cpu_on_xla(name, monkeypatch):
+    """There a delegated operator takes its shapes and types from its meta kernel."""
+    _native.register()
+    monkeypatch.setattr(parity, "DEVICE", "xla")
+    monkeypatch.setenv("NEURON_CC_FLAGS", "--no_cache")
+    op = OPERATORS[name]
+    for dtype in (torch.float32, torch.int64):
+        if not op.supports_dtype(dtype, "cpu"):
+            continue
+        for check in (check_values, check_in_place, check_out):
+            run(check, op, samples_of(op, dtype, QUICK_SAMPLES))
+        if op.supports_autograd and dtype in op.supported_backward_dtypes("cpu"):
+            run(check_gradients, op, samples_of(op, dtype, QUICK_SAMPLES, requires_grad=True))
+    check_wrong_inputs(op)
 
 
 @pytest.mark.slow
