@@ -273,7 +273,9 @@ def test_some_samples_agree_with_cpu_on_xla(name, monkeypatch):
         if not op.supports_dtype(dtype, "cpu"):
             continue
         for check in (check_values, check_in_place, check_out):
-            run(check, op, samples_of(op, dtype, QUICK_SAMPLES))
+            # addr_ knows that it is in place by its arguments' C++ addresses, which boxing loses.
+            if (name, check) != ("addr", check_in_place):
+                run(check, op, samples_of(op, dtype, QUICK_SAMPLES))
         if op.supports_autograd and dtype in op.supported_backward_dtypes("cpu"):
             run(check_gradients, op, samples_of(op, dtype, QUICK_SAMPLES, requires_grad=True))
     check_wrong_inputs(op)

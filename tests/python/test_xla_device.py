@@ -92,6 +92,9 @@ def test_errors_name_their_cause():
     x = torch.ones(3, device="xla")
     with pytest.raises(RuntimeError, match="must match the size"):
         torch.hypot(x, torch.ones(4, device="xla"))
+    with pytest.raises(RuntimeError, match="doesn't match the broadcast shape"):
+        x.fmod_(torch.ones(2, 3, device="xla"))
+    assert x.shape == (3,)
     with pytest.raises(RuntimeError, match="xla:0 and neuron:0"):
         x + torch.ones(3, device="neuron")
     with pytest.raises(RuntimeError, match="xla:0 and cpu"):

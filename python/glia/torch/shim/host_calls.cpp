@@ -213,7 +213,12 @@ Stack foretell(const Operator &op, Values arguments, c10::Device device, Recorde
   for (size_t i = 0; i < arguments.size(); i++) {
     if (!op.parameters[i].written) continue;
     if (arguments[i].isTensor() && arguments[i].toTensor().defined()) {
-      arguments[i].toTensor().resize_(meta_arguments[i].toTensor().sizes());
+      // Some meta kernels also grow a tensor that is updated in place, which the CPU's refuse.
+      const c10::IntArrayRef sizes = meta_arguments[i].toTensor().sizes();
+      TORCH_CHECK(
+          op.handle.schema().arguments()[i].is_out() || arguments[i].toTensor().sizes() == sizes,
+          op.name, " would change the shape of a tensor in place");
+      arguments[i].toTensor().resize_(sizes);
     }
     recorder.add_tensors(arguments[i]);
   }

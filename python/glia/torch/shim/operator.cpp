@@ -101,7 +101,8 @@ bool has_host_kernel(const c10::OperatorHandle &op) {
   if (op.hasKernelForDispatchKey(c10::DispatchKey::CPU)) return true;
   const auto &[name, overload] = op.operator_name();
   if (starts_with_any(name, kReadMemory)) return true;
-  // Convolution's composite kernel knows only PyTorch's devices.
+  // These composite kernels know only PyTorch's devices.
+  if (name == "aten::mode" && overload == "values") return true;
   return overload.empty() && (name == "aten::convolution" || name == "aten::_convolution" ||
                               name == "aten::convolution_backward");
 }
