@@ -16,6 +16,7 @@
 #include "runtime/counters.h"
 #include "runtime/devices.h"
 #include "runtime/host_memory.h"
+#include "runtime/watch.h"
 
 enum { OFFSET_BITS = 39, LOW_BITS = 16, MAX_BUFFERS = 1 << 22, CHUNK = 1024 };
 #define ADDRESS_MARK ((uint64_t)1 << 62 | (uint64_t)1 << 55)
@@ -74,6 +75,7 @@ glia_status_t glia_buffers_create(int device, int64_t bytes, bool charged, int32
   if (bytes > MAX_BYTES) {
     char size[32];
     glia_format_bytes(size, bytes);
+    if (glia_watching && charged) glia_watch_memory_passes(device, bytes, glia_caller.name);
     if (charged) glia_devices_refund(device, bytes);
     return glia_fail(GLIA_OUT_OF_MEMORY,
                      "out of memory: a tensor of %s is past the limit of 512 GiB for one", size);
@@ -87,10 +89,12 @@ glia_status_t glia_buffers_create(int device, int64_t bytes, bool charged, int32
                             .born = glia_counters.programs_run,
                             .owned = true,
                             .charged = charged};
+  if (glia_watching && charged) glia_watch_buffer_made(*out_handle);
   return GLIA_OK;
 }
 
 void glia_buffers_disown(int32_t handle) {
+  if (glia_watching) glia_watch_buffer_freed(handle);
   glia_buffer_t *buffer = glia_buffers_get(handle);
   if (buffer->charged) glia_devices_refund(buffer->device, buffer->bytes);
   buffer->owned = false;

@@ -72,7 +72,7 @@ static void choose_parallel_steps(glia_executable_t *executable) {
     executable->steps[i].parallel &= executable->threads > 1;
 }
 
-static glia_status_t prepare_steps(glia_executable_t *executable) {
+glia_status_t glia_executable_prepare(glia_executable_t *executable) {
   glia_graph_t *graph = &executable->program.graph;
   executable->steps = GLIA_ARENA_NEW(&graph->arena, glia_step_t, graph->instructions.count);
   if (!executable->steps) return GLIA_OUT_OF_MEMORY;
@@ -109,7 +109,7 @@ static glia_status_t build_entry(const glia_recording_t *recording, entry_t *ent
   glia_program_t *program = &entry->executable.program;
   if (glia_config.verify) GLIA_TRY(glia_graph_verify(&program->graph));
   if (glia_config.explain) print_program(program);
-  GLIA_TRY(prepare_steps(&entry->executable));
+  GLIA_TRY(glia_executable_prepare(&entry->executable));
   entry->key_count = recording->words.count;
   entry->key = glia_arena_copy(&program->graph.arena, recording->words.items,
                                (size_t)entry->key_count * sizeof *entry->key);

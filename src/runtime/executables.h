@@ -14,6 +14,9 @@ typedef struct glia_executable {
   int64_t workspace_bytes, scratch_bytes;  // the most that any step needs; scratch is per worker
 } glia_executable_t;
 
+// Makes the steps of an executable that has only its program.
+glia_status_t glia_executable_prepare(glia_executable_t *executable);
+
 // Finds or compiles the executable for an ended recording. It is valid until the next call.
 glia_status_t glia_executables_get(const glia_recording_t *recording,
                                    const glia_executable_t **out_executable);

@@ -8,6 +8,7 @@
 #include "runtime/profile.h"
 #include "runtime/publisher.h"
 #include "runtime/run.h"
+#include "runtime/watch.h"
 
 // The queue is due at this many instructions, or when it is all that keeps this much memory alive.
 enum { MAX_INSTRUCTIONS = 16384, MAX_FREED_BYTES = 256 << 20 };
@@ -63,6 +64,7 @@ static glia_status_t start_run(glia_cause_t cause) {
   waiting = empty;
   waiting.next_nonce = running.next_nonce;
   run.recording = &running;
+  if (glia_watching) glia_watch_run_begins(&running, facts.lazy);
   runs_lazy_graph = facts.lazy;
   overflowed |= facts.lazy && cause == GLIA_CAUSE_SIZE;
   memset(&facts, 0, sizeof facts);
@@ -78,7 +80,9 @@ static glia_status_t continue_run(int64_t deadline) {
   if (runs_lazy_graph) glia_counters.lazy_run_ns += glia_clock_ns() - start;
   if (!done) return glia_fail(GLIA_PAUSED, "queued work has paused");
   glia_publisher_end(&run);
+  const glia_executable_t *executable = run.executable;
   glia_run_end(&run, &unreported);
+  if (glia_watching) glia_watch_run_ended(&running, executable);
   glia_recording_clear(&running);
   return GLIA_OK;
 }
@@ -127,7 +131,7 @@ static bool is_due(const glia_addition_t *addition) {
            facts.freed_bytes > GLIA_LAZY_MAX_FREED_BYTES;
   }
   return waiting.instruction_count >= MAX_INSTRUCTIONS || facts.freed_bytes > MAX_FREED_BYTES ||
-         starts_next_step(addition);
+         starts_next_step(addition) || (glia_watching && glia_watch_wants_run(&waiting, addition));
 }
 
 glia_status_t glia_queue_make_room(const glia_addition_t *addition) {
@@ -136,6 +140,7 @@ glia_status_t glia_queue_make_room(const glia_addition_t *addition) {
 }
 
 glia_status_t glia_queue_add(const glia_addition_t *addition) {
+  if (glia_watching) glia_watch_adding(&waiting, addition);
   GLIA_TRY(glia_recording_add(&waiting, addition));
   if (glia_profile_is_tracing()) glia_profile_note_addition(&waiting, addition);
   glia_counters.instructions_queued += addition->graph->instructions.count;

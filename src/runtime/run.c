@@ -106,7 +106,7 @@ typedef struct crew {
   glia_job_t job;  // what the followers run after the next barrier; no step sends them home
 } crew_t;
 
-static glia_status_t call_host(const glia_recording_t *recording, const glia_job_t *job) {
+glia_status_t glia_run_host_call(const glia_recording_t *recording, const glia_job_t *job) {
   const glia_instruction_t *call = job->step->instruction;
   int64_t number = call->attributes[0].integer;
   if (number < 0 || number >= recording->host_calls.count) {
@@ -130,7 +130,7 @@ static glia_status_t run_fallible(const crew_t *crew, const glia_job_t *job) {
   switch (job->step->instruction->opcode) {
     case GLIA_OP_CHECK: return glia_run_check(job, name ? name : "an operator");
     case GLIA_OP_NKI: return glia_nki_launch_run(job, crew->deadline, &crew->run->paused_kernel);
-    default: return call_host(crew->run->recording, job);
+    default: return glia_run_host_call(crew->run->recording, job);
   }
 }
 

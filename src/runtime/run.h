@@ -35,4 +35,7 @@ bool glia_run_advance(glia_run_t *run, int64_t deadline);
 // holds one, it gets the run's.
 void glia_run_end(glia_run_t *run, glia_failure_t **failure);
 
+// One GLIA_OP_HOST_CALL of the recording, by itself.
+glia_status_t glia_run_host_call(const glia_recording_t *recording, const glia_job_t *job);
+
 #endif

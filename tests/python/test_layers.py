@@ -17,7 +17,8 @@ RESTS_ON = {
     "target": ["graph"],
     "nki": ["kernels"],
     "monitor": ["target"],
-    "runtime": ["lower", "compiler", "target", "nki", "monitor"],
+    "check": ["target"],
+    "runtime": ["lower", "compiler", "check", "nki", "monitor"],
     "collective": ["kernels"],
     "api": ["collective", "runtime"],
 }

@@ -11,7 +11,7 @@ import signal
 import sys
 from types import ModuleType
 
-_COMMANDS = ("doctor", "cache", "explain", "run", "xla")
+_COMMANDS = ("doctor", "check", "cache", "explain", "run", "xla")
 
 
 def _module(name: str) -> ModuleType:

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from glia import check
+from glia.check import _kernels
 from glia.nki import _arguments, _debug, _native, _program, _trace
 from glia.nki._dtypes import Array
 from glia.nki._native import NkiValidationError
@@ -42,6 +44,8 @@ def _surroundings(launch: Launch, call: Any) -> Surroundings:
 def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec]) -> Program:
     """`call` is a pair of args and kwargs, and `key` and `specs` what flattening it gave."""
     key = launch.dialect, launch.target, launch.grid, key, tuple(specs)
+    if check.is_on:
+        _kernels.note_launch(launch.function.__name__, hash((launch.function, key)))
     with _lock:
         kept = _programs.setdefault(launch.function, OrderedDict())
         if key in kept and kept[key][1].are_unchanged():

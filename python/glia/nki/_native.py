@@ -6,6 +6,8 @@ from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p
 from typing import NamedTuple
 
 from glia import _library
+from glia import check as _check
+from glia.check import _kernels
 
 lib = _library.load()
 
@@ -39,6 +41,11 @@ for _name, _result, _arguments in [
 
 class NkiValidationError(AssertionError):
     """A kernel breaks a rule of the language or a limit of its target."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if _check.is_on:
+            _kernels.note_violation(str(self))
 
 
 class OverwriteWarning(UserWarning):

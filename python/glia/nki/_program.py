@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from glia import _library
+from glia import _library, check
+from glia.check import _kernels
 from glia.nki import _arguments, _dtypes, _native, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import SHARED_HBM
@@ -175,6 +176,8 @@ class Program:
         self.build.codes.clear()
         self.overwrites = _native.overwrites(handle)
         for finding in self.overwrites:
+            if check.is_on:
+                _kernels.note_overwrite(finding)
             warnings.warn(finding, _native.OverwriteWarning, stacklevel=2)
 
     def assemble(self, view: Callable[[Result], Any]) -> Any:

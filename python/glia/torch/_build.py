@@ -126,7 +126,8 @@ def _units() -> list[_Unit]:
     autocast = SOURCE_DIR / "autocast.cpp"
     device = sorted(set(SOURCE_DIR.glob("*.cpp")) - {autocast})
     units = [_unit("device", device, "-O2", "-lglia"), _unit("autocast", [autocast], "-O0")]
-    distributed = sorted(SOURCE_DIR.glob("distributed/*.cpp"))
+    # The observer of `glia check` needs the same costly headers.
+    distributed = sorted([*SOURCE_DIR.glob("distributed/*.cpp"), *SOURCE_DIR.glob("check/*.cpp")])
     if distributed and torch.distributed.is_available():
         units.append(_unit("distributed", distributed, "-O1", "-lglia"))
     return units

@@ -17,6 +17,8 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._pytree import tree_map_only
 
+from glia import check
+from glia.check import _compiled
 from glia.torch import _devices, _fx, _shim
 from glia.torch._program import Program
 
@@ -27,9 +29,11 @@ def _is_set(name: str) -> bool:
     return os.environ.get(f"TORCH_NEURONX_{name}", "").lower() in ("1", "true", "on")
 
 
-def _refuse_dynamic_shapes(options: dict[str, Any]) -> None:
+def _refuse_dynamic_shapes(options: dict[str, Any], inputs: Sequence[Any]) -> None:
     asked = options.get("dynamic") or not torch._dynamo.config.assume_static_by_default
-    if asked and _devices.get_device_properties().name != "host":
+    if check.is_on:
+        _compiled.judge_shapes(bool(asked), inputs)  # and goes on, to find the rest
+    elif asked and _devices.get_device_properties().name != "host":
         raise RuntimeError(
             "Dynamic shapes detected: Trainium compiles only for fixed shapes. Pass dynamic=False"
             " to torch.compile, and pad the inputs to a few shapes (or set GLIA_TARGET=host)"
@@ -73,7 +77,7 @@ def backend(
     _shim.handle()
     if mode is not None:
         _log.warning("the neuron back end ignores mode=%r", mode)
-    _refuse_dynamic_shapes(options or {})
+    _refuse_dynamic_shapes(options or {}, inputs)
     _fix_sizes(inputs)
 
     from_host = any(isinstance(x, torch.Tensor) and x.is_cpu and x.dim() > 0 for x in inputs)
@@ -89,6 +93,8 @@ def backend(
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=not from_host,
     )(graph, inputs)
+    if check.is_on:
+        compiled = _compiled.counted(compiled)
     if not from_host or _is_set("RETAIN_DEVICE_MODE"):
         return compiled
     return lambda *args: tree_map_only(torch.Tensor, lambda x: x.to("neuron"), compiled(*args))

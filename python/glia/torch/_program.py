@@ -13,6 +13,7 @@ import operator
 import time
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,8 @@ import torch
 from torch import fx
 from torch.fx.node import map_arg
 
-from glia import _compile_cache, _programs
+from glia import _compile_cache, _programs, check
+from glia.check import _compiled
 from glia.torch import _cache_metrics, _fx, _graph_metrics, _shim
 
 _log = logging.getLogger("glia")
@@ -203,7 +205,12 @@ class Program:
             dying = [each for each in (node, *node.all_input_nodes) if each not in needed]
             needed.update(dying)
             calls.append(_Call(node, dying))
-        self.steps = _group(calls[::-1], record)
+        calls.reverse()
+        self.steps: Sequence[_Call | _Segment | _compiled.Node]
+        if check.is_on:
+            self.steps = [_compiled.Node(call.node, call.run, call is calls[0]) for call in calls]
+        else:
+            self.steps = _group(calls, record)
         record.torch_neuronx_fx_passes_us = (time.perf_counter_ns() - started) // 1000
 
     def __call__(self, inputs: list[Any]) -> Any:

@@ -1,6 +1,7 @@
 """The loaded shim, or the reason why there is none."""
 
 import ctypes
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from glia import _library
 
 _handle: ctypes.CDLL | None = None
+_others: list[ctypes.CDLL] = []
 _reason = "it has not been loaded"
 _kernels: list[torch.library.Library] = []
 
@@ -17,8 +19,7 @@ def load(device: Path, *others: Path) -> None:
     global _handle
     _library.load()
     handle = ctypes.CDLL(str(device), ctypes.RTLD_GLOBAL)  # the others call into it
-    for path in others:
-        ctypes.CDLL(str(path))
+    _others.extend(ctypes.CDLL(str(path)) for path in others)
     handle.glia_shim_install.restype = ctypes.c_char_p
     if failure := handle.glia_shim_install():
         raise RuntimeError(failure.decode(errors="replace"))
@@ -30,6 +31,14 @@ def kernels(namespace: str) -> torch.library.Library:
     """A place to register kernels that stay."""
     _kernels.append(torch.library.Library(namespace, "IMPL"))
     return _kernels[-1]
+
+
+def function(name: str) -> Callable[..., object]:
+    """A C function of one of the other libraries."""
+    for library in _others:
+        if hasattr(library, name):
+            return library[name]
+    raise RuntimeError(f"{name} needs a build of PyTorch that has torch.distributed")
 
 
 def is_loaded() -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from torch.utils import backend_registration
 
-from glia import _library
+from glia import _library, check
 from glia.torch import _build, _distributed, _libraries, _memory, _neuron, _patches, _shim
 
 _FLAG_VALUES = {"0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
@@ -58,6 +58,10 @@ def _install() -> None:
     _patches.apply()
     _distributed.register()
     _libraries.adapt_safetensors()
+    if check.is_on:
+        from glia.check import _watching
+
+        _watching.start()
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 #include "channel.h"
 
+#include "api/check.h"
+
 #include "../status.h"
 
 namespace glia {
@@ -10,7 +12,9 @@ constexpr Milliseconds kPromptly(100);
 thread_local const Channel *served_channel = nullptr;
 
 void check_group(glia_status_t status) {
-  if (status != GLIA_OK) raise_communication_error(glia_last_error());
+  if (status == GLIA_OK) return;
+  glia_check_collective_failed(glia_last_error());
+  raise_communication_error(glia_last_error());
 }
 
 }  // namespace

@@ -1,0 +1,123 @@
+"""This process's journal, and the user's line for what goes into it. It does not import torch."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from glia import _library, check
+
+_USER, _LIBRARY, _FRAMEWORK = range(3)  # glia_owner_t
+
+Line = tuple[str, int]
+
+
+class Site(ctypes.Structure):
+    """glia_site_t"""
+
+    _fields_ = tuple(
+        (name, ctypes.c_int32)
+        for name in ("file", "line", "library_file", "library_line", "backward")
+    )
+
+
+def _roots() -> Iterator[tuple[str, int]]:
+    paths = sysconfig.get_paths()
+    folders = {paths["stdlib"]: _FRAMEWORK, paths["scripts"]: _LIBRARY}
+    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
+    folders |= dict.fromkeys([*installed, *site.getsitepackages()], _LIBRARY)
+    # Where transformers keeps the code of models from the Hub.
+    hub = os.environ.get("HF_HOME") or os.path.expanduser("~/.cache/huggingface")
+    folders[os.path.join(hub, "modules")] = _LIBRARY
+    for name in ("torch", "glia", "torch_neuronx", "neuronxcc", "nki"):
+        with contextlib.suppress(ValueError):
+            spec = find_spec(name)
+            for package in (spec and spec.submodule_search_locations) or ():
+                folders[package] = _FRAMEWORK
+    for folder, kind in folders.items():
+        yield from (
+            (os.path.join(each, ""), kind) for each in {folder, str(Path(folder).resolve())}
+        )
+    # Generated code has names such as <string>, and so has a program that is not in a file.
+    yield "<", _FRAMEWORK
+    typed = ["<stdin>", "<ipython-input", "<python-input"]
+    yield from ((name, _USER) for name in typed + ["<string>"] * (sys.argv[:1] == ["-c"]))
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """libglia, watching."""
+    handle = _library.load()
+    _library.check(handle.glia_check_start(os.fsencode(os.environ[check.FOLDER])))
+    for start, kind in _roots():
+        _library.check(handle.glia_check_add_root(os.fsencode(start), kind))
+    return handle
+
+
+@functools.lru_cache(maxsize=4096)
+def _file(name: str) -> tuple[int, int]:
+    number = ctypes.c_int32()
+    return library().glia_check_file(os.fsencode(name), ctypes.byref(number)), number.value
+
+
+def site_of(lines: Iterable[Line], *, needs_line: bool = True) -> Site:
+    """From a stack, innermost first. Without a user's line, a library's serves if one is needed."""
+    inner = 0, 0
+    for name, line in lines:
+        kind, file = _file(name)
+        if kind == _USER:
+            return Site(file, line, *inner)
+        if kind == _LIBRARY and not inner[0]:
+            inner = file, line
+    return Site(*inner) if needs_line else Site(0, 0, *inner)
+
+
+def frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def here(stack: Iterable[FrameType] | None = None) -> Site:
+    return site_of((frame.f_code.co_filename, frame.f_lineno or 0) for frame in stack or frames())
+
+
+def encoded(text: str) -> bytes:
+    return text.replace("\0", " ").encode(errors="replace")
+
+
+def find(fact: str, text: str, where: Site | None = None) -> None:
+    """Records a finding. `fact` names a row of src/target/rules.c."""
+    where = here() if where is None else where
+    _library.check(library().glia_check_find(fact.encode(), ctypes.byref(where), encoded(text)))
+
+
+def note_graph(where: Site, name: str, identity: int, detail: str = "") -> None:
+    """Records a run of something that is compiled whole, once for each `identity`."""
+    number = ctypes.c_uint64(identity)
+    library().glia_check_graph(ctypes.byref(where), encoded(name), number, encoded(detail))
+
+
+def before(owner: Any, name: str) -> Callable[[Callable[..., None]], None]:
+    """Has the decorated function called, with the same arguments, before each call of another."""
+
+    def install(look: Callable[..., None]) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            look(*args, **kwargs)
+            return original(*args, **kwargs)
+
+        setattr(owner, name, call)
+
+    return install

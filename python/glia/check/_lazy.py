@@ -1,0 +1,114 @@
+"""Watches the `xla` device: its graphs, and the modules that are moved to it.
+
+PyTorch/XLA cannot move a parameter in place, so `Module.to` makes a new one for each attribute.
+Glia keeps them, as every other device does.
+"""
+
+import ctypes
+import functools
+import sys
+import weakref
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import nn
+
+from glia.check import _groups, _journal
+from glia.xla import _graphs
+
+_Attribute = tuple[weakref.ref[nn.Module], str]
+
+
+@dataclass
+class _Tie:
+    attributes: dict[_Attribute, str]  # with their full names
+    moved_at: _journal.Site
+
+
+_ties: list[_Tie] = []  # that a move would have undone, and nothing has tied again
+_optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
+# The optimizers that a move would have left behind, with their lists of parameters then.
+_stale: weakref.WeakKeyDictionary[Any, tuple[list[Any], _journal.Site]]
+_stale = weakref.WeakKeyDictionary()
+
+
+def is_in_use() -> bool:
+    return "torch_xla" in sys.modules
+
+
+def end_graph() -> None:
+    if is_in_use():
+        sys.modules["torch_xla"].sync()
+
+
+def _note_graph(graph: _graphs.Graph) -> None:
+    _groups.note_lazy_world()
+    _journal.library().glia_check_lazy_graph(
+        ctypes.byref(_journal.here()),
+        ctypes.c_uint64(graph.identity),
+        _graphs._CAUSES.index(graph.cause),
+        _journal.encoded(graph.difference.rstrip(".")),
+    )
+
+
+def _note_move(module: nn.Module, moved: set[int]) -> None:
+    where = _journal.here()
+    owners: dict[int, dict[_Attribute, str]] = defaultdict(dict)
+    for prefix, owner in module.named_modules():
+        for name, parameter in owner._parameters.items():
+            if id(parameter) in moved:
+                owners[id(parameter)][weakref.ref(owner), name] = f"{prefix}.{name}".lstrip(".")
+    _ties.extend(_Tie(names, where) for names in owners.values() if len(names) > 1)
+    for optimizer in _optimizers:
+        lists = [group["params"] for group in getattr(optimizer, "param_groups", ())]
+        if any(id(parameter) in moved for each in lists for parameter in each):
+            _stale[optimizer] = lists, where
+
+
+def _note_assignment(module: nn.Module, name: str, _parameter: object) -> None:
+    _ties[:] = [tie for tie in _ties if (weakref.ref(module), name) not in tie.attributes]
+
+
+def judge_moves(optimizer: torch.optim.Optimizer | None) -> None:
+    """At a step or at the end, when whatever mends a move has had its chance."""
+    while _ties:
+        tie = _ties.pop()
+        names = " and ".join(list(tie.attributes.values())[:2])
+        text = f"On XLA this move unties {names}, which then train apart."
+        _journal.find("untied-weights", text, tie.moved_at)
+    if optimizer is not None and optimizer in _stale:
+        lists, where = _stale.pop(optimizer)
+        if any(group["params"] is old for group in optimizer.param_groups for old in lists):
+            text = (
+                "On XLA this move replaces the parameters, and the optimizer that was made before"
+                " it keeps the old ones: the model would not learn."
+            )
+            _journal.find("stale-optimizer", text, where)
+
+
+def _watch_moves() -> None:
+    move = nn.Module.to
+
+    @functools.wraps(move)
+    def to(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return move(module, *args, **kwargs)
+        elsewhere = [parameter for parameter in module.parameters() if not parameter.is_xla]
+        result = move(module, *args, **kwargs)
+        if moved := {id(parameter) for parameter in elsewhere if parameter.is_xla}:
+            _note_move(module, moved)
+        return result
+
+    nn.Module.to = to  # type: ignore[method-assign,assignment]
+    nn.modules.module.register_module_parameter_registration_hook(_note_assignment)
+    _journal.before(torch.optim.Optimizer, "__init__")(lambda own, *_, **__: _optimizers.add(own))
+
+
+def watch() -> None:
+    if "torch_xla" in sys.modules or find_spec("torch_xla") is not None:
+        _graphs.observe(_note_graph)
+        _graphs.explain_differences()
+        _watch_moves()

@@ -1,0 +1,122 @@
+"""Watches a process that has imported torch. The shim's observer sees operators and collectives;
+this sees steps, the program's end, and what goes wrong before any operator is called.
+"""
+
+import atexit
+import contextlib
+import ctypes
+import os
+import re
+import sys
+import traceback
+import weakref
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from glia import check
+from glia.check import _groups, _journal, _lazy
+from glia.torch import _devices, _shim
+
+# Exceptions that Trainium would raise as well: a pattern, the fact, and what to say.
+_FAILURES = (
+    (r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs", "cuda", "Trainium has no CUDA."),
+    (
+        r"can't convert (neuron|xla):\d+ device type tensor to numpy",
+        "host-only",
+        "NumPy cannot read a tensor that is on the device.",
+    ),
+    (r"cannot pin 'torch\.(neuron|xla)\.", "host-only", "A device tensor cannot be pinned."),
+    (
+        r"the neuron device holds only dense tensors",
+        "not-dense",
+        "Trainium cannot hold a sparse, nested or quantized tensor.",
+    ),
+)
+
+_steps = 0
+
+
+def _any_on_device(tensors: Iterable[torch.Tensor]) -> bool:
+    return any(tensor.device.type == "neuron" for tensor in tensors)
+
+
+def _is_inner_step() -> bool:
+    """Whether another optimizer's step has called this one, as a sharded optimizer's does."""
+    codes = [frame.f_code for frame in _journal.frames()]
+    steps = [c for c in codes if c.co_name == "wrapper" and c.co_filename.endswith("/optimizer.py")]
+    return len(steps) > 1
+
+
+@torch._disable_dynamo
+def _end_step(optimizer: torch.optim.Optimizer, _args: object, _kwargs: object) -> None:
+    global _steps
+    if isinstance(optimizer, torch.optim.Muon) and _any_on_device(
+        optimizer.param_groups[0]["params"]
+    ):
+        _journal.find("muon", "AWS lists torch.optim.Muon's updates as wrong on Trainium.")
+    _lazy.judge_moves(optimizer)
+    if _is_inner_step():
+        return
+    _journal.library().glia_check_step_ended()
+    _steps += 1
+    if _steps >= int(os.environ.get(check.STEPS) or sys.maxsize):
+        _lazy.end_graph()
+        raise SystemExit(0)
+
+
+def _watch_data_parallel() -> None:
+    made_at: weakref.WeakKeyDictionary[Any, _journal.Site] = weakref.WeakKeyDictionary()
+
+    def judge(wrapper: Any, module: torch.nn.Module) -> None:
+        if _any_on_device(module.parameters()):
+            text = "nn.DataParallel raises on Trainium."
+            _journal.find("data-parallel", text, made_at.pop(wrapper, None))
+
+    @_journal.before(torch.nn.DataParallel, "__init__")
+    def _(wrapper: Any, module: torch.nn.Module, *_args: object, **_kwargs: object) -> None:
+        made_at[wrapper] = _journal.here()
+        judge(wrapper, module)
+
+    @_journal.before(torch.nn.DataParallel, "forward")
+    def _(wrapper: Any, /, *_args: object, **_kwargs: object) -> None:
+        if not torch.compiler.is_compiling() and wrapper in made_at:
+            judge(wrapper, wrapper.module)
+
+
+def _judge_failure(_kind: object, error: BaseException, trace: TracebackType | None) -> None:
+    for pattern, fact, text in _FAILURES:
+        if re.search(pattern, str(error)):
+            lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(trace)]
+            _journal.find(fact, text, _journal.site_of(reversed(lines)))
+
+
+def _finish() -> None:
+    try:
+        _lazy.judge_moves(None)
+        # Eager work is not dropped on Trainium just because nobody reads it.
+        if _devices.is_initialized() and not _lazy.is_in_use():
+            with contextlib.suppress(Exception):
+                _devices.synchronize()
+        if not hasattr(sys, "last_value"):  # which an uncaught exception leaves
+            _groups.note_good_end()
+    finally:
+        _observe(False)
+
+
+def _observe(on: bool) -> None:
+    _shim.function("glia_shim_observe")(ctypes.c_bool(on))
+
+
+def start() -> None:
+    _journal.library()
+    _observe(True)
+    atexit.register(_finish)
+    register_optimizer_step_post_hook(_end_step)
+    _journal.before(sys, "excepthook")(_judge_failure)
+    _watch_data_parallel()
+    _groups.watch()
+    _lazy.watch()

@@ -1,0 +1,178 @@
+"""Run a command, and report what would fail, differ or crawl on Trainium."""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from glia import check
+from glia.cli import _instance
+
+_MOST_RANKS = 1 << 16
+
+
+class _Refusal(Exception):
+    """The check itself cannot be done. Its exit status is 2, since 1 means findings."""
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 10 and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND ..."
+    parser.epilog = (
+        "Exits with 1 if there are errors, else with 2 if the command failed, else with 0."
+    )
+    add = parser.add_argument
+    add("--target", metavar="T", help="default: GLIA_TARGET, or trn2.3xlarge (--xla: trn1.2xlarge)")
+    add("--xla", action="store_true", help="let the command import torch_xla")
+    add("--strict", action="store_true", help="exit with 1 on warnings too")
+    add("--ignore", action="append", default=[], metavar="RULE,...", help="silence these rules")
+    add("--json", type=Path, metavar="FILE", help="write the report as JSON too")
+    add("--html", type=Path, metavar="FILE", help="write it as one page too")
+    add("--shapes-only", action="store_true", help="use no memory for tensors, to try real sizes")
+    add("--world-size", type=_count, metavar="N", help="play rank 0 of N, without torchrun")
+    add("--steps", type=_count, metavar="N", help="stop after N steps of an optimizer")
+    add("--rules", action="store_true", help="list the rules, and run nothing")
+    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="with its arguments")
+
+
+def _print_rules() -> None:
+    from glia.check import _report
+
+    for rule in _report.rules():
+        print(f"{rule['name']}: {rule['finds']}")
+        for fact in rule["facts"]:
+            evidence = f"{fact['basis']:<16} SDK {fact['sdk']}  {fact['platforms']}"
+            print(f"  {fact['name']:<24} {fact['severity']:<8} {evidence}")
+
+
+def _ignored_rules(lists: list[str]) -> set[str]:
+    from glia.check import _report
+
+    valid = [rule["name"] for rule in _report.rules()]
+    names = {name.strip() for text in lists for name in text.split(",")} - {""}
+    if unknown := sorted(names - set(valid)):
+        raise _Refusal(f"there is no rule {unknown[0]!r}; the rules are {', '.join(valid)}")
+    return names
+
+
+def _choose_target(args: argparse.Namespace) -> _instance.Instance:
+    """libglia reads it from the environment, here as in the command."""
+    if args.target is not None:
+        os.environ["GLIA_TARGET"] = args.target or " "
+    elif args.xla and not os.environ.get("GLIA_TARGET"):
+        os.environ["GLIA_TARGET"] = "trn1.2xlarge"
+    try:
+        return _instance.describe()
+    except RuntimeError as error:
+        cause = str(error)
+        raise _Refusal(cause.replace("GLIA_TARGET", "--target") if args.target else cause) from None
+
+
+def _one_rank_of(size: int, instance: _instance.Instance, command: list[str]) -> dict[str, str]:
+    if size > _MOST_RANKS:
+        raise _Refusal(f"--world-size is at most {_MOST_RANKS}")
+    if Path(command[0]).name == "torchrun" or "torch.distributed.run" in command[:3]:
+        raise _Refusal("--world-size takes torchrun's place: run the script with python")
+    local_size = min(size, instance.chips * instance.cores_per_chip)
+    return {
+        **dict.fromkeys((check.PLAYED_RANKS, "WORLD_SIZE"), str(size)),
+        **dict.fromkeys(("RANK", "LOCAL_RANK", "GROUP_RANK"), "0"),
+        "LOCAL_WORLD_SIZE": str(local_size),
+        "MASTER_ADDR": "localhost",  # for scripts that read them; nothing connects
+        "MASTER_PORT": "29500",
+    }
+
+
+def _environment(args: argparse.Namespace, command: list[str]) -> dict[str, str]:
+    instance = _choose_target(args)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GLIA_CHECK_")}
+    if args.shapes_only:
+        env["GLIA_SHAPES_ONLY"] = "1"
+    if args.steps:
+        env[check.STEPS] = str(args.steps)
+    if args.world_size:
+        env |= _one_rank_of(args.world_size, instance, command)
+    if args.xla:
+        from glia.xla._environment import with_xla
+
+        env = with_xla(env)
+    return env
+
+
+def _check_writable(path: Path) -> None:
+    """Now, rather than after a long run."""
+    existed = os.path.lexists(path)
+    if not existed or path.is_dir() or not os.access(path, os.W_OK):
+        path.open("a").close()
+    if not existed:
+        path.unlink()
+
+
+def _is_in_foreground() -> bool:
+    with contextlib.suppress(OSError), open("/dev/tty") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def _run_command(command: list[str], env: dict[str, str]) -> int:
+    """Passes signals on, and outlives them, so that a job that is cancelled gets its report."""
+    try:
+        child = subprocess.Popen(command, env=env)
+    except OSError as error:
+        hint = ": start it with `python`" if command[0].endswith(".py") else ""
+        raise _Refusal(f"cannot run {command[0]!r}: {error.strerror}{hint}") from None
+
+    def forward(number: int, _frame: object) -> None:
+        if number != signal.SIGINT or not _is_in_foreground():  # a terminal tells the child itself
+            child.send_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, forward)
+    return child.wait()
+
+
+def _check(args: argparse.Namespace) -> int:
+    from glia.check import _page, _report, _terminal
+
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    ignored = _ignored_rules(args.ignore)
+    env = _environment(args, command or [""])
+    if not command:
+        raise _Refusal("name a command, as in `glia check -- python train.py`")
+    for path in filter(None, (args.json, args.html)):
+        _check_writable(path)
+    with tempfile.TemporaryDirectory(prefix="glia-check-", ignore_cleanup_errors=True) as folder:
+        status = _run_command(command, env | {check.FOLDER: folder})
+        report = _report.read(Path(folder), command, status, ignored, args.shapes_only)
+    try:
+        if args.json:
+            args.json.write_text(json.dumps(report, indent=2) + "\n")
+        if args.html:
+            args.html.write_text(_page.render(report), encoding="utf-8")
+    finally:
+        _terminal.print_report(report)
+    return _report.exit_status(report, args.strict)
+
+
+def run(args: argparse.Namespace) -> int:
+    from glia.cli._reports import printable
+
+    if args.rules:
+        _print_rules()
+        return 0
+    try:
+        return _check(args)
+    except (_Refusal, OSError, RuntimeError) as error:
+        print(f"glia check: {printable(str(error))}", file=sys.stderr)
+        return 2

@@ -1,0 +1,96 @@
+// Names are those that PyTorch dispatches. A function that is made of others, such as dropout2d or
+// gumbel_softmax, is found by the one among them that matters.
+#include "target/operators.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "target/rules.h"
+
+static const char *const names[GLIA_TRAIT_COUNT] = {
+    [GLIA_TRAIT_FREE] =
+        "empty empty_* new_empty* resize resize_as set _unsafe_view unsafe_split* record_stream "
+        "is_* _has_* _fused_sdp_choice _nested_tensor_from_mask_left_aligned sym_*",
+    [GLIA_TRAIT_COPY] = "copy _to_copy _local_scalar_dense",
+    [GLIA_TRAIT_HOST] =
+        // Layers
+    "max_pool* adaptive_max_pool* fractional_max_pool* max_unpool* avg_pool3d* "
+    "_adaptive_avg_pool3d* upsample_nearest3d* _upsample_nearest_exact3d* _prelu_kernel* "
+    "rrelu_with_noise* softshrink* _embedding_bag* channel_shuffle affine_grid_generator* "
+    "pairwise_distance "
+    // Losses
+    "binary_cross_entropy binary_cross_entropy_backward huber_loss* smooth_l1_loss* _ctc_loss* "
+    "nll_loss2d_* multi_margin_loss* multilabel_margin_loss* triplet_margin_loss "
+    "hinge_embedding_loss "
+    // Only the backward pass
+    "leaky_relu_backward replication_pad1d_backward replication_pad2d_backward "
+    "replication_pad3d_backward _cdist_backward _pdist_backward unfold_backward "
+    // Random numbers
+    "bernoulli multinomial randperm poisson exponential cauchy geometric log_normal "
+    "_standard_gamma _sample_dirichlet binomial "
+    // Sorting and reductions
+    "sort kthvalue median nanmedian mode quantile nanquantile _unique* unique_* var var_mean "
+    "aminmax nansum nanmean count_nonzero cumprod logcumsumexp _logcumsumexp bincount "
+    "bucketize histogram histogramdd _histogramdd* trace dist renorm "
+    // Indexing and element-wise functions
+    "scatter_reduce index_reduce take put atan2 fmod fmax fmin copysign hypot nan_to_num "
+    "logaddexp logaddexp2 xlogy erfc lgamma digamma polygamma igamma igammac i0 sinc frexp "
+    "nextafter heaviside gcd lcm float_power logspace complex polar fake_quantize* "
+    "special_airy* special_bessel* special_chebyshev* special_entr special_erfcx "
+    "special_hermite* special_i0e special_i1* special_laguerre* special_legendre* "
+    "special_log_ndtr special_modified* special_ndtri special_scaled* special_shifted* "
+    "special_spherical* special_xlog1py special_zeta "
+    // Linear algebra
+    "addbmm vdot linalg_cross linalg_matrix_exp _fft_* cholesky* linalg_cholesky_ex "
+    "linalg_inv_ex linalg_qr geqrf ormqr linalg_householder_product _linalg_svd _linalg_eig* "
+    "linalg_eig _linalg_det _linalg_slogdet _linalg_solve_ex linalg_lu* linalg_ldl* "
+    "linalg_lstsq linalg_pinv",
+    [GLIA_TRAIT_HOST_INT64] = "mm bmm addmm random randint randint_like",
+    [GLIA_TRAIT_FULL_INT64] =
+        "add sub rsub mul div remainder floor_divide neg abs sign maximum minimum eq ne lt le gt "
+        "ge equal bitwise_* __lshift_* __rshift_* __ilshift_* __irshift_* prod amax amin fill zero "
+        "zeros* ones* full* new_zeros new_ones new_full scalar_tensor eye cat stack clone copy "
+        "_to_copy lift_fresh_copy _local_scalar_dense where",
+    [GLIA_TRAIT_FLOAT_SUMS] = "mm bmm addmm baddbmm mv dot scatter_add index_add",
+    [GLIA_TRAIT_RANDOM_STATE] = "_scaled_dot_product_*",
+    [GLIA_TRAIT_SIZE_FROM_DATA] = "nonzero masked_select _unique* unique_* bincount",
+    [GLIA_TRAIT_GRU] = "gru gru_cell _thnn_fused_gru_cell",
+    [GLIA_TRAIT_NO_KERNEL] = "kaiser_window",
+    [GLIA_TRAIT_NOT_DENSE] =
+        "to_sparse* _to_sparse* sparse_coo_tensor sparse_csr_tensor sparse_compressed_tensor "
+        "_sparse_coo_tensor* embedding_sparse_backward quantize_per_* _nested_tensor_from_mask "
+        "_nested_tensor_from_tensor_list",
+    [GLIA_TRAIT_NO_GENERATOR] = "rand randn randint bernoulli",
+    [GLIA_TRAIT_BCE] = "binary_cross_entropy",
+    [GLIA_TRAIT_SORT] = "sort",
+    [GLIA_TRAIT_ARGSORT] = "argsort",
+    [GLIA_TRAIT_TOPK] = "topk",
+    [GLIA_TRAIT_GROUPED_MM] = "_grouped_mm",
+    [GLIA_TRAIT_DILATED_POOL] = "max_pool2d_with_indices max_pool3d_with_indices",
+    [GLIA_TRAIT_KL_DIV] = "kl_div",
+    [GLIA_TRAIT_PLAIN_ATTENTION] = "_scaled_dot_product_attention_math",
+    [GLIA_TRAIT_FUSED_ATTENTION] = "_scaled_dot_product_fused_attention_overrideable",
+    [GLIA_TRAIT_ATTENTION_BACKWARD] = "_scaled_dot_product_fused_attention_overrideable_backward",
+    [GLIA_TRAIT_UNSCALE] = "_amp_foreach_non_finite_check_and_unscale",
+};
+
+static const char *after(const char *text, const char *start) {
+  return strncmp(text, start, strlen(start)) == 0 ? text + strlen(start) : text;
+}
+
+uint32_t glia_operator_traits(const char *name) {
+  const char *start = after(name, "aten::");
+  if (start == name) return 0;
+  start = after(start, "_foreach_");
+  int length = (int)strcspn(start, ".");
+  if (length > 0 && start[length - 1] == '_') length--;
+  char plain[96];
+  (void)snprintf(plain, sizeof plain, "%.*s", length, start);
+  uint32_t traits = 0;
+  for (int trait = 0; trait < GLIA_TRAIT_COUNT; trait++) {
+    if (glia_words_include(names[trait], plain)) traits |= 1U << trait;
+  }
+  // Only the forms of normal that take tensors for their parameters.
+  if (strcmp(plain, "normal") == 0 && strstr(start, "Tensor")) traits |= 1U << GLIA_TRAIT_HOST;
+  return traits;
+}

@@ -1,0 +1,42 @@
+// How Trainium treats each of PyTorch's operators, from AWS's compatibility table.
+#ifndef GLIA_TARGET_OPERATORS_H
+#define GLIA_TARGET_OPERATORS_H
+
+#include "base/util.h"
+
+typedef enum glia_trait {
+  GLIA_TRAIT_FREE,            // computes nothing, so compiles nothing
+  GLIA_TRAIT_COPY,            // may move data to or from the host
+  GLIA_TRAIT_HOST,            // runs on the host CPU
+  GLIA_TRAIT_HOST_INT64,      // does so for int64
+  GLIA_TRAIT_FULL_INT64,      // keeps all 64 bits in eager code
+  GLIA_TRAIT_FLOAT_SUMS,      // adds integers up in float32
+  GLIA_TRAIT_RANDOM_STATE,    // its int64 tensors are a generator's state, which only Glia makes
+  GLIA_TRAIT_SIZE_FROM_DATA,  // the shape of its result may depend on values
+  GLIA_TRAIT_GRU,
+  GLIA_TRAIT_NO_KERNEL,
+  GLIA_TRAIT_NOT_DENSE,
+  GLIA_TRAIT_NO_GENERATOR,  // refuses any generator but the default one
+  GLIA_TRAIT_BCE,
+  GLIA_TRAIT_SORT,
+  GLIA_TRAIT_ARGSORT,
+  GLIA_TRAIT_TOPK,
+  GLIA_TRAIT_GROUPED_MM,
+  GLIA_TRAIT_DILATED_POOL,
+  GLIA_TRAIT_KL_DIV,
+  GLIA_TRAIT_PLAIN_ATTENTION,  // made of ordinary operators
+  GLIA_TRAIT_FUSED_ATTENTION,
+  GLIA_TRAIT_ATTENTION_BACKWARD,
+  GLIA_TRAIT_UNSCALE,  // of a gradient scaler
+  GLIA_TRAIT_COUNT
+} glia_trait_t;
+
+// A set of traits, for a name such as "aten::add_" or "aten::add_.Tensor". The in-place and
+// _foreach_ forms have those of the plain operator.
+uint32_t glia_operator_traits(const char *name);
+
+static inline bool glia_has_trait(uint32_t traits, glia_trait_t trait) {
+  return traits >> trait & 1;
+}
+
+#endif

@@ -1,0 +1,70 @@
+// What `glia check` knows about Trainium. A *rule* is what users see and silence. A *fact* is one
+// way to break it, with the evidence that it rests on.
+#ifndef GLIA_TARGET_RULES_H
+#define GLIA_TARGET_RULES_H
+
+#include "target/instances.h"
+
+// X(id, name, what it finds)
+#define GLIA_RULES(X)                                                                     \
+  X(FLOAT64, "float64", "precision that Trainium would drop")                             \
+  X(INT64_RANGE, "int64-range", "integers whose values would not survive")                \
+  X(UNSUPPORTED_OP, "unsupported-op", "what raises on Trainium, or is known to be wrong") \
+  X(HOST_FALLBACK, "host-fallback", "what runs on Trainium's host CPU")                   \
+  X(RECOMPILE, "recompile", "lines that keep compiling")                                  \
+  X(DYNAMIC_SHAPE, "dynamic-shape", "the dimension that varies")                          \
+  X(OUT_OF_MEMORY, "out-of-memory", "a peak above one core's memory")                     \
+  X(SLOW_ATTENTION, "slow-attention", "attention outside the flash kernel's conditions")  \
+  X(HOST_SYNC, "host-sync", "reads that cut a lazy graph")                                \
+  X(WORLD_SIZE, "world-size", "numbers of ranks that Trainium refuses")                   \
+  X(COLLECTIVE, "collective", "collectives that it refuses, and ranks that disagree")     \
+  X(NAN, "nan", "the operator that made a NaN")                                           \
+  X(NKI, "nki", "kernels that break a limit")                                             \
+  X(XLA_SEMANTICS, "xla-semantics", "parameters that XLA would untie or replace")         \
+  X(FORK, "fork", "use of the device after a fork")                                       \
+  X(NEVER_USED, "never-used", "a command that never touched the device")
+
+#define GLIA_RULE_ID(id, name, finds) GLIA_RULE_##id,
+typedef enum glia_rule { GLIA_RULES(GLIA_RULE_ID) GLIA_RULE_COUNT } glia_rule_t;
+#undef GLIA_RULE_ID
+
+typedef struct glia_rule_info {
+  const char *name, *finds;
+} glia_rule_info_t;
+
+extern const glia_rule_info_t glia_rules[GLIA_RULE_COUNT];
+
+typedef enum glia_basis {
+  GLIA_DOCUMENTED,   // in AWS's documentation or published source
+  GLIA_DEFECT,       // in AWS's lists of expected failures, which any release may fix
+  GLIA_UNCONFIRMED,  // sources disagree or are silent; never more than a warning
+  GLIA_ESTIMATE,     // our own model
+  GLIA_OBSERVED,     // it happened in this run, and would on any device
+  GLIA_BASIS_COUNT
+} glia_basis_t;
+
+extern const char *const glia_basis_names[GLIA_BASIS_COUNT];
+
+typedef struct glia_fact {
+  const char *name;
+  glia_rule_t rule;
+  bool is_error;
+  glia_basis_t basis;
+  const char *platforms;  // separated by spaces
+  const char *sdk;        // the release of the Neuron SDK that it describes
+  const char *advice;
+} glia_fact_t;
+
+extern const glia_fact_t glia_facts[];
+extern const int glia_fact_count;
+
+// The row with this name, or -1.
+int glia_fact_find(const char *name);
+
+bool glia_fact_holds_on(const glia_fact_t *fact, const glia_instance_t *instance);
+
+// Whether one of `words`, which spaces separate, is `name`. A word that ends in * stands for all
+// the names that start with it.
+bool glia_words_include(const char *words, const char *name);
+
+#endif

@@ -1,0 +1,51 @@
+"""torch.compile."""
+
+import torch
+from torch.nn import functional as F
+
+x = torch.randn(4, 8).to("neuron")
+
+
+def compiled(function, **options):
+    return torch.compile(function, backend="neuron", **{"dynamic": False, **options})
+
+
+def scaled(tensor):
+    return tensor * 4  # finds: int64-range
+
+
+def with_nan(weight):
+    shifted = weight + 1
+    length = (shifted - 1).square().sum().sqrt()  # finds: nan
+    return length + shifted.sum()
+
+
+def attend(q):
+    return F.scaled_dot_product_attention(q, q, q, dropout_p=0.5)  # finds: slow-attention
+
+
+def long_sort(tensor):
+    short = tensor[:100].sort().values
+    return tensor.sort().values[:100] + short  # finds: unsupported-op
+
+
+compiled(scaled)(torch.tensor([2**30]).to("neuron")).item()
+compiled(lambda tensor: tensor * 4)(torch.tensor([2**20]).to("neuron")).item()
+
+weight = torch.zeros(4, device="neuron", requires_grad=True)
+compiled(with_nan)(weight).backward()
+assert weight.grad.isnan().all()
+
+compiled(attend)(x[None, None].clone().requires_grad_()).sum().backward()
+compiled(long_sort, fullgraph=True)(torch.randn(20000).to("neuron"))
+
+varying, steady = compiled(lambda t: t.sin().sum()), compiled(lambda t: t.cos().sum())
+for length in (3, 4, 5, 6):
+    batch = torch.randn(length, 2).to("neuron")  # finds: dynamic-shape
+    varying(batch).item()  # finds: recompile
+    steady(x).item()
+
+compiled(lambda t: t.tanh(), dynamic=True)(x)  # finds: dynamic-shape
+automatic = compiled(lambda t: t.exp(), dynamic=None)
+automatic(x)
+automatic(x[:2])  # finds: dynamic-shape

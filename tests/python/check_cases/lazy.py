@@ -1,0 +1,58 @@
+"""The xla device."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+from torch import nn
+
+device = torch_xla.device()
+
+
+def tied():
+    model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8))
+    model[1].weight = model[0].weight
+    return model
+
+
+def step(model, optimizer, batch):
+    optimizer.zero_grad()
+    loss = model(batch).square().mean()
+    loss.backward()
+    optimizer.step()
+    return loss
+
+
+tied().to(device)  # finds: xla-semantics
+model = tied().to(device)
+model[1].weight = model[0].weight
+optimizer = torch.optim.Adam(model.parameters())
+
+early = nn.Linear(8, 8)
+stale = torch.optim.SGD(early.parameters())
+early.to(device)  # finds: xla-semantics
+step(early, stale, torch.randn(4, 8).to(device))
+torch_xla.sync()
+
+for _ in range(4):
+    loss = step(model, optimizer, torch.randn(4, 8).to(device))
+    xm.add_step_closure(torch.Tensor.item, (loss,))
+    torch_xla.sync()
+    loss.item()
+
+for _ in range(3):
+    loss = model(torch.randn(4, 8).to(device)).sum()
+    loss.item()  # finds: host-sync
+    loss.backward()
+    torch_xla.sync()
+
+for length in (5, 6, 7, 9, 11):
+    batch = torch.randn(4, length, 8).to(device)  # finds: dynamic-shape
+    step(model, optimizer, batch)
+    torch_xla.sync()  # finds: recompile
+
+batch.nonzero()
+torch_xla.sync()
+(batch > 0).nonzero()  # finds: host-sync host-fallback
+logs = (batch - 10).log()  # finds: nan
+torch_xla.sync()
+print(model(batch).sum().item())

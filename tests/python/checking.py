@@ -1,0 +1,65 @@
+"""Runs `glia check`, and compares its findings with the marks in a script.
+
+A line that ends in `# finds: RULE ...` must have those findings, and no other line may have any. So
+each unmarked line of a script is a near twin that must stay quiet.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+CASES = Path(__file__).with_name("check_cases")
+GLIA = str(Path(sys.executable).with_name("glia"))
+
+
+@dataclass
+class Checked:
+    status: int
+    output: str
+    report: dict
+
+    def of(self, rule):
+        return [finding for finding in self.report["findings"] if finding["rule"] == rule]
+
+    def lines(self, rule, script):
+        assert all(finding["file"] == str(script) for finding in self.of(rule)), self.output
+        return sorted({finding["line"] for finding in self.of(rule)})
+
+    def says(self, rule, words):
+        return any(words in finding["message"] for finding in self.of(rule))
+
+    def assert_as_marked(self, script):
+        rules = {finding["rule"] for finding in self.report["findings"]} | set(marks(script))
+        found = {rule: self.lines(rule, script) for rule in rules}
+        assert found == marks(script), self.output
+
+
+def marks(script):
+    found = {}
+    for number, line in enumerate(Path(script).read_text().splitlines(), 1):
+        for rule in (re.findall(r"# finds: (.*)", line) or [""])[0].split():
+            found.setdefault(rule, []).append(number)
+    return found
+
+
+def check(folder, *arguments, options=(), launcher=(sys.executable,)):
+    path = Path(folder, "report.json")
+    command = [GLIA, "check", "--json", path, *options, "--", *launcher, *arguments]
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=600, check=False
+    )
+    assert path.exists(), done.stdout + done.stderr
+    return Checked(done.returncode, done.stdout + done.stderr, json.loads(path.read_text()))
+
+
+def torchrun(ranks):
+    return (
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        f"--nproc-per-node={ranks}",
+    )
