@@ -181,7 +181,7 @@ def test_ctrl_c_pauses_queued_work_and_loses_none(run_python):
         GLIA_THREADS=1,
         OMP_NUM_THREADS=1,
     )
-    assert done.stdout.split() == ["_handle_signals"]  # raised during the wait, not after it
+    assert done.stdout.split() == ["handle_pause"]  # raised during the wait, not after it
 
 
 def test_running_out_of_host_memory_raises(run_python):

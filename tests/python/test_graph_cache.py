@@ -44,6 +44,7 @@ def glia(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_processes_share_the_cache_and_a_later_one_compiles_nothing(folder, run_python):
     script = SCRIPT.format(scales=(2.0, 3.0))
     racers = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(2)]
@@ -112,6 +113,7 @@ def test_the_least_recently_used_files_make_room(folder, monkeypatch):
     assert [(folder / f"{name}.glia").exists() for name in ("newer", "older")] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["not a folder", "shared", "full"])
 def test_trouble_with_the_folder_costs_one_warning(folder, run_python, trouble):
     script = SCRIPT.format(scales=(2.0, 3.0))

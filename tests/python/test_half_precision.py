@@ -62,6 +62,7 @@ def test_stochastic_rounding_keeps_exact_and_special_values(dtype):
         assert_close(x.to("neuron").to(dtype).cpu(), x.to(dtype), rtol=0, atol=0, equal_nan=True)
 
 
+@pytest.mark.slow
 def test_the_rounding_seed_fixes_a_run(run_python):
     program = "import torch; print(torch.full((64,), 1.004).to('neuron').bfloat16().tolist())"
     first, again, other = (

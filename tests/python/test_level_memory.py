@@ -60,7 +60,7 @@ assert max(levels) - levels[0] <= 20, levels
     "program",
     [
         pytest.param(NO_READS.format(steps=100_000), id="no reads"),
-        pytest.param(UPLOADS, id="uploads with no reads"),
+        pytest.param(UPLOADS, id="uploads with no reads", marks=pytest.mark.slow),
         pytest.param(NO_READS.format(steps=500_000), id="a million", marks=pytest.mark.slow),
         pytest.param(CHANGING_LENGTHS, id="changing lengths", marks=pytest.mark.slow),
     ],

@@ -85,6 +85,7 @@ def main(rank, store):
     dist.destroy_process_group()
 
 
+@pytest.mark.slow
 def test_every_collective_between_three_ranks(tmp_path):
     command = [sys.executable, __file__, tmp_path / "store"]
     shared = {**os.environ, "WORLD_SIZE": str(RANKS), "LOCAL_WORLD_SIZE": str(RANKS)}

@@ -103,7 +103,7 @@ FLOAT32_ONLY = {
 }
 
 DTYPES = (torch.float32, torch.bfloat16, torch.int64)
-QUICK_OPERATORS, QUICK_SAMPLES = 100, 3
+QUICK_OPERATORS, QUICK_SAMPLES = 50, 3
 
 
 def is_included(name):

@@ -289,6 +289,7 @@ def output_of(*commands, **environment):
 TORCHRUN = (sys.executable, "-m", "torch.distributed.run")
 
 
+@pytest.mark.slow
 def test_torchrun(tmp_path):
     command = (*TORCHRUN, "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2")
     output = output_of((*command, script(tmp_path, DDP_SCRIPT)), GLOO_SOCKET_IFNAME="lo")
