@@ -30,6 +30,7 @@ from glia.torch._memory import (
 )
 from glia.torch._memory_history import _dump_snapshot, _record_memory_history, _snapshot
 from glia.torch._streams import Event, Stream, current_stream, default_stream, set_stream, stream
+from glia.torch._tracking import clear_op_tracking, get_executed_ops, get_fallback_ops
 from glia.torch._version import __version__
 from torch_neuronx import memory, metrics, neuron_dynamo_backend, profiling, streams, utils
 
@@ -43,6 +44,7 @@ __all__ = [
     "_dump_snapshot",
     "_record_memory_history",
     "_snapshot",
+    "clear_op_tracking",
     "current_device",
     "current_stream",
     "default_stream",
@@ -51,6 +53,8 @@ __all__ = [
     "empty_cache",
     "get_device_properties",
     "get_dynamo_metrics",
+    "get_executed_ops",
+    "get_fallback_ops",
     "is_neuron_runtime_initialized",
     "max_memory_allocated",
     "max_memory_reserved",

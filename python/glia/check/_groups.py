@@ -105,7 +105,7 @@ def _stand_in_for_gloo(_store: object, rank: int, size: int, _timeout: object) -
 
 def _play(size: int) -> None:
     def meet(*_args: object, **_kwargs: object) -> Iterator[tuple[Any, int, int]]:
-        yield dist.HashStore(), 0, size
+        yield torch._C._distributed_c10d.HashStore(), 0, size
 
     def connect(store: Any, rank: int, ranks: Sequence[int], timeout: object) -> Any:
         group = dist.ProcessGroup(store, rank, len(ranks))
@@ -120,8 +120,8 @@ def _play(size: int) -> None:
         return make_group(size, rank, ranks, backend, *args, **kwargs)
 
     dist.Backend.register_backend("played", _stand_in_for_gloo, devices=["cpu"])
-    for module in (dist, c10d):
-        vars(module)["rendezvous"] = meet
+    handlers = sys.modules["torch.distributed.rendezvous"]._rendezvous_handlers
+    handlers.update(dict.fromkeys(handlers, meet))
     vars(c10d)["_new_process_group_helper"] = make
     _distributed.connect = connect
 

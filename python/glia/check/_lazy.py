@@ -96,9 +96,9 @@ def _watch_moves() -> None:
     def to(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
             return move(module, *args, **kwargs)
-        elsewhere = [parameter for parameter in module.parameters() if not parameter.is_xla]
+        elsewhere = [each for each in module.parameters() if each.device.type != "xla"]
         result = move(module, *args, **kwargs)
-        if moved := {id(parameter) for parameter in elsewhere if parameter.is_xla}:
+        if moved := {id(each) for each in elsewhere if each.device.type == "xla"}:
             _note_move(module, moved)
         return result
 

@@ -15,6 +15,7 @@ from types import TracebackType
 from typing import Any
 
 import torch
+from torch._compile import _disable_dynamo
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from glia import check
@@ -51,7 +52,7 @@ def _is_inner_step() -> bool:
     return len(steps) > 1
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def _end_step(optimizer: torch.optim.Optimizer, _args: object, _kwargs: object) -> None:
     global _steps
     if isinstance(optimizer, torch.optim.Muon) and _any_on_device(

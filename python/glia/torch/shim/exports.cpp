@@ -15,6 +15,7 @@
 #include "memory_history.h"
 #include "profiler.h"
 #include "storage.h"
+#include "tracking.h"
 
 namespace glia {
 namespace {
@@ -75,6 +76,7 @@ void define_operators(torch::Library &library) {
   library.def("delegated_ops() -> Dict(str, int)", [] { return to_dict(delegation_counts()); });
   library.def("xla_fallbacks() -> Dict(str, int)", [] { return to_dict(fallback_counts()); });
   define_graph_operators(library);
+  Tracker::define_operators(library);
   define_memory_operators(library);
 }
 

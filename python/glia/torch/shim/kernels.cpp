@@ -11,6 +11,7 @@
 #include "graphs.h"
 #include "host_calls.h"
 #include "status.h"
+#include "tracking.h"
 #include "values.h"
 
 namespace glia {
@@ -22,6 +23,7 @@ class GenericKernel final : public c10::OperatorKernel {
       : op_(handle), row_(row), draws_(row >= 0 && glia_lowered_operator(row)->draws) {}
 
   void operator()(const c10::OperatorHandle &handle, c10::DispatchKeySet /*keys*/, Stack *stack) {
+    tracker_.note(op_, *stack);
     const bool at_once = has_host_generator(*stack);
     if (row_ >= 0 && !at_once && enqueue(*stack)) return;
     if (op_.composite) {
@@ -73,6 +75,7 @@ class GenericKernel final : public c10::OperatorKernel {
   }
 
   Operator op_;
+  Tracker tracker_;
   int row_;
   bool draws_;
 };

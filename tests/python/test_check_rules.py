@@ -1,0 +1,253 @@
+"""Each rule of `glia check` finds its case at the right line, and leaves its near twin alone."""
+
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+from checking import CASES, check, marks, torchrun
+
+import torch_neuronx
+from glia.check import _report
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+GIB = 1 << 30
+
+
+def script_of(folder, program):
+    script = folder / "train.py"
+    script.write_text("import torch\n" + textwrap.dedent(program))
+    return script
+
+
+def test_eager_code(tmp_path):
+    checked = check(tmp_path, CASES / "eager.py")
+    checked.assert_as_marked(CASES / "eager.py")
+    assert (checked.status, checked.report["command_status"]) == (1, 0), checked.output
+    assert checked.report["silenced"] == 1
+    assert checked.says("int64-range", "2147483648")
+    assert checked.says("nan", "log made a NaN from finite inputs")
+    assert checked.says("nan", "an infinity, which exp made at eager.py")
+    assert checked.says("nan", "in the backward pass")
+    assert checked.says("dynamic-shape", "Dimension 1 varies here: 6 shapes")
+    assert checked.says("dynamic-shape", "from 20 to 61. Pad it to buckets of 32, 48 or 64")
+    assert checked.says("dynamic-shape", "depends on the data")
+    assert 30 * GIB <= checked.report["peak_bytes"] < 30 * GIB + (1 << 20)
+    assert [entry["bytes"] // GIB for entry in checked.report["largest"][:3]] == [23, 5, 2]
+    compilations = [record["compilations"] for record in checked.report["timeline"]]
+    assert all(compilations[:8]) and not any(compilations[8:12])
+    assert sum(compilations) == checked.report["compilations"]
+
+
+def test_one_rank_of_many(tmp_path):
+    options = "--target", "trn2.48xlarge", "--world-size", 6, "--steps", 2
+    checked = check(tmp_path, CASES / "played.py", options=options)
+    checked.assert_as_marked(CASES / "played.py")
+    assert checked.report["command_status"] == 0, checked.output
+    assert "step 1" in checked.output and "step 2" not in checked.output
+    assert (checked.report["steps"], checked.report["world_size"]) == (2, 6)
+
+
+def test_lazy_device(tmp_path):
+    checked = check(tmp_path, CASES / "lazy.py", options=["--xla"])
+    checked.assert_as_marked(CASES / "lazy.py")
+    assert (checked.report["target"], checked.report["command_status"]) == ("trn1.2xlarge", 0)
+
+
+@pytest.mark.slow
+def test_compiled_code(tmp_path):
+    checked = check(tmp_path, CASES / "compiled.py")
+    checked.assert_as_marked(CASES / "compiled.py")
+    assert checked.report["command_status"] == 0, checked.output
+    assert checked.says("recompile", "compiled 4 times in 4 runs: tensor 't' size mismatch")
+
+
+@pytest.mark.slow
+def test_ranks_are_merged(tmp_path):
+    checked = check(tmp_path, CASES / "ranks.py", launcher=torchrun(2))
+    checked.assert_as_marked(CASES / "ranks.py")
+    (fallback,) = checked.of("host-fallback")
+    assert (fallback["count"], fallback["ranks"]) == (6, [0, 1])
+    assert checked.says("collective", "rank 0 called all_reduce(1 x float32")
+
+
+def test_every_rule_has_a_case():
+    marked = {rule for script in CASES.glob("*.py") for rule in marks(script)}
+    assert marked | {"never-used"} == {rule["name"] for rule in _report.rules()}
+
+
+def test_what_is_unconfirmed_is_only_a_warning():
+    facts = [fact for rule in _report.rules() for fact in rule["facts"]]
+    assert {fact["severity"] for fact in facts if fact["basis"] == "unconfirmed"} == {"warning"}
+
+
+def test_operator_tracking_needs_no_check():
+    x = torch.randn(4, 4).to("neuron")
+    for _ in range(2):
+        torch_neuronx.clear_op_tracking()
+        assert torch_neuronx.get_fallback_ops() == torch_neuronx.get_executed_ops() == []
+        (x @ x).var(), x.var(), torch.ones(2).median()
+        assert torch_neuronx.get_fallback_ops() == ["aten::var.correction"]
+        assert torch_neuronx.get_executed_ops() == ["aten::mm"]
+    x.long() @ x.long()
+    assert "aten::mm" in torch_neuronx.get_fallback_ops()
+
+
+SMALL_PROGRAMS = {
+    "short batch": """
+        model = torch.nn.Linear(4, 1).to("neuron")
+        optimizer = torch.optim.SGD(model.parameters())
+        for batch in [*torch.randn(20, 4).split(8)] * 2:
+            model(batch.to("neuron")).sum().backward()  # finds: dynamic-shape
+            optimizer.step()
+    """,
+    "no optimizer and no reads": """
+        for length in range(2, 9):
+            x = torch.randn(length, 4, device="neuron")  # finds: dynamic-shape recompile
+            x.relu()
+    """,
+    "late group": """
+        torch.ones(1).to("neuron")
+        store = torch.distributed.HashStore()
+        torch.distributed.init_process_group(store=store, rank=0, world_size=1)  # finds: collective
+    """,
+    "cuda": "torch.ones(1).cuda()  # finds: unsupported-op",
+    "numpy": "torch.ones(1, device='neuron').numpy()  # finds: unsupported-op",
+    "nan that nobody reads": "x = torch.zeros(2, device='neuron') / 0  # finds: nan",
+    "nan that spoils large weights": """
+        model = torch.nn.Linear(4096, 4096).to("neuron")
+        optimizer = torch.optim.AdamW(model.parameters())
+        for step in range(3):
+            y = model(torch.ones(2, 4096, device="neuron")).abs()
+            loss = (y - 100 * (step == 1)).sqrt().mean()  # finds: nan
+            loss.backward()
+            optimizer.step()
+    """,
+    "nan in a large update": """
+        weight = torch.nn.Parameter(torch.ones(4096, 4096).to("neuron"))
+        optimizer = torch.optim.AdamW([weight], eps=0)
+        weight[0].sum().backward()
+        optimizer.step()  # finds: nan
+    """,
+    "gradient scaler": """
+        model = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(3))).to("neuron")
+        optimizer, scaler = torch.optim.SGD(model.parameters()), torch.GradScaler("neuron", 2.0**40)
+        for _ in range(3):
+            with torch.autocast("neuron", torch.float16):
+                loss = model(torch.randn(4, 8).to("neuron")).square().mean()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)  # finds: float64
+            scaler.update()
+        assert scaler.get_scale() < 2.0**40
+    """,
+    "worker on the device": """
+        class Data(torch.utils.data.Dataset):
+            def __len__(self):
+                return 2
+
+            def __getitem__(self, index):
+                return torch.ones(2).to("neuron")  # finds: fork
+
+        torch.ones(1).to("neuron")
+        list(torch.utils.data.DataLoader(range(4), num_workers=1))
+        list(torch.utils.data.DataLoader(Data(), num_workers=1))
+    """,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SMALL_PROGRAMS)
+def test_small_programs(tmp_path, name):
+    script = script_of(tmp_path, SMALL_PROGRAMS[name])
+    checked = check(tmp_path, script)
+    checked.assert_as_marked(script)
+    fails = name in ("cuda", "numpy", "worker on the device")
+    assert checked.report["command_status"] == fails, checked.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "size", "severities"),
+    [
+        ("trn1.32xlarge", 8, []),
+        ("trn1.32xlarge", 4, ["warning"]),
+        ("trn1.32xlarge", 6, ["error"]),
+        ("trn2.3xlarge", 8, ["error"]),
+        ("trn2.48xlarge", 128, []),
+    ],
+)
+def test_world_sizes(tmp_path, target, size, severities):
+    script = script_of(tmp_path, "torch.distributed.init_process_group('neuron')")
+    checked = check(tmp_path, script, options=["--target", target, "--world-size", size])
+    assert [finding["severity"] for finding in checked.of("world-size")] == severities
+
+
+@pytest.mark.slow
+def test_played_xla_rank_waits_for_nobody(tmp_path):
+    program = """
+        import torch_xla.core.xla_model as xm
+        x = torch.ones(2).to("xla")
+        assert xm.all_gather(x).cpu().tolist() == [1] * 12  # finds: world-size
+    """
+    script = script_of(tmp_path, program)
+    options = "--xla", "--target", "trn1.32xlarge", "--world-size", 6
+    checked = check(tmp_path, script, options=options)
+    checked.assert_as_marked(script)
+    assert checked.report["command_status"] == 0, checked.output
+
+
+@pytest.mark.slow
+def test_rank_that_leaves_out_a_collective(tmp_path):
+    program = """
+        torch.distributed.init_process_group("neuron")
+        loss = torch.ones(1, device="neuron")
+        if torch.distributed.get_rank() == 0:
+            torch.distributed.all_reduce(loss)  # finds: collective
+    """
+    script = script_of(tmp_path, program)
+    check(tmp_path, script, launcher=torchrun(2)).assert_as_marked(script)
+
+
+@pytest.mark.slow
+def test_score_matrix_is_counted(tmp_path):
+    program = """
+        import sys
+        q = torch.randn(1, 32, 16384, 64, device="neuron", requires_grad=True)
+        attend = torch.nn.functional.scaled_dot_product_attention
+        attend(q, q, q, dropout_p=float(sys.argv[1])).sum().backward()
+    """
+    script = script_of(tmp_path, program)
+    flash, plain = (check(tmp_path, script, p, options=["--shapes-only"]) for p in (0, 0.1))
+    assert flash.status == 0 and flash.report["peak_bytes"] < GIB
+    assert plain.of("out-of-memory") and plain.report["largest"][0]["bytes"] >= 64 * GIB
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [[], ["--compile"]])
+def test_examples_have_no_errors(tmp_path, options):
+    classifier = check(tmp_path, EXAMPLES / "classifier.py", "--small", *options)
+    assert (classifier.status, classifier.report["findings"]) == (0, []), classifier.output
+    gpt2 = check(tmp_path, EXAMPLES / "gpt2.py", "--small", *options)
+    (finding,) = gpt2.report["findings"]
+    assert (gpt2.status, finding["rule"]) == (0, "slow-attention"), gpt2.output
+    assert "model(input_ids" in finding["source"] and "transformers" in finding["library_file"]
+
+
+@pytest.mark.slow
+def test_llama_fits_only_when_sharded(tmp_path):
+    script, options = EXAMPLES / "llama3_memory.py", ["--shapes-only", "--steps", 2]
+    alone = check(tmp_path, script, options=options)
+    assert alone.status == 1 and alone.of("out-of-memory"), alone.output
+    assert alone.report["peak_bytes"] > 8 * 8e9  # weights, gradients and two moments
+    options += ["--target", "trn2.48xlarge", "--world-size", 64]
+    sharded = check(tmp_path, script, options=options)
+    assert sharded.status == 0, sharded.output
+    assert GIB < sharded.report["peak_bytes"] < 23 * GIB
+
+
+@pytest.mark.slow
+def test_shapes_alone_give_the_real_peak(tmp_path):
+    command = EXAMPLES / "llama3_memory.py", "--small"
+    real, dry = (check(tmp_path, *command, options=o).report for o in ([], ["--shapes-only"]))
+    assert real["peak_bytes"] > 0
+    assert (dry["peak_bytes"], dry["timeline"]) == (real["peak_bytes"], real["timeline"])
