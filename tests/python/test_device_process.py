@@ -75,6 +75,22 @@ def test_old_torch_is_refused(monkeypatch):
         _build.build()
 
 
+def test_old_torch_costs_one_message_whatever_it_lacks(run_python):
+    done = run_python(
+        """
+        import sys, torch
+        torch.__version__ = "2.9.1"
+        sys.modules["glia.torch._neuron"] = None  # importing it fails
+        from glia.torch import _autoload
+        _autoload()
+        assert not hasattr(torch, "neuron")
+        """,
+        TORCH_DEVICE_BACKEND_AUTOLOAD=0,
+    )
+    (message,) = messages(done)
+    assert "2.9.1 is too old: run `pip install 'torch>=2.13'`" in message
+
+
 @pytest.fixture
 def small_shim(monkeypatch, tmp_path):
     """Sources that compile at once and a compiler that counts its runs, on paths with spaces."""
@@ -90,6 +106,21 @@ def small_shim(monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", str(compiler))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "the cache"))
     return sources, lambda: len(Path(f"{compiler}.runs").read_text())
+
+
+def test_failure_under_a_newer_torch_names_it(small_shim, monkeypatch):
+    def fail(libraries):
+        raise ImportError("something has moved")
+
+    sources, _ = small_shim
+    monkeypatch.setattr(torch, "__version__", "3.0.0")
+    monkeypatch.setattr(_startup, "_check_alone", lambda: None)
+    monkeypatch.setattr(_startup, "_register", fail)
+    with pytest.raises(Exception, match=r"has moved\. PyTorch 3\.0\.0 is newer"):
+        _startup._install()
+    (sources / "device.h").write_text("#error\n")
+    with pytest.raises(_build.BuildError, match=r"did not compile.*3\.0\.0 is newer"):
+        _build.build()
 
 
 def test_shim_is_built_once_for_each_version_of_its_sources(small_shim):

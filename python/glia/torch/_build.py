@@ -28,6 +28,7 @@ from glia import _library
 
 SOURCE_DIR = Path(__file__).resolve().with_name("shim")
 OLDEST_TORCH = (2, 13)
+NEWEST_TESTED_TORCH = (2, 14)  # a later one is tried all the same
 
 _TORCH_DIR = Path(torch.__file__).resolve().parent
 _LOCAL_INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
@@ -116,9 +117,23 @@ def _unit(name: str, sources: list[Path], *flags: str) -> _Unit:
     return _Unit(sources, all_flags, cache_dir() / f"{name}-{key}.so")
 
 
+def _torch_version() -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
+
+
+def untested_torch_advice() -> str:
+    """A sentence to end a failure with, if PyTorch's version is its likely cause."""
+    if _torch_version() <= NEWEST_TESTED_TORCH:
+        return ""
+    newest = ".".join(map(str, NEWEST_TESTED_TORCH))
+    return (
+        f". PyTorch {torch.__version__} is newer than this Glia knows: upgrade Glia, or run"
+        f" `pip install 'torch=={newest}.*'`"
+    )
+
+
 def _units() -> list[_Unit]:
-    version = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
-    if version < OLDEST_TORCH:
+    if _torch_version() < OLDEST_TORCH:
         oldest = ".".join(map(str, OLDEST_TORCH))
         raise BuildError(
             f"PyTorch {torch.__version__} is too old: run `pip install 'torch>={oldest}'`"
@@ -137,6 +152,7 @@ def _failure(unit: _Unit) -> BuildError:
     return BuildError(
         f"its PyTorch binding did not compile (see {unit.log}). It needs a C++20 compiler, such as"
         " g++ 11 or later, named in CXX if need be; `glia doctor` tries again"
+        + untested_torch_advice()
     )
 
 

@@ -14,7 +14,7 @@ import torch
 from torch.utils import backend_registration
 
 from glia import _library, check
-from glia.torch import _build, _distributed, _libraries, _memory, _neuron, _patches, _shim
+from glia.torch import _build, _shim
 
 _FLAG_VALUES = {"0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
 
@@ -47,10 +47,11 @@ def _check_alone() -> None:
         )
 
 
-def _install() -> None:
-    _check_alone()
-    _library.load()
-    _shim.load(*_build.build(retry=False))
+def _register(libraries: list[Path]) -> None:
+    # These reach into PyTorch, so under one that is not supported they may not even import.
+    from glia.torch import _distributed, _libraries, _memory, _neuron, _patches
+
+    _shim.load(*libraries)
     backend_registration.rename_privateuse1_backend("neuron")
     torch._register_device_module("neuron", _neuron)
     sys.modules["torch.neuron.memory"] = _memory
@@ -62,6 +63,16 @@ def _install() -> None:
         from glia.check import _watching
 
         _watching.start()
+
+
+def _install() -> None:
+    _check_alone()
+    _library.load()
+    libraries = _build.build(retry=False)
+    try:
+        _register(libraries)
+    except Exception as error:
+        raise _Unavailable(f"{error}{_build.untested_torch_advice()}") from error
 
 
 @functools.cache
