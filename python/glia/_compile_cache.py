@@ -97,6 +97,18 @@ class Module:
     folder: Path
 
     @classmethod
+    def _at(cls, root: Path, identity: int, flags: Sequence[str]) -> "Module":
+        digest = hashlib.md5(json.dumps(list(flags)).encode(), usedforsecurity=False).hexdigest()
+        return cls(version_folder(root) / f"MODULE_{identity}+{digest[:8]}")
+
+    @classmethod
+    def find(cls, root: Path, identity: int, flags: Sequence[str]) -> "Module | None":
+        """The module, if it has been compiled. Nothing is written."""
+        module = cls._at(root, identity, flags)
+        is_whole = is_private(module.folder.parent) and module.done.exists()
+        return module if is_whole and module.program.exists() else None
+
+    @classmethod
     def create(cls, root: Path, identity: int, flags: Sequence[str]) -> "Module":
         if root == DEFAULT_ROOT and not root.exists():
             root.mkdir(parents=True, exist_ok=True)
@@ -106,12 +118,10 @@ class Module:
         versioned.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not is_private(versioned):
             raise PermissionError(f"other users can write to {versioned.name}")
-        listed = json.dumps(list(flags))
-        digest = hashlib.md5(listed.encode(), usedforsecurity=False).hexdigest()[:8]
-        module = cls(versioned / f"MODULE_{identity}+{digest}")
+        module = cls._at(root, identity, flags)
         module.folder.mkdir(exist_ok=True)
         if not module.done.exists():
-            (module.folder / "compile_flags.json").write_text(listed)
+            (module.folder / "compile_flags.json").write_text(json.dumps(list(flags)))
         return module
 
     @property

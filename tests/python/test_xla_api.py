@@ -210,3 +210,37 @@ def test_fine_tuning_example_repeats_its_losses_on_xla(python, tmp_path, flag):
     found = [*test_finetune.losses(tmp_path / "xla"), together["after_loss"]]
     assert found == pytest.approx(expected, rel=1e-4)
     test_finetune.check_merged_model(flags[1], tmp_path / "xla")
+
+
+@pytest.mark.slow
+def test_a_private_module_may_be_imported_before_torch(python):
+    """As unpickling one of torch_xla's objects does."""
+    done = python("-c", "import glia.xla._native, torch; print(torch.xla.device_count())")
+    assert int(done.stdout) > 0
+    assert "not available" not in done.stderr
+
+
+@pytest.mark.slow
+def test_a_read_only_cache_is_read(python, tmp_path):
+    script = (
+        "import sys, torch, torch_xla.runtime as xr;"
+        "xr.initialize_cache(sys.argv[1], readonly=len(sys.argv) > 2);"
+        "torch.ones(3, device='xla').sum().item()"
+    )
+    python("-c", script, tmp_path)
+    assert "Using a cached neff" in python("-c", script, tmp_path, "readonly").stderr
+
+
+@pytest.mark.slow
+def test_a_trial_leaves_real_checkpoints_alone(python, tmp_path):
+    out = tmp_path / "out"
+    names = ("xm", "torch", "host", "pieces", "pieces.tensors/tensor_0.pt", "model.safetensors")
+    real = [out / name for name in (*names, "checkpoint-1/model.safetensors")]
+    for path in real:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"real")
+    done = python(CASES / "saves.py", out, NEURON_EXTRACT_GRAPHS_ONLY="1")
+    assert [path.read_bytes() for path in real] == [b"real"] * len(real)
+    assert [path.name for path in out.glob("checkpoint-*")] == ["checkpoint-1"]
+    assert f"{str(out / 'xm')!r} was not written" in done.stderr
+    assert torch.load(out / "data").tolist() == [1, 1]

@@ -103,7 +103,7 @@ def _environment(args: argparse.Namespace, command: list[str]) -> dict[str, str]
     if args.world_size:
         env |= _one_rank_of(args.world_size, instance, command)
     if args.xla:
-        from glia.xla._environment import with_xla
+        from glia._xla_environment import with_xla
 
         env = with_xla(env)
     return env

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from glia.xla import _environment
+from glia import _xla_environment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command or not command[0]:
         args.usage_error("give a command to run")
-    environment = _environment.with_xla(os.environ) if args.xla else os.environ
+    environment = _xla_environment.with_xla(os.environ) if args.xla else os.environ
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, which would be inherited
     try:
         os.execvpe(command[0], command, environment)

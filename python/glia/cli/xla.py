@@ -8,7 +8,7 @@ import sysconfig
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from glia.xla._environment import SITE
+from glia._xla_environment import SITE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

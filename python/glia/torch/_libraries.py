@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from glia.torch import _dry_saves
+
 
 def adapt_trainer() -> None:
     """Adds the device's random state to Trainer's checkpoints, so that dropout resumes exactly.
@@ -20,6 +22,7 @@ def adapt_trainer() -> None:
     """
     if trainer_type := getattr(sys.modules.get("transformers.trainer"), "Trainer", None):
         _keep_random_state(trainer_type)
+        _dry_saves.guard_trainer(trainer_type)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from glia.torch import _shim
+from glia.torch import _dry_saves, _shim
 
 
 class _Engine(torch._C._ImperativeEngine):
@@ -103,6 +103,7 @@ def _keep_data_parallel_whole() -> None:
 def apply() -> None:
     _reroute_inductor()
     _keep_data_parallel_whole()
+    _dry_saves.guard()
     torch.autograd.Variable._execution_engine = _Engine()
     torch.UntypedStorage._byteswap = _byteswap  # type: ignore[assignment]
     # Recurrent layers call these on every accelerator, and the CPU has no kernel to delegate to.

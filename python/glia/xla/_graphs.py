@@ -5,6 +5,7 @@ import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from glia import _compile_cache, _compiler_flags, _library
 from glia._compile_cache import Module
@@ -54,6 +55,7 @@ class Graph:
     place: Place | None
 
 
+read_only_root: Path | None = None
 before_new_graph: list[Callable[[], None]] = []
 _observers: list[Callable[[Graph], None]] = []
 _places: dict[int, Place] = {}  # of the graphs that are about to be compiled
@@ -94,7 +96,9 @@ def _find_place(identity: int) -> Place:
     library.glia_is_dry.restype = library.glia_is_trial.restype = ctypes.c_bool
     if given.uses_cache:
         root = _compile_cache.root(given)
-        if library.glia_is_trial() or not library.glia_is_dry():
+        if root == read_only_root:
+            module = Module.find(root, identity, flags)
+        elif library.glia_is_trial() or not library.glia_is_dry():
             try:
                 module = Module.create(root, identity, flags)
                 _compile_cache.note_for_trial(module.folder.parent)

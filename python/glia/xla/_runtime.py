@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import torch
 
 from glia.torch import _devices as _cores
 from glia.torch import _memory
-from glia.xla import _devices, _lacking, _world
+from glia.xla import _devices, _graphs, _lacking, _world
 from glia.xla._devices import Device
 
 
@@ -151,9 +152,11 @@ def use_spmd(auto: bool = False) -> NoReturn:
 
 
 def initialize_cache(path: str | os.PathLike[str], readonly: bool = False) -> None:
-    """Keeps compiled graphs in this folder, as `NEURON_COMPILE_CACHE_URL` does."""
-    if readonly:
-        raise NotImplementedError("Glia's torch_xla lacks initialize_cache(readonly=True)")
+    """Keeps compiled graphs in this folder, as `NEURON_COMPILE_CACHE_URL` does.
+
+    With `readonly`, this process uses the graphs that are there and adds none.
+    """
+    _graphs.read_only_root = Path(os.path.abspath(path)) if readonly else None
     os.environ["NEURON_COMPILE_CACHE_URL"] = os.path.abspath(path)
 
 

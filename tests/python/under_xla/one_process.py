@@ -341,6 +341,16 @@ def test_initialize_cache_chooses_the_folder(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["chosen"]
 
 
+def test_a_read_only_cache_gets_no_entries(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEURON_COMPILE_CACHE_URL", "")
+    xr.initialize_cache(tmp_path, readonly=True)
+    assert torch.ones(41, device="xla").sum().item() == 41
+    assert not list(tmp_path.iterdir())
+    xr.initialize_cache(tmp_path)
+    assert torch.ones(43, device="xla").sum().item() == 43
+    assert list(tmp_path.iterdir())
+
+
 def test_rate_tracker_blends_its_rates(monkeypatch):
     monkeypatch.setattr("time.perf_counter", iter([0, 1, 2, 4]).__next__)
     tracker = xm.RateTracker(smooth_factor=0.5)

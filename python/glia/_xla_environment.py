@@ -9,7 +9,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-SITE = Path(__file__).resolve().with_name("_site")
+SITE = Path(__file__).resolve().parent / "xla" / "_site"
 
 
 def with_xla(env: Mapping[str, str]) -> dict[str, str]:
