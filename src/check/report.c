@@ -59,7 +59,7 @@ bool glia_journal_is_sound(const glia_journal_t *j) {
 
 // A copy, since a process that outlives the command may still be writing. NULL if it is no journal.
 static glia_journal_t *read_journal(int folder, const char *name) {
-  int file = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  int file = folder < 0 ? -1 : openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return NULL;
   glia_journal_t *journal = glia_alloc(sizeof *journal);
   bool whole = journal && read(file, journal, sizeof *journal) == (ssize_t)sizeof *journal;
@@ -81,7 +81,8 @@ glia_status_t glia_report_folder(const char *path, const glia_instance_t *instan
   if (!folder) return glia_fail(GLIA_SYSTEM, "cannot read %s: %s", path, strerror(errno));
   GLIA_ARRAY(glia_journal_t *) journals = {0};
   glia_status_t status = GLIA_OK;
-  for (const struct dirent *entry; status == GLIA_OK && (entry = readdir(folder));) {
+  for (const struct dirent *entry = readdir(folder); entry && status == GLIA_OK;
+       entry = readdir(folder)) {
     if (!glia_words_include("journal-*", entry->d_name)) continue;
     if (!GLIA_RESERVE(journals, 1)) status = GLIA_OUT_OF_MEMORY;
     glia_journal_t *journal = status == GLIA_OK ? read_journal(dirfd(folder), entry->d_name) : NULL;
@@ -129,10 +130,9 @@ static void print_line(glia_text_t *json, const char *prefix, const char *file, 
   }
 }
 
-static void print_site(glia_text_t *json, const glia_journal_t *journal, glia_site_t site) {
-  print_line(json, "", journal ? journal->texts + site.file : "", site.line);
-  print_line(json, "library_", journal ? journal->texts + site.library_file : "",
-             site.library_line);
+static void print_site(glia_text_t *json, const char *texts, glia_site_t site) {
+  print_line(json, "", texts + site.file, site.line);
+  print_line(json, "library_", texts + site.library_file, site.library_line);
   glia_text_print(json, "\"backward\":%s", site.backward ? "true" : "false");
 }
 
@@ -146,7 +146,7 @@ static void print_finding(glia_text_t *json, const glia_conclusion_t *conclusion
   const glia_fact_t *fact = &glia_facts[finding->fact];
   glia_text_print(json, "{\"rule\":\"%s\",", glia_rules[fact->rule].name);
   print_evidence(json, fact);
-  print_site(json, conclusion->journal, finding->site);
+  print_site(json, conclusion->journal ? conclusion->journal->texts : "", finding->site);
   glia_text_print(json, ",\"count\":%" PRId64 ",\"ranks\":[", finding->count);
   for (int64_t r = 0; r < conclusion->ranks.count; r++) {
     glia_text_print(json, "%s%d", r ? "," : "", conclusion->ranks.items[r]);
@@ -164,7 +164,7 @@ static void print_largest(glia_text_t *json, const glia_journal_t *journal) {
     glia_text_print(json, "%s{\"bytes\":%" PRId64 ",\"tensors\":%" PRId64 ",", p ? "," : "",
                     held.bytes, held.tensors);
     print_text(json, "operator", glia_short_name(journal->texts + places[p]->name));
-    print_site(json, journal, places[p]->site);
+    print_site(json, journal->texts, places[p]->site);
     glia_text_print(json, "}");
   }
 }

@@ -7,6 +7,7 @@
 
 #include "target/rules.h"
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): each row is one text of words
 static const char *const names[GLIA_TRAIT_COUNT] = {
     [GLIA_TRAIT_FREE] =
         "empty empty_* new_empty* resize resize_as set _unsafe_view unsafe_split* record_stream "
@@ -73,6 +74,7 @@ static const char *const names[GLIA_TRAIT_COUNT] = {
     [GLIA_TRAIT_ATTENTION_BACKWARD] = "_scaled_dot_product_fused_attention_overrideable_backward",
     [GLIA_TRAIT_UNSCALE] = "_amp_foreach_non_finite_check_and_unscale",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 static const char *after(const char *text, const char *start) {
   return strncmp(text, start, strlen(start)) == 0 ? text + strlen(start) : text;

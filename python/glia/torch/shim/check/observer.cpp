@@ -159,8 +159,8 @@ class Call final : public at::ObserverContext {
   void note_device(c10::Device device) {
     if (device.is_xla()) seen_.flags |= GLIA_SEEN_LAZY;
     if (seen_.device >= 0) return;
-    seen_.device = device.has_index() ? device.index()
-                                      : c10::impl::getDeviceGuardImpl(kNeuron)->getDevice().index();
+    if (!device.has_index()) device = c10::impl::getDeviceGuardImpl(kNeuron)->getDevice();
+    seen_.device = static_cast<unsigned char>(device.index());
   }
 
   void add_other(const c10::IValue &value, const Argument &argument, size_t position) {
