@@ -234,14 +234,12 @@ static bool begin_group_norm(norm_t *n, glia_builder_t *b, const glia_view_t *x,
   return true;
 }
 
-// (x, weight, bias, N, C, HxW, groups, eps) -> (y, mean, rstd)
+// (x, weight, bias, N, C, HxW, groups, eps) -> (y, mean, rstd). From PyTorch 2.14 on, x comes
+// with any strides.
 static bool lower_group_norm(glia_builder_t *b) {
   norm_t n;
   REQUIRE(begin_group_norm(&n, b, tensor_at(b, 0), 3));
-  glia_view_t layout = group_norm_layout(tensor_at(b, 0)), packed = layout;
-  packed.buffer = tensor_at(b, 0)->buffer;
-  packed.offset = tensor_at(b, 0)->offset;
-  REQUIRE(glia_view_equal(&packed, tensor_at(b, 0)));  // as PyTorch demands
+  glia_view_t layout = group_norm_layout(tensor_at(b, 0));
   REQUIRE(read_parameter(&n, 1, &n.weight) && read_parameter(&n, 2, &n.bias));
   find_statistics(&n, real_at(b, 7));
   glia_view_t y = main_result(&n, layout);

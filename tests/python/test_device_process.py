@@ -14,7 +14,8 @@ from glia.torch import _build, _startup
 
 WITHOUT_DEVICE = """
 import torch, torch_neuronx, glia
-assert not hasattr(torch, "neuron") and torch.accelerator.current_accelerator() is None
+assert not hasattr(torch, "neuron")
+assert str(torch.accelerator.current_accelerator()) in ("None", "cuda")  # as PyTorch was built
 assert torch_neuronx.device_count() == 0 and glia.delegated_ops() == {}
 torch.ones(2, requires_grad=True).sum().backward()
 try:

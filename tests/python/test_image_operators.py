@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from parity import DEVICE
 from test_operators import assert_lowered, normal, with_gradients
 
+import glia
+
 aten = torch.ops.aten
 FORMATS = [torch.contiguous_format, torch.channels_last]
 FLOATS = [torch.float32, torch.bfloat16, torch.float16]
@@ -195,3 +197,18 @@ def test_integers_are_counted_like_floats():
         counts = torch.histc(values.int().to(DEVICE), bins, low, high)
         assert counts.dtype == torch.int32
         assert counts.tolist() == torch.histc(values.float(), bins, low, high).tolist()
+
+
+@pytest.mark.parametrize(
+    "arrange", [lambda x: x.flatten(2).mT, lambda x: x[..., ::2], lambda x: x.transpose(0, 3)]
+)
+def test_group_norm_takes_any_strides(arrange):
+    def differentiate(x):
+        y = torch.nn.functional.group_norm(arrange(x.requires_grad_()), 2)
+        return y.detach().cpu(), torch.autograd.grad(y.sin().sum(), x)[0].cpu()
+
+    x = torch.randn(2, 8, 4, 4, generator=torch.Generator().manual_seed(0))
+    glia.reset_counters()
+    got = differentiate(x.to("neuron"))
+    assert not glia.delegated_ops()
+    torch.testing.assert_close(got, differentiate(x))
