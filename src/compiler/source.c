@@ -44,11 +44,12 @@ glia_status_t glia_source_compile(const glia_source_t *source, glia_program_t *p
 // ---- Programs ----
 
 static bool append(glia_words_t *words, const glia_source_t *source, bool with_scalars) {
-  if (!GLIA_RESERVE(*words, source->word_count + 2 * source->scalar_count + 1)) return false;
-  for (int64_t i = 0; i < source->word_count; i++) words->items[words->count++] = source->words[i];
+  for (int64_t i = 0; i < source->word_count; i++) {
+    if (!GLIA_PUSH(*words, source->words[i])) return false;
+  }
   for (int64_t s = 0; with_scalars && s < source->scalar_count; s++) {
-    words->items[words->count++] = source->scalars[s].value.integer;
-    words->items[words->count++] = source->scalars[s].role;
+    const glia_scalar_t *scalar = &source->scalars[s];
+    if (!GLIA_PUSH(*words, scalar->value.integer) || !GLIA_PUSH(*words, scalar->role)) return false;
   }
   return true;
 }
@@ -75,17 +76,18 @@ static bool same_call(const glia_instruction_t *call, const glia_instruction_t *
   return true;
 }
 
-// A file's views are known to fit its own buffers; those must also be the source's. And it can make
-// only the source's host calls and NKI launches, since the passes leave those in their order.
+// A file's views are known to fit its own buffers; those must also be the source's, but for the
+// sizes of temporaries, which a pass may change and the file's own plan holds. And it can make only
+// the source's host calls and NKI launches, since the passes leave those in their order.
 static bool stands_for(const glia_graph_t *loaded, const glia_graph_t *source) {
   if (loaded->buffers.count < source->buffers.count ||
       loaded->scalars.count != source->scalars.count) {
     return false;
   }
   for (int64_t b = 0; b < loaded->buffers.count; b++) {
-    glia_buffer_info_t found = loaded->buffers.items[b], wanted = {.bytes = found.bytes};
+    glia_buffer_info_t found = loaded->buffers.items[b], wanted = {0};
     if (b < source->buffers.count) wanted = source->buffers.items[b];
-    if (found.bytes != wanted.bytes || found.flags != wanted.flags) return false;
+    if (found.flags != wanted.flags || (found.flags && found.bytes != wanted.bytes)) return false;
   }
   int64_t next = 0;
   for (int64_t i = 0; i < loaded->instructions.count; i++) {

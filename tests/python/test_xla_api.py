@@ -244,3 +244,14 @@ def test_a_trial_leaves_real_checkpoints_alone(python, tmp_path):
     assert [path.name for path in out.glob("checkpoint-*")] == ["checkpoint-1"]
     assert f"{str(out / 'xm')!r} was not written" in done.stderr
     assert torch.load(out / "data").tolist() == [1, 1]
+
+
+@pytest.mark.slow
+def test_a_program_whose_temporary_was_widened_is_found_again(python):
+    script = (
+        "import torch; x = torch.ones(16, 16, dtype=torch.bfloat16).to('xla');"
+        "print((x @ x + torch.ones(16, 16).to('xla')).sum().item())"
+    )
+    runs = [python("-c", script) for _ in range(2)]
+    assert [float(done.stdout) for done in runs] == [17 * 256] * 2
+    assert ["Compiler status PASS" in done.stderr for done in runs] == [True, False]
