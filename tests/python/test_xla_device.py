@@ -1,4 +1,4 @@
-"""The lazy device: when it runs its graph, what makes a graph new, and that its values are right."""
+"""The lazy device: when it runs its graph, what makes a graph new, and its values."""
 
 import copy
 import io
@@ -46,6 +46,27 @@ def test_a_graph_is_its_structure_shapes_and_types(graphs):
     assert not run(41, torch.lgamma)
     assert run(41, torch.digamma)
     assert [graph.cause for graph in graphs] == ["read"] * 8
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda t: t[:, 0],
+        lambda t: torch.select_scatter(t, t[1], 0, 0),
+        lambda t: torch.slice_scatter(t, t[:1], 0, 1, 2),
+        torch.diag_embed,
+    ],
+)
+def test_composite_operators_join_the_graph(graphs, formula):
+    def run(values):
+        values = values.requires_grad_()
+        result = formula(values * 2)
+        return [result, *torch.autograd.grad(result.square().sum(), values)]
+
+    values = torch.rand(3, 4)
+    found = run(values.to("xla"))
+    assert graphs == []
+    torch.testing.assert_close(found, run(values), check_device=False)
 
 
 def test_only_a_value_that_the_graph_computes_runs_it(graphs):

@@ -112,7 +112,12 @@ void register_generic_kernels(torch::Library &aten, c10::DispatchKey key) {
   for (const c10::OperatorName &name : dispatcher.getAllOpNames()) {
     if (!name.name.starts_with("aten::")) continue;
     const auto handle = dispatcher.findSchema(name);
-    if (handle && has_host_kernel(*handle)) register_generic(aten, key, *handle, -1);
+    if (!handle) continue;
+    // PyTorch keeps this kind of composite kernel from xla, where the fallback would run the graph.
+    const bool is_withheld =
+        key == c10::DispatchKey::XLA &&
+        handle->hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional);
+    if (is_withheld || has_host_kernel(*handle)) register_generic(aten, key, *handle, -1);
   }
 }
 
