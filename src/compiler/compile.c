@@ -98,8 +98,8 @@ static void copy_graph(glia_graph_t *copy, const glia_graph_t *graph) {
   }
 }
 
-// Passes only hand origins on. So while they run, an origin is an index into the source's origins,
-// which this returns.
+// Makes each origin an index into the source's origins, which it returns. The passes hand origins
+// on, so afterwards they tell what each instruction stems from.
 static int *number_origins(glia_graph_t *source) {
   int *origins = GLIA_ARENA_NEW(&source->arena, int, source->instructions.count);
   source->out_of_memory |= !origins;
@@ -123,13 +123,13 @@ static void restore_origins(glia_program_t *program, const int *origins) {
 glia_status_t glia_compile(glia_graph_t *source, unsigned disabled, glia_program_t *program) {
   *program = (glia_program_t){.source_instructions = source->instructions.count};
   glia_pass_t pass = {.graph = source, .program = program};
-  const int *origins = number_origins(source);
+  pass.origins = number_origins(source);
   for (int i = 0; i < PLAN; i++) {
     if (!(disabled >> i & 1) && begin_pass(&pass)) pipeline[i].run(&pass);
   }
   if (begin_pass(&pass)) {
     copy_graph(&program->graph, source);
-    restore_origins(program, origins);
+    restore_origins(program, pass.origins);
     glia_pass_plan(&pass, !(disabled >> PLAN & 1));
   }
   bool complete = !source->out_of_memory && !program->graph.out_of_memory;

@@ -21,6 +21,7 @@ typedef struct glia_usage {
 typedef struct glia_pass {
   glia_graph_t *graph;
   glia_program_t *program;
+  int *origins;         // during the passes an instruction's origin is an index into these
   glia_usage_t *usage;  // per buffer; made anew for each pass
   glia_arena_t arena;   // emptied after each pass
   // Whether an instruction can fail on its data. What depends on it is then skipped, which shows

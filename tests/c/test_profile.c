@@ -38,6 +38,28 @@ static void kernels_get_the_causes_of_this_run_not_of_the_one_that_compiled(void
   }
 }
 
+static void a_product_keeps_its_cause_when_an_embeddings_gradient_joins_it(void **state) {
+  (void)state;
+  glia_tensor_t x, words, product, scattered, sum;
+  assert_ok(glia_tensor_create(GLIA_TYPE_FLOAT32, SHAPE(8, 8), &x));
+  assert_ok(OP("arange", &words, 1, I(8)));
+  assert_ok(glia_synchronize());
+  glia_trace_start(100);
+  glia_trace_set_cause(1);
+  assert_ok(OP("mm", &product, 1, T(x), T(x)));
+  glia_trace_set_cause(2);
+  assert_ok(OP("embedding_dense_backward", &scattered, 1, T(x), T(words), I(8), I(-1), I(0)));
+  assert_ok(OP("add.Tensor", &sum, 1, T(product), T(scattered)));
+  assert_ok(glia_tensor_free(product));
+  assert_ok(glia_tensor_free(scattered));
+  assert_ok(glia_synchronize());
+  glia_trace_t trace = glia_trace_stop();
+  assert_string_equal(trace.events[0].label, "matmul 1x8x8x8 nn");
+  assert_int_equal(trace.events[0].cause, 1);
+  assert_string_equal(trace.events[trace.count - 1].label, "scatter");
+  glia_trace_release(&trace);
+}
+
 static void what_does_not_fit_is_counted(void **state) {
   (void)state;
   glia_trace_start(2);
@@ -85,6 +107,7 @@ int main(void) {
   setenv("TORCH_NEURONX_NEFF_DISABLE_CACHE", "1", 1);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(kernels_get_the_causes_of_this_run_not_of_the_one_that_compiled),
+      cmocka_unit_test(a_product_keeps_its_cause_when_an_embeddings_gradient_joins_it),
       cmocka_unit_test(what_does_not_fit_is_counted),
       cmocka_unit_test(traces_start_and_stop_while_threads_train),
   };
