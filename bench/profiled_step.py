@@ -5,7 +5,7 @@ import time
 
 import torch
 from step import WORKLOADS
-from torch.autograd import DeviceType
+from torch._C._autograd import DeviceType
 
 
 def main() -> None:

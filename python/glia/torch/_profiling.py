@@ -54,7 +54,7 @@ class NeuronConfig(_ExperimentalConfig):
             if not 0 < operator.index(max_events_per_nc) < 2**63:
                 raise ValueError(f"max_events_per_nc is {max_events_per_nc}: it must be positive")
             text += f";max_events_per_nc:{max_events_per_nc:d}"
-        super().__init__(custom_profiler_config=text)  # type: ignore[call-arg]
+        super().__init__(custom_profiler_config=text)
         self.profile_output_dir = profile_output_dir
         self._sessions: dict[int, str] = {}  # their folders' names
 
