@@ -31,12 +31,10 @@ PASSED = "Compiler status PASS"
 # neuron_parallel_compile names a folder here, in which each process of its trial notes the caches
 # that it used: scripts often choose theirs in their own code.
 NOTES_VARIABLE = "GLIA_TRIAL_NOTES"
+# For `analyze` it names another, for the operators that each process ran.
+OPERATORS_VARIABLE = "GLIA_TRIAL_OPERATORS"
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
-
-
-def shown(text: object) -> str:
-    return "".join(c if c.isprintable() else "?" for c in str(text))
 
 
 def log(tag: str, message: str, level: str = "INFO", stream: TextIO | None = None) -> None:

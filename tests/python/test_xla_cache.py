@@ -217,3 +217,30 @@ def test_neuronx_cc_refuses_hlo_and_lists_operators(tmp_path):
     assert "model.hlo_module.pb is an HLO file" in done.stderr
     assert tool("neuronx-cc", "compile", "x", *flags, "--optlevel=9").returncode == 2
     assert "aten::addmm\n" in tool("neuronx-cc", "list-operators", "--framework", "XLA").stdout
+
+
+@pytest.mark.slow
+def test_analyze_lists_what_trainium_runs_on_its_host(tmp_path):
+    options = ["--command", "analyze", "--analyze-output", tmp_path]
+    done = tool("neuron_parallel_compile", *options, sys.executable, "-c", TRAINING, tmp_path)
+    assert done.returncode == 0, done.stderr
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert "aten::lgamma" in result["unsupported_operators"]["aten"]
+    assert "aten::addmm" in result["supported_operators"]["aten"]
+
+
+@pytest.mark.slow
+def test_the_fine_tuning_example_compiles_ahead_and_saves_nothing_meanwhile(tmp_path):
+    from test_finetune import SCRIPT, make_flags
+
+    flags = [*make_flags(tmp_path), "--output_dir", tmp_path / "out", "--torch_compile", "True"]
+    flags += ["--tensor_parallel_size", "2", "--gradient_checkpointing", "True", "--bf16", "True"]
+    command = [TOOLS / "torchrun", "--standalone", "--nproc_per_node", "2", SCRIPT, *flags]
+    cache = {"TORCH_NEURONX_NEFF_CACHE_DIR": str(tmp_path / "cache")}
+    trial = tool("neuron_parallel_compile", *command, **cache)
+    assert trial.stdout.endswith("Total failed compilations: 0\n"), trial.stderr
+    assert not (tmp_path / "out").exists()
+    compiled = sorted(tmp_path.glob("cache/*/*"))
+    assert len(compiled) >= 2
+    assert tool(*command, **cache).returncode == 0
+    assert sorted(tmp_path.glob("cache/*/*")) == compiled

@@ -1,12 +1,12 @@
 """Runs a user's command as it was typed, never through a shell."""
 
 import argparse
+import contextlib
+import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from types import FrameType
-
-from glia._compile_cache import shown
 
 
 def words(remainder: Sequence[str]) -> list[str]:
@@ -18,22 +18,30 @@ def add_argument(parser: argparse.ArgumentParser, description: str) -> None:
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help=description)
 
 
-def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Its exit status as a shell gives it. It hears of signals, and is waited for in any case."""
-    try:
-        process = subprocess.Popen(command, env=environment)
-    except OSError as error:
-        raise RuntimeError(f"cannot run '{shown(command[0])}': {error.strerror}") from None
+def _is_in_foreground() -> bool:
+    with contextlib.suppress(OSError), open("/dev/tty") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
 
-    def pass_on(number: int, _frame: FrameType | None) -> None:
-        if number != signal.SIGINT:  # which the terminal sends to the command too
-            process.send_signal(number)
+
+def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Its exit status, or minus the signal that ended it. Signals are passed on, and outlived."""
+    try:
+        child = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        hint = ": start it with `python`" if command[0].endswith(".py") else ""
+        raise RuntimeError(f"cannot run {command[0]!r}: {error.strerror}{hint}") from None
+
+    def forward(number: int, _frame: FrameType | None) -> None:
+        if number != signal.SIGINT or not _is_in_foreground():  # a terminal tells the child itself
+            child.send_signal(number)
 
     heard = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    handlers = {number: signal.signal(number, pass_on) for number in heard}
+    handlers = {
+        n: signal.signal(n, forward) for n in heard if signal.getsignal(n) != signal.SIG_IGN
+    }
     try:
-        status = process.wait()
+        return child.wait()
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    return status if status >= 0 else 128 - status

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from glia import _programs
+from glia._text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +25,6 @@ def _files(folder: Path, *patterns: str) -> dict[Path, os.stat_result]:
     return found
 
 
-def _shown(path: Path) -> str:
-    return "".join(c if c.isprintable() else "?" for c in str(path))
-
-
 def _summary(path: Path) -> str:
     try:
         return _programs.explain_file(path).partition("\n")[0].lower()
@@ -43,18 +40,18 @@ def _total(files: dict[Path, os.stat_result]) -> str:
 def run(args: argparse.Namespace) -> int:
     cache = _programs.cache_settings()
     if cache.folder.is_symlink():
-        raise RuntimeError(f"{_shown(cache.folder)} is a symbolic link, so it is not used")
+        raise RuntimeError(f"{printable(cache.folder)} is a symbolic link, so it is not used")
     if args.action == "clear":
         files = _files(cache.folder, "*.glia", "*.graph", "*.part")
         for path in files:
             path.unlink(missing_ok=True)
-        print(f"Removed {_total(files)} from {_shown(cache.folder)}")
+        print(f"Removed {_total(files)} from {printable(cache.folder)}")
         return 0
 
     files = _files(cache.folder, "*.glia")
     for path, info in sorted(files.items(), key=lambda item: item[1].st_mtime):
         used = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.st_mtime))
-        print(f"{_shown(path)}  {info.st_size / 1024:7.1f} KiB  used {used}  {_summary(path)}")
+        print(f"{printable(path)}  {info.st_size / 1024:7.1f} KiB  used {used}  {_summary(path)}")
     state = "" if cache.enabled else " (switched off)"
-    print(f"{_total(files)} of at most {cache.max_bytes >> 20} in {_shown(cache.folder)}{state}")
+    print(f"{_total(files)} of at most {cache.max_bytes >> 20} in {printable(cache.folder)}{state}")
     return 0

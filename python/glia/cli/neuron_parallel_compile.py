@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from glia import _compile_cache, _compiler_flags, _programs
-from glia._compile_cache import Module, shown
-from glia.cli import _command
+from glia._compile_cache import Module
+from glia._text import printable
+from glia.cli import _analysis, _command
 
-_COMMANDS = ("collect", "compile", "clean", "clear-locks")
+_COMMANDS = ("collect", "compile", "clean", "clear-locks", "analyze")
 
 
 def _positive(text: str) -> int:
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="graphs to compile at once; default: one for each CPU",
     )
+    _analysis.add_arguments(parser)
     _command.add_argument(parser, "the training command, such as `torchrun train.py`")
 
 
@@ -87,7 +89,7 @@ def _find_jobs(folders: Iterable[Path]) -> list[_Job]:
         found = [_Job(m.graph, m) for m in modules if m.graph.exists() and not m.done.exists()]
         found += [_Job(path, None) for path in sorted(folder.glob("*.graph"))]
         done = sum(module.done.exists() for module in modules) + len(list(folder.glob("*.glia")))
-        _log(f"Compile cache path: {shown(folder)}", tag="NEURON_CACHE")
+        _log(f"Compile cache path: {printable(folder)}", tag="NEURON_CACHE")
         _log(
             f"Current remaining items are {len(found)}, locked are 0, failed are 0,"
             f" done are {done}, total is {len(found) + done}",
@@ -97,13 +99,16 @@ def _find_jobs(folders: Iterable[Path]) -> list[_Job]:
     return jobs
 
 
-def _collect(command: list[str]) -> tuple[int, set[Path]]:
+def _collect(command: list[str], **settings: str) -> tuple[int, set[Path]]:
     """The command's exit status, and the cache folders that it used."""
-    _log(f"Running trial run: {shown(shlex.join(command))}")
+    _log(f"Running trial run: {printable(shlex.join(command))}")
     _log("The trial run computes nothing: the losses that it prints are placeholders", "WARNING")
     with tempfile.TemporaryDirectory(prefix="glia-trial-") as notes:
         trial = {"NEURON_EXTRACT_GRAPHS_ONLY": "1", _compile_cache.NOTES_VARIABLE: notes}
-        status = _command.run(command, {**os.environ, **trial})
+        status = _command.run(command, {**os.environ, **trial, **settings})
+        if status != 0:
+            status = status if status > 0 else 128 - status  # as a shell gives it
+            _log(f"The trial run failed with exit status {status}", "ERROR")
         return status, {Path(os.fsdecode(note.read_bytes())) for note in Path(notes).iterdir()}
 
 
@@ -115,7 +120,7 @@ def _attempt(job: _Job, max_retries: int) -> dict[str, Any]:
             failure = None
             break
         except (MemoryError, OSError, RuntimeError) as error:
-            failure = shown(error)
+            failure = printable(error)
     outcome: dict[str, Any] = {"status": failure is None, "retry": retry}
     if _is_set("NEURON_PARALLEL_COMPILE_DUMP_RESULTS"):
         outcome["compile_time"] = time.time() - started
@@ -149,15 +154,29 @@ def _compile(folders: Iterable[Path], workers: int, max_retries: int) -> int:
     return 1 if failures else 0
 
 
+def _analyze(command: list[str], args: argparse.Namespace) -> int:
+    args.analyze_output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="glia-analysis-") as notes:
+        status, _ = _collect(command, **{_compile_cache.OPERATORS_VARIABLE: notes})
+        if status != 0:
+            return status
+        result = _analysis.summarize(Path(notes), args.analyze_verbosity)
+    path = args.analyze_output / "result.json"
+    path.write_text(json.dumps(result, indent=4) + "\n")
+    for name in result["unsupported_operators"]["aten"]:
+        _log(f"Trainium would run {printable(name)} on its host", "WARNING")
+    _log(f"{result['support_percentage']} of the operators are supported; see {printable(path)}")
+    return 0
+
+
 def _clean() -> None:
     """Glia's folders only: AWS's compiler may keep its own under the same root."""
     root = _compile_cache.root(_compiler_flags.from_environment())
     for folder in _compile_cache.all_version_folders(root):
         shutil.rmtree(folder)
-        _log(f"Removed {shown(folder)}")
-    _log(
-        f"Removed {_remove([_programs.cache_settings().folder], '*.glia', '*.graph')} files of torch.compile"
-    )
+        _log(f"Removed {printable(folder)}")
+    count = _remove([_programs.cache_settings().folder], "*.glia", "*.graph")
+    _log(f"Removed {count} files of torch.compile")
 
 
 def _remove(folders: Iterable[Path], *patterns: str) -> int:
@@ -174,19 +193,21 @@ def run(args: argparse.Namespace) -> int:
         _configured_folders(),
         _max_retries(),
     )
-    runs_command = args.command in (None, "collect")
+    runs_command = args.command in (None, "collect", "analyze")
     if runs_command and not command:
         raise RuntimeError(
             "give the training command, as in `neuron_parallel_compile python train.py`"
         )
     if command and not runs_command:
-        _log(f"--command {args.command} does not run {shown(command[0])}")
+        _log(f"--command {args.command} does not run {printable(command[0])}")
 
     if args.command == "clean":
         _clean()
     elif args.command == "clear-locks":
         count = _remove(folders, "*.part", "MODULE_*/*.part")
         _log(f"Glia's caches have no locks. Removed {count} files that were never completed")
+    elif args.command == "analyze":
+        return _analyze(command, args)
     elif args.command == "compile":
         return _compile(folders, args.num_parallel, max_retries)
     else:
@@ -198,10 +219,8 @@ def _collect_and_compile(
     command: list[str], folders: set[Path], args: argparse.Namespace, max_retries: int
 ) -> int:
     status, used = _collect(command)
-    if status != 0:
-        _log(f"The trial run failed with exit status {status}", "ERROR")
-        if not _is_set("NEURON_IGNORE_TRAINING_SCRIPT_ERROR_AND_COMPILE"):
-            return status
+    if status != 0 and not _is_set("NEURON_IGNORE_TRAINING_SCRIPT_ERROR_AND_COMPILE"):
+        return status
     if args.command == "collect":
         _log(f"Total graphs: {len(_find_jobs(used or folders))}")
         return status

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from glia import _compile_cache, _compiler_flags, _library, _programs
-from glia._compile_cache import shown
+from glia._text import printable
 
 _HLO_SUFFIXES = (".hlo", ".pb", ".pbtxt", ".mlir", ".stablehlo")
 _HLO_STARTS = (b"HloModule", b"module ", b"ML\xefR")
@@ -88,9 +88,9 @@ def run(args: argparse.Namespace) -> int:
         return 0
     lines = ["Compiler status FAIL"]
     try:
-        lines = [shown(_compile(args.file, args.output)), _compile_cache.PASSED]
+        lines = [printable(_compile(args.file, args.output)), _compile_cache.PASSED]
     except (OSError, RuntimeError) as error:
-        lines.insert(0, shown(error))
+        lines.insert(0, printable(error))
         raise RuntimeError(lines[0]) from None
     finally:
         if args.logfile:

@@ -14,7 +14,7 @@ import torch
 from torch.utils import backend_registration
 
 from glia import _library, check
-from glia.torch import _build, _shim
+from glia.torch import _build, _shim, _tracking
 
 _FLAG_VALUES = {"0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
 
@@ -59,6 +59,7 @@ def _register(libraries: list[Path]) -> None:
     _patches.apply()
     _distributed.register()
     _libraries.adapt_safetensors()
+    _tracking.report_at_exit()
     if check.is_on:
         from glia.check import _watching
 

@@ -3,8 +3,15 @@
 `glia.delegated_ops` answers another question: which ones Glia has no kernel for.
 """
 
+import atexit
+import contextlib
+import json
+import os
+from pathlib import Path
+
 import torch
 
+from glia import _compile_cache
 from glia.torch import _shim
 
 
@@ -25,3 +32,15 @@ def get_executed_ops() -> list[str]:
 def clear_op_tracking() -> None:
     if _shim.is_loaded():
         torch.ops.glia.clear_op_tracking()
+
+
+def _note_operators(folder: str) -> None:
+    names = {"on_host": get_fallback_ops(), "on_device": get_executed_ops()}
+    with contextlib.suppress(OSError):  # neuron_parallel_compile has gone
+        Path(folder, str(os.getpid())).write_text(json.dumps(names))
+
+
+def report_at_exit() -> None:
+    """Does nothing unless the process is under `neuron_parallel_compile --command analyze`."""
+    if folder := os.environ.get(_compile_cache.OPERATORS_VARIABLE):
+        atexit.register(_note_operators, folder)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from glia import _compile_cache, _compiler_flags, _library
 from glia._compile_cache import Module
+from glia._text import printable
 from glia.torch import _devices
 
 # glia_cause_t and glia_lazy_state_t
@@ -76,7 +77,7 @@ def explain_differences() -> None:
 
 @functools.cache
 def _warn_once(message: str) -> None:
-    _compile_cache.log("NEURON_CC_WRAPPER", _compile_cache.shown(message), "WARNING")
+    _compile_cache.log("NEURON_CC_WRAPPER", printable(message), "WARNING")
 
 
 def _warn_unsaved(folder: object, cause: object) -> None:

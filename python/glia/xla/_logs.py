@@ -10,7 +10,7 @@ import warnings
 
 import glia
 from glia import _compile_cache
-from glia._compile_cache import shown
+from glia._text import printable
 from glia.xla import _graphs
 from glia.xla._graphs import Graph
 
@@ -35,7 +35,7 @@ def _log_compilation(graph: Graph) -> None:
     elif module:
         message = f"Extracted a graph for ahead-of-time compilation, to {module.graph}"
     if message and place.logs_info:
-        _compile_cache.log("NEURON_CC_WRAPPER", shown(message))
+        _compile_cache.log("NEURON_CC_WRAPPER", printable(message))
     if graph.was_compiled:
         sys.stderr.write(f"{_compile_cache.PASSED}\n")
 
@@ -90,7 +90,7 @@ def _analyse(graph: Graph) -> None:
     ]
     if graph.difference:
         lines += ["Difference From the Nearest Earlier Graph:", f"  {graph.difference}"]
-    sys.stderr.write("".join(f"{kind} Analysis: {shown(line)}\n" for line in lines))
+    sys.stderr.write("".join(f"{kind} Analysis: {printable(line)}\n" for line in lines))
 
 
 def _watch_debug_level() -> None:
