@@ -384,3 +384,9 @@ def test_forward_mode_differentiation():
     point, weight = torch.randn(2, 3).to("neuron")
     _, slope = torch.func.jvp(lambda x: x * weight, (point,), (torch.ones_like(point),))
     assert_same(slope, weight.cpu())
+
+
+def test_composite_kernels_that_know_only_pytorchs_devices_are_delegated():
+    assert torch.equal(torch.kaiser_window(9, device="neuron").cpu(), torch.kaiser_window(9))
+    out = (torch.empty(0, device="neuron"), torch.empty(0, dtype=torch.int64, device="neuron"))
+    assert torch.mode(torch.tensor([1.0, 2, 2]).to("neuron"), out=out).values.item() == 2

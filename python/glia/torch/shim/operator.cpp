@@ -102,7 +102,7 @@ bool has_host_kernel(const c10::OperatorHandle &op) {
   const auto &[name, overload] = op.operator_name();
   if (starts_with_any(name, kReadMemory)) return true;
   // These composite kernels know only PyTorch's devices.
-  if (name == "aten::mode" && overload == "values") return true;
+  if (name == "aten::kaiser_window" || (name == "aten::mode" && overload == "values")) return true;
   return overload.empty() && (name == "aten::convolution" || name == "aten::_convolution" ||
                               name == "aten::convolution_backward");
 }
