@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from glia._text import printable
 from glia.check import _report
 from glia.check._report import Finding, Report
-from glia.cli._reports import printable
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 480, 220, 76, 16, 26  # of a chart, and its margins
 

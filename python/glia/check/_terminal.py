@@ -5,9 +5,9 @@ import textwrap
 from rich.console import Console
 from rich.text import Text
 
+from glia._text import printable
 from glia.check import _report
 from glia.check._report import Report
-from glia.cli._reports import printable
 
 _COLOURS = {"error": "bold red", "warning": "bold yellow"}
 _WIDEST = 100

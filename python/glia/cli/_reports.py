@@ -42,11 +42,6 @@ def join() -> None:
     _library.load().glia_monitor_join()
 
 
-def printable(text: str) -> str:
-    """Spells out whatever a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def hardware() -> Json:
     """AWS's `neuron_hardware_info`, for the tool's own GLIA_TARGET."""
     instance = _instance.describe()

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from rich.text import Text
 
 import glia
+from glia._text import printable
 from glia.cli import _instance, _reports
-from glia.cli._reports import Json, printable
+from glia.cli._reports import Json
 
 _HOST_KINDS = {"tensors": "Tensors", "application_memory": "App. Memory"}
 _DEVICE_KINDS = {

@@ -1,17 +1,15 @@
 """Run a command, and report what would fail, differ or crawl on Trainium."""
 
 import argparse
-import contextlib
 import json
 import os
-import signal
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from glia import check
-from glia.cli import _instance
+from glia._text import printable
+from glia.cli import _command, _instance
 
 _MOST_RANKS = 1 << 16
 
@@ -118,34 +116,10 @@ def _check_writable(path: Path) -> None:
         path.unlink()
 
 
-def _is_in_foreground() -> bool:
-    with contextlib.suppress(OSError), open("/dev/tty") as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False
-
-
-def _run_command(command: list[str], env: dict[str, str]) -> int:
-    """Passes signals on, and outlives them, so that a job that is cancelled gets its report."""
-    try:
-        child = subprocess.Popen(command, env=env)
-    except OSError as error:
-        hint = ": start it with `python`" if command[0].endswith(".py") else ""
-        raise _Refusal(f"cannot run {command[0]!r}: {error.strerror}{hint}") from None
-
-    def forward(number: int, _frame: object) -> None:
-        if number != signal.SIGINT or not _is_in_foreground():  # a terminal tells the child itself
-            child.send_signal(number)
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, forward)
-    return child.wait()
-
-
 def _check(args: argparse.Namespace) -> int:
     from glia.check import _page, _report, _terminal
 
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    command = _command.words(args.command)
     ignored = _ignored_rules(args.ignore)
     env = _environment(args, command or [""])
     if not command:
@@ -153,7 +127,7 @@ def _check(args: argparse.Namespace) -> int:
     for path in filter(None, (args.json, args.html)):
         _check_writable(path)
     with tempfile.TemporaryDirectory(prefix="glia-check-", ignore_cleanup_errors=True) as folder:
-        status = _run_command(command, env | {check.FOLDER: folder})
+        status = _command.run(command, env | {check.FOLDER: folder})
         report = _report.read(Path(folder), command, status, ignored, args.shapes_only)
     try:
         if args.json:
@@ -166,8 +140,6 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    from glia.cli._reports import printable
-
     if args.rules:
         _print_rules()
         return 0

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, set_cell_size
 
+from glia._text import printable
 from glia.cli import _instance, _reports
 from glia.cli._reports import Json
 
@@ -76,10 +77,10 @@ def _cells(record: Json) -> Row:
 def _process_cells(process: Json | None, width: int) -> Row:
     if process is None:
         return dict.fromkeys(_PROCESS_HEADINGS, "")
-    command = _reports.printable(process["command"])
+    command = printable(process["command"])
     if cell_len(command) > width:
         command = set_cell_size(command, width - 3) + "..."
-    cells = (str(process["pid"]), command, _reports.printable(process["neuron_runtime_version"]))
+    cells = (str(process["pid"]), command, printable(process["neuron_runtime_version"]))
     return dict(zip(_PROCESS_HEADINGS, cells, strict=True))
 
 

@@ -6,6 +6,7 @@ import signal
 import sys
 
 from glia import _xla_environment
+from glia.cli import _command
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    command = _command.words(args.command)
     if not command or not command[0]:
         args.usage_error("give a command to run")
     environment = _xla_environment.with_xla(os.environ) if args.xla else os.environ
