@@ -6,6 +6,7 @@ import weakref
 from typing import Any
 
 from glia import _library, _programs
+from glia._text import printable
 from glia.cli import _instance
 
 Json = dict[str, Any]
