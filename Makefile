@@ -37,9 +37,9 @@ build: .venv/installed build/release/build.ninja
 demo: install
 	@$(BIN)/python examples/demo.py $(ARGS)
 
-test: test-dev test-asan test-python
+test: test-asan test-python
 
-test-full: test test-asan-widths test-tsan test-clang test-aarch64 fuzz torchtitan
+test-full: test test-dev test-asan-widths test-tsan test-clang test-aarch64 fuzz torchtitan
 	$(BIN)/python -m pytest -m slow
 
 test-python: install
@@ -79,7 +79,7 @@ fuzz: build/fuzz/build.ninja
 	done
 
 # Configuring finds cmocka, whose header clang-tidy needs.
-lint: .venv/installed build/dev/build.ninja
+lint: .venv/installed build/asan/build.ninja
 	@$(BIN)/python tools/lint.py $(FILES)
 
 format: .venv/installed

@@ -21,7 +21,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from glia.xla._environment import with_xla
+from glia._xla_environment import with_xla
 
 Result = dict[str, float]
 

@@ -18,7 +18,7 @@ Command = list[str]
 
 C_FLAGS = [
     *("-std=gnu11", "-D_GNU_SOURCE", '-DGLIA_VERSION="0"', "-DGLIA_TEST_WIDTHS", "-fopenmp"),
-    *("-Itests/c", "-isystem", "build/dev/cmocka/usr/include", "-Wno-psabi"),
+    *("-Itests/c", "-isystem", "build/asan/cmocka/usr/include", "-Wno-psabi"),
 ]
 SIMD_FLAGS = {
     "x86_64": "-DGLIA_SIMD_ISA=avx2 -DGLIA_VECTOR_BYTES=32 -DGLIA_VECTOR_REGISTERS=16 "

@@ -45,14 +45,14 @@ void defer(const c10::OperatorHandle &op, Stack *stack) {
     host.back().toCustomClass<c10d::Work>()->wait();
   });
 
-  const c10::IValue updated = arguments.front();
+  c10::IValue updated = arguments.front();
   std::vector<at::Tensor> results;
   for_each_tensor(updated, [&](const at::Tensor &tensor) { results.push_back(tensor); });
   const auto work =
       c10::make_intrusive<Work>(rank, c10d::OpType::UNKNOWN, "xla:collective", std::move(results));
   work->succeed();
   torch::jit::drop(*stack, arguments.size());
-  if (op.schema().returns().size() == 2) stack->push_back(updated);
+  if (op.schema().returns().size() == 2) stack->push_back(std::move(updated));
   stack->emplace_back(c10::intrusive_ptr<c10d::Work>(work));
 }
 
