@@ -162,8 +162,10 @@ void glia_variety_note_graph(glia_site_t site, const char *name, uint64_t identi
   glia_place_t *place = glia_journal_place(site, name);
   place->variety.is_graph = true;
   if (histories && histories[place - glia_journal()->places].occasion == occasion) occasion++;
+  // Identities may be small numbers, like those of places, and mixing two of them would collide.
+  uint64_t key = glia_hash_mix(0, identity);
   // The first change may only be the program warming up, so the second says more.
-  if (note(place, identity, &(sizes_t){0}, true) && place->variety.changes <= 2) {
+  if (note(place, key, &(sizes_t){0}, true) && place->variety.changes <= 2) {
     place->variety.detail = glia_journal_text(detail);
   }
   has_computed = true;

@@ -80,6 +80,16 @@ static void padding_to_the_buckets_ends_the_finding(void **state) {
   }
 }
 
+// With its one journal.
+static void remove_folder(const char *folder) {
+  glob_t files;
+  char pattern[64];
+  (void)snprintf(pattern, sizeof pattern, "%s/*", folder);
+  assert_true(glob(pattern, 0, NULL, &files) == 0 && files.gl_pathc == 1);
+  assert_true(unlink(files.gl_pathv[0]) == 0 && rmdir(folder) == 0);
+  globfree(&files);
+}
+
 static void write_too_much_and_die(const char *folder) {
   if (glia_journal_start(folder) != GLIA_OK) _exit(1);
   glia_site_t site = {.file = glia_journal_text("train.py"), .line = 1};
@@ -104,7 +114,7 @@ static void a_journal_is_bounded_and_outlives_its_process(void **state) {
   assert_true(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
 
   glia_text_t text = {0};
-  char *json, pattern[64];
+  char *json;
   assert_ok(glia_report_folder(folder, glia_instances, &text));
   assert_ok(glia_text_finish(&text, &json));
   assert_non_null(strstr(json, "\"count\":1000000,"));
@@ -113,12 +123,24 @@ static void a_journal_is_bounded_and_outlives_its_process(void **state) {
   assert_non_null(
       strstr(json, "{\"first\":1997,\"steps\":4,\"peak_bytes\":0,\"compilations\":4}]"));
   glia_free(json);
+  remove_folder(folder);
+}
 
-  glob_t files;
-  (void)snprintf(pattern, sizeof pattern, "%s/*", folder);
-  assert_true(glob(pattern, 0, NULL, &files) == 0 && files.gl_pathc == 1);
-  assert_true(unlink(files.gl_pathv[0]) == 0 && rmdir(folder) == 0);
-  globfree(&files);
+// Last, since it leaves this process with a journal, which a forked one would start from.
+static void graphs_of_neighbouring_places_are_told_apart(void **state) {
+  (void)state;
+  char folder[] = "/tmp/glia-test-check-XXXXXX";
+  assert_non_null(mkdtemp(folder));
+  assert_ok(glia_journal_start(folder));
+  glia_site_t forward = {.file = glia_journal_text("train.py"), .line = 1}, backward = {0};
+  for (uint64_t step = 0; step < 20; step++) {
+    glia_variety_note_graph(forward, "forward", 2 * step, "");
+    glia_variety_note_graph(backward, "backward", 2 * step + 1, "");
+    glia_journal_end_step();
+  }
+  assert_int_equal(glia_journal_place(forward, "forward")->variety.changes, 19);
+  assert_int_equal(glia_journal_place(backward, "backward")->variety.changes, 19);
+  remove_folder(folder);
 }
 
 int main(void) {
@@ -128,6 +150,7 @@ int main(void) {
       cmocka_unit_test(operators_are_known_in_all_their_forms),
       cmocka_unit_test(padding_to_the_buckets_ends_the_finding),
       cmocka_unit_test(a_journal_is_bounded_and_outlives_its_process),
+      cmocka_unit_test(graphs_of_neighbouring_places_are_told_apart),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
