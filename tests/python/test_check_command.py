@@ -80,6 +80,14 @@ def test_cancelled_check_still_reports():
     assert process.returncode == 2 and "warning[float64]" in output and "SIGTERM" in output
 
 
+@pytest.mark.slow
+def test_report_outlives_the_working_folder(tmp_path):
+    program = FINDER + "import os; find('nan', 'A.'); os.rmdir(os.getcwd())"
+    command = [GLIA, "check", "--", sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=60, check=False)
+    assert done.returncode == 1 and b"error[nan]" in done.stdout
+
+
 def hostile_script(folder):
     script = folder / os.fsdecode(b"<b>&\x1b[31m\n\xff\xc3\xa9.py")
     script.write_text(f"{FINDER}find('nan', {HOSTILE!r})\n")
@@ -90,6 +98,7 @@ def test_paths_and_messages_stay_text(tmp_path):
     page = tmp_path / "report.html"
     checked = check(tmp_path, hostile_script(tmp_path), options=["--html", page])
     assert checked.of("nan")[0]["message"].startswith(HOSTILE)
+    assert checked.of("nan")[0]["source"].startswith("find(")
     assert "\x1b" not in checked.output and r"\x1b[2J [bold]" in checked.output
     assert not re.search("<img|<b>|\x1b", page.read_text())
 

@@ -48,7 +48,10 @@ def read(
     text = _programs.take_text(lambda out: merge(ctypes.c_char_p(os.fsencode(folder)), out))
     report: Report = {"format": FORMAT, "command": list(command), "command_status": status}
     report |= {"shapes_only": shapes_only, **json.loads(text.decode(errors="replace"))}
-    found = [finding | {"source": _source(finding)} for finding in report["findings"]]
+    # The report must be Unicode, but a file opens only by the very bytes of its name.
+    exact = json.loads(os.fsdecode(text))["findings"]
+    pairs = zip(report["findings"], exact, strict=True)
+    found = [finding | {"source": _source(same)} for finding, same in pairs]
     if status != 0:  # it may not have got that far
         found = [finding for finding in found if finding["rule"] != "never-used"]
     report["findings"] = [finding for finding in found if not _is_silenced(finding, ignored)]
@@ -84,7 +87,10 @@ def size(byte_count: float) -> str:
 
 def _short(file: str) -> str:
     inside = re.split(r"/(?:site|dist)-packages/", file)[-1]
-    return inside.removeprefix(os.path.join(os.getcwd(), ""))
+    try:
+        return inside.removeprefix(os.path.join(os.getcwd(), ""))
+    except OSError:  # the command has removed the folder
+        return inside
 
 
 def place(entry: Finding, prefix: str = "") -> str:
