@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "api/enter.h"
+#include "base/clock.h"
 #include "check/groups.h"
 #include "check/lazy_reads.h"
 #include "check/report.h"
@@ -84,6 +85,7 @@ void glia_check_step_ended(void) {
 
 void glia_check_ended_well(void) {
   glia_lock();
+  glia_journal()->ended_at = glia_clock_ns();
   glia_journal()->ended_well = true;
   glia_unlock();
 }
@@ -168,8 +170,9 @@ void glia_check_collective(const glia_seen_call_t *call, const glia_seen_collect
 }
 
 void glia_check_waited(void) {
-  glia_lock();
+  if (!glia_lock_unless_forked()) return;
   glia_groups_note_wait();
+  glia_watch_sum_ends(true);
   glia_unlock();
 }
 

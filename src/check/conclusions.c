@@ -208,6 +208,12 @@ static void conclude_shapes(glia_conclusions_t *all, const glia_journal_t *journ
 
 // ---- Ranks ----
 
+// No rank gets past making the world until all have begun to.
+static bool is_same_job(const glia_journal_t *caller, const glia_journal_t *ended) {
+  return ended->job == caller->job && ended->world_size == caller->world_size &&
+         ended->joined_at <= caller->collective_at && caller->joined_at <= ended->ended_at;
+}
+
 static void conclude_ranks(glia_conclusions_t *all, const glia_journal_t *journal,
                            const glia_journal_t *const *journals, int count) {
   if (*journal->disagreement) {
@@ -217,8 +223,7 @@ static void conclude_ranks(glia_conclusions_t *all, const glia_journal_t *journa
   }
   for (int j = 0; j < count && journal->world_size > 0; j++) {
     const glia_journal_t *other = journals[j];
-    if (other->job == journal->job && other->world_size == journal->world_size &&
-        other->rank != journal->rank && other->ended_well &&
+    if (other->ended_well && is_same_job(journal, other) && other->rank != journal->rank &&
         other->collectives < journal->collectives) {
       conclude(all, journal, "ranks-disagree", journal->collective_site, 1,
                "Rank %d called this collective, but rank %d ended without it.", journal->rank,

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
+
 // In PyTorch's order.
 static const struct {
   const char *name;
@@ -32,6 +34,7 @@ void glia_groups_judge_world(glia_site_t site, const glia_world_t *given) {
   }
   world = *given;
   has_own_core = !is_late && !world.is_lazy && world.local_size > 1;
+  if (!journal->joined_at) journal->joined_at = glia_clock_ns();
   journal->rank = world.rank;
   journal->world_size = world.size;
   glia_target_t target;
@@ -131,6 +134,7 @@ glia_integer_limit_t glia_groups_judge_collective(const glia_seen_call_t *call,
   int size = collective->group_size, reduce_op = collective->reduce_op;
   bool is_transfer = glia_words_include("send recv*", op);
   journal->collective_site = call->site;
+  journal->collective_at = glia_clock_ns();
   journal->collectives += size == world.size && !is_transfer;
   // For objects PyTorch chooses the tensors' device itself.
   if (strstr(name, "object")) return GLIA_ANY_INTEGER;

@@ -70,6 +70,9 @@ typedef struct glia_journal {
   int64_t needed_bytes;            // the peak in the allocator's whole segments
   glia_site_t overflow_site;       // where that first passed `usable_bytes`
 
+  // By the host's monotonic clock. They tell apart jobs that one launcher ran in turn.
+  int64_t joined_at, collective_at, ended_at;
+
   int64_t collectives;                    // of the whole world
   glia_site_t collective_site;            // of the latest
   char disagreement[GLIA_FINDING_BYTES];  // the first between ranks; written without the lock

@@ -11,6 +11,7 @@ static const char score_matrices[] = "attention scores";
 
 glia_runs_t glia_watch_call_begins(const glia_seen_call_t *call) {
   glia_caller = (glia_caller_t){call->site, call->name};
+  glia_watch_sum_ends(false);
   glia_runs_t runs = glia_calls_judge(call);
   if (runs == GLIA_RUNS_NOTHING) return runs;
   glia_groups_judge_device(call);
@@ -51,6 +52,10 @@ void glia_watch_collective(const glia_seen_call_t *call, const glia_seen_collect
   glia_caller = (glia_caller_t){call->site, call->name};
   glia_journal()->used_device = true;
   glia_integer_limit_t limit = glia_groups_judge_collective(call, collective);
+  glia_watch_sum_ends(false);
+  if (strcmp(collective->function, "all_reduce") == 0 && call->argument_count == 1) {
+    glia_watch_sum_begins(call);
+  }
   // A scatter's first tensors are for its results, and hold nothing yet.
   bool has_output = call->argument_count > 1 && strstr(call->name, "scatter");
   glia_watch_integers(call, has_output ? call->argument_count - 1 : 0, call->argument_count, limit);

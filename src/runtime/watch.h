@@ -37,6 +37,11 @@ void glia_watch_memory_stays(int32_t handle, int64_t bytes, const char *name);
 void glia_watch_integers(const glia_seen_call_t *call, int begin, int end,
                          glia_integer_limit_t limit);
 
+// An all_reduce may sum small integers to a large one. That is looked at if the program waits for
+// it before its next call.
+void glia_watch_sum_begins(const glia_seen_call_t *call);
+void glia_watch_sum_ends(bool has_arrived);
+
 // Whether the addition overwrites integers that are still to be looked at; if asked, forgets them.
 bool glia_watch_integers_are_overwritten(const glia_addition_t *addition, bool forget);
 

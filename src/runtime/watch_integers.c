@@ -7,6 +7,7 @@
 #include "runtime/buffers.h"
 #include "runtime/queue.h"
 #include "runtime/watch.h"
+#include "target/operators.h"
 
 enum { MAX_PROBES = 4096 };
 
@@ -18,12 +19,22 @@ typedef struct probe {
 } probe_t;
 
 static GLIA_ARRAY(probe_t) probes;
+static int64_t inexact_count;  // of the findings about 24 bits
+
+// The tensor of the all_reduce that was the latest call, which is there once it has been waited
+// for.
+static struct {
+  bool is_held;
+  probe_t probe;
+  int64_t inexact_count;  // before its input was looked at
+} sum;
 
 static void look(const probe_t *probe, const char *memory) {
   const char *name = glia_short_name(probe->caller.name);
   int64_t value, exact = 1 << 24;
   if (probe->limit == GLIA_24_BITS) {
     if (!glia_values_find_outside(&probe->view, memory, -exact, exact, &value)) return;
+    inexact_count++;
     glia_journal_find("integers-as-floats", probe->caller.site, "",
                       "%s meets the integer %" PRId64
                       ", and Trainium computes it in float32, which is exact only up to 2^24.",
@@ -35,14 +46,23 @@ static void look(const probe_t *probe, const char *memory) {
   }
 }
 
+// A tensor that the call fills, wholly or in part, may come from torch.empty and hold anything.
+static bool may_be_unset(const glia_seen_call_t *call, int i) {
+  const glia_seen_tensor_t *tensor = &call->tensors[i];
+  if (glia_has_trait(call->traits, GLIA_TRAIT_WRITES_PART) && tensor->argument == 0) return true;
+  if (!tensor->written) return false;
+  // In a graph the target of an update was looked at when it was made.
+  return tensor->argument > 0 || glia_has_trait(call->traits, GLIA_TRAIT_OVERWRITES) ||
+         call->flags & (GLIA_SEEN_LAZY | GLIA_SEEN_COMPILED);
+}
+
 void glia_watch_integers(const glia_seen_call_t *call, int begin, int end,
                          glia_integer_limit_t limit) {
   for (int i = begin; i < end && limit != GLIA_ANY_INTEGER; i++) {
     const glia_seen_tensor_t *tensor = &call->tensors[i];
     const glia_view_t *view = &tensor->view;
     bool is_wide = view->dtype == GLIA_I64 || (view->dtype == GLIA_I32 && limit == GLIA_24_BITS);
-    // What the call is about to write may hold anything.
-    if (!glia_seen_on_device(tensor) || !is_wide || tensor->written) continue;
+    if (!glia_seen_on_device(tensor) || !is_wide || may_be_unset(call, i)) continue;
     probe_t probe = {*view,
                      {call->site, call->name},
                      limit,
@@ -55,6 +75,23 @@ void glia_watch_integers(const glia_seen_call_t *call, int begin, int end,
       glia_buffers_get(view->buffer)->holds++;
     }
   }
+}
+
+void glia_watch_sum_begins(const glia_seen_call_t *call) {
+  const glia_view_t *view = &call->tensors->view;
+  if (view->buffer < 0 || (view->dtype != GLIA_I64 && view->dtype != GLIA_I32)) return;
+  sum.is_held = true;
+  sum.probe = (probe_t){*view, {call->site, call->name}, GLIA_24_BITS, false};
+  sum.inexact_count = inexact_count;
+  glia_buffers_get(view->buffer)->holds++;
+}
+
+void glia_watch_sum_ends(bool has_arrived) {
+  if (!sum.is_held) return;
+  sum.is_held = false;
+  const char *memory = has_arrived ? glia_watch_settled(sum.probe.view.buffer) : NULL;
+  if (memory && sum.inexact_count == inexact_count) look(&sum.probe, memory);
+  glia_buffers_drop(sum.probe.view.buffer);
 }
 
 static void remove_probe(int64_t at) {

@@ -12,6 +12,7 @@
 #include "runtime/queue.h"
 #include "runtime/replay.h"
 #include "runtime/watch.h"
+#include "target/operators.h"
 
 // What may be copied for one run. A lazy graph cannot be cut.
 #define COPY_BYTES ((int64_t)32 << 20)
@@ -201,7 +202,8 @@ void glia_watch_nan_in_call(const glia_seen_call_t *call) {
   glia_oddity_t worst = call->argument_count == 0 ? GLIA_HAS_NAN : GLIA_ALL_FINITE;
   for (int i = 0; i < call->argument_count; i++) {
     const glia_seen_tensor_t *tensor = &call->tensors[i];
-    glia_oddity_t found = has_seen_nan ? GLIA_HAS_NAN : GLIA_ALL_FINITE;
+    bool may_have_had = has_seen_nan || glia_has_trait(call->traits, GLIA_TRAIT_WRITES_PART);
+    glia_oddity_t found = may_have_had ? GLIA_HAS_NAN : GLIA_ALL_FINITE;
     if (!tensor->written) found = oddity_of(tensor, GLIA_HAS_NAN);
     if (found > worst) worst = found;
   }

@@ -55,6 +55,10 @@ static const char *const names[GLIA_TRAIT_COUNT] = {
     [GLIA_TRAIT_FLOAT_SUMS] = "mm bmm addmm baddbmm mv dot scatter_add index_add",
     [GLIA_TRAIT_RANDOM_STATE] = "_scaled_dot_product_*",
     [GLIA_TRAIT_SIZE_FROM_DATA] = "nonzero masked_select _unique* unique_* bincount",
+    [GLIA_TRAIT_OVERWRITES] = "copy fill zero random",
+    [GLIA_TRAIT_WRITES_PART] =
+        "index_put _index_put_impl index_copy scatter masked_scatter put "
+        "slice_scatter select_scatter",
     [GLIA_TRAIT_GRU] = "gru gru_cell _thnn_fused_gru_cell",
     [GLIA_TRAIT_NO_KERNEL] = "kaiser_window",
     [GLIA_TRAIT_NOT_DENSE] =

@@ -13,6 +13,8 @@ typedef enum glia_trait {
   GLIA_TRAIT_FLOAT_SUMS,      // adds integers up in float32
   GLIA_TRAIT_RANDOM_STATE,    // its int64 tensors are a generator's state, which only Glia makes
   GLIA_TRAIT_SIZE_FROM_DATA,  // the shape of its result may depend on values
+  GLIA_TRAIT_OVERWRITES,      // in place, it takes no notice of its target's values
+  GLIA_TRAIT_WRITES_PART,     // nor does this, and it leaves some of them as they were
   GLIA_TRAIT_GRU,
   GLIA_TRAIT_NO_KERNEL,
   GLIA_TRAIT_NOT_DENSE,

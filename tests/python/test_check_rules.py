@@ -68,6 +68,7 @@ def test_ranks_are_merged(tmp_path):
     checked.assert_as_marked(CASES / "ranks.py")
     (fallback,) = checked.of("host-fallback")
     assert (fallback["count"], fallback["ranks"]) == (6, [0, 1])
+    assert [finding["count"] for finding in checked.of("int64-range")] == [4]
     assert checked.says("collective", "rank 0 called all_reduce(1 x float32")
 
 
@@ -110,6 +111,15 @@ SMALL_PROGRAMS = {
         torch.ones(1).to("neuron")
         store = torch.distributed.HashStore()
         torch.distributed.init_process_group(store=store, rank=0, world_size=1)  # finds: collective
+    """,
+    "compiled calls keep no tensors": """
+        import gc
+        gc.disable()
+        double, held = torch.compile(lambda x: x * 2, backend="neuron"), set()
+        for _ in range(4):
+            double(torch.ones(64).to("neuron"))
+            held.add(torch.neuron.memory_allocated())
+        assert len(held) == 1, held
     """,
     "cuda": "torch.ones(1).cuda()  # finds: unsupported-op",
     "numpy": "torch.ones(1, device='neuron').numpy()  # finds: unsupported-op",
@@ -206,6 +216,24 @@ def test_rank_that_leaves_out_a_collective(tmp_path):
     """
     script = script_of(tmp_path, program)
     check(tmp_path, script, launcher=torchrun(2)).assert_as_marked(script)
+
+
+@pytest.mark.slow
+def test_jobs_in_turn_are_not_compared(tmp_path):
+    program = """
+        def run(rank, job, collectives):
+            store = torch.distributed.FileStore(f"{__file__}.{job}", 2)
+            torch.distributed.init_process_group("neuron", store=store, rank=rank, world_size=2)
+            for _ in range(collectives):
+                torch.distributed.all_reduce(torch.ones(1, device="neuron"))
+            torch.distributed.destroy_process_group()
+
+        if __name__ == "__main__":
+            for job, collectives in enumerate((1, 3, 2)):
+                torch.multiprocessing.spawn(run, (job, collectives), nprocs=2)
+    """
+    checked = check(tmp_path, script_of(tmp_path, program))
+    assert (checked.status, checked.report["findings"]) == (0, []), checked.output
 
 
 @pytest.mark.slow

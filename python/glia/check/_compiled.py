@@ -33,9 +33,11 @@ def _translator() -> Any:
 
 def _caller() -> _journal.Site:
     """The line that calls the compiled function: the function's own frame has lost its lines."""
-    stack = list(_journal.frames())
-    entries = [i for i, frame in enumerate(stack) if frame.f_code.co_name == "compile_wrapper"]
-    return _journal.here(stack[entries[-1] :] if entries else stack)
+    # A list of the frames would hold this one, and that cycle would keep all their tensors alive.
+    stack = [(frame.f_code, frame.f_lineno or 0) for frame in _journal.frames()]
+    entries = [i for i, (code, _) in enumerate(stack) if code.co_name == "compile_wrapper"]
+    outside = stack[max(entries, default=0) :]
+    return _journal.site_of((code.co_filename, line) for code, line in outside)
 
 
 class Node:

@@ -1,6 +1,7 @@
 """Watches process groups being made, and plays one rank of many for `--world-size`."""
 
 import ctypes
+import functools
 import inspect
 import os
 import sys
@@ -99,6 +100,18 @@ def _watch_data_parallel() -> None:
             warn(module, "bf16_compress_hook")
 
 
+def _watch_waits() -> None:
+    wait = dist.Work.wait
+
+    @functools.wraps(wait)
+    def wait_and_note(*args: Any, **kwargs: Any) -> bool:
+        result = wait(*args, **kwargs)
+        _journal.library().glia_check_waited()
+        return result
+
+    dist.Work.wait = wait_and_note  # type: ignore[method-assign]
+
+
 def _stand_in_for_gloo(_store: object, rank: int, size: int, _timeout: object) -> Any:
     return torch._C._distributed_c10d.FakeProcessGroup._create_internal(rank, size)
 
@@ -134,4 +147,4 @@ def watch() -> None:
     _watch_function("split_group", "parent_pg")
     _watch_function("shrink_group", "group")
     _watch_data_parallel()
-    _journal.before(dist.Work, "wait")(lambda *_, **__: _journal.library().glia_check_waited())
+    _watch_waits()

@@ -87,8 +87,8 @@ def frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def here(stack: Iterable[FrameType] | None = None) -> Site:
-    return site_of((frame.f_code.co_filename, frame.f_lineno or 0) for frame in stack or frames())
+def here() -> Site:
+    return site_of((frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames())
 
 
 def encoded(text: str) -> bytes:

@@ -88,6 +88,21 @@ def _watch_data_parallel() -> None:
             judge(wrapper, wrapper.module)
 
 
+def _overlook_printing() -> None:
+    """PyTorch chooses a tensor's format in float64 and with masks, which is no finding."""
+    formatter: Any = torch._tensor_str._Formatter
+    choose = formatter.__init__
+
+    def choose_on_host(self: Any, tensor: torch.Tensor) -> None:
+        is_plain = tensor.device.type == "neuron" and type(tensor) in (
+            torch.Tensor,
+            torch.nn.Parameter,
+        )
+        choose(self, tensor.detach().cpu() if is_plain else tensor)
+
+    formatter.__init__ = choose_on_host
+
+
 def _judge_failure(_kind: object, error: BaseException, trace: TracebackType | None) -> None:
     for pattern, fact, text in _FAILURES:
         if re.search(pattern, str(error)):
@@ -119,5 +134,6 @@ def start() -> None:
     register_optimizer_step_post_hook(_end_step)
     _journal.before(sys, "excepthook")(_judge_failure)
     _watch_data_parallel()
+    _overlook_printing()
     _groups.watch()
     _lazy.watch()

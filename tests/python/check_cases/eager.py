@@ -23,6 +23,7 @@ def precision():
     assert (product + 1).sum().item() == 80
     torch.from_numpy(np.ones((4, 4))).float().to(device).sum().item()
     (x * 0.1).cpu().double().sum()
+    assert str(x.new_tensor([0.5, 10])) == "tensor([ 0.5000, 10.0000], device='neuron:0')"
 
 
 def integers():
@@ -37,6 +38,13 @@ def integers():
     index = torch.zeros(2, dtype=torch.long, device=device)
     index.clone().index_add_(0, index, large // 64)  # finds: int64-range
     index.clone().index_add_(0, index, large // 256)
+    (large * 4).clamp_(0, 5)  # finds: int64-range
+    large.clone().clamp_(0, 5)
+    unset = large * 4  # as torch.empty may leave it
+    unset[index] = index
+    unset.scatter_(0, index, index)
+    unset.scatter_(0, index, large * 4)  # finds: int64-range
+    torch.cumsum(index, 0, out=unset)
 
 
 def support():
