@@ -46,6 +46,17 @@ static void look(const probe_t *probe, const char *memory) {
   }
 }
 
+static void look_when_computed(const probe_t *probe) {
+  int32_t handle = probe->view.buffer;
+  const char *memory = glia_watch_settled(handle);
+  if (memory) {
+    look(probe, memory);
+  } else if (glia_queue_is_in_the_way(handle, false) && probes.count < MAX_PROBES &&
+             GLIA_PUSH(probes, *probe)) {
+    glia_buffers_get(handle)->holds++;
+  }
+}
+
 // A tensor that the call fills, wholly or in part, may come from torch.empty and hold anything.
 static bool may_be_unset(const glia_seen_call_t *call, int i) {
   const glia_seen_tensor_t *tensor = &call->tensors[i];
@@ -67,13 +78,7 @@ void glia_watch_integers(const glia_seen_call_t *call, int begin, int end,
                      {call->site, call->name},
                      limit,
                      call->flags & (GLIA_SEEN_LAZY | GLIA_SEEN_COMPILED)};
-    const char *memory = glia_watch_settled(view->buffer);
-    if (memory) {
-      look(&probe, memory);
-    } else if (glia_queue_is_in_the_way(view->buffer, false) && probes.count < MAX_PROBES &&
-               GLIA_PUSH(probes, probe)) {
-      glia_buffers_get(view->buffer)->holds++;
-    }
+    look_when_computed(&probe);
   }
 }
 
@@ -89,8 +94,8 @@ void glia_watch_sum_begins(const glia_seen_call_t *call) {
 void glia_watch_sum_ends(bool has_arrived) {
   if (!sum.is_held) return;
   sum.is_held = false;
-  const char *memory = has_arrived ? glia_watch_settled(sum.probe.view.buffer) : NULL;
-  if (memory && sum.inexact_count == inexact_count) look(&sum.probe, memory);
+  // On the lazy device it has only joined the graph.
+  if (has_arrived && sum.inexact_count == inexact_count) look_when_computed(&sum.probe);
   glia_buffers_drop(sum.probe.view.buffer);
 }
 

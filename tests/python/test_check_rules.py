@@ -207,6 +207,22 @@ def test_played_xla_rank_waits_for_nobody(tmp_path):
 
 
 @pytest.mark.slow
+def test_sum_over_xla_ranks(tmp_path):
+    program = """
+        import torch_xla.core.xla_model as xm
+        for tokens in (2**23 + 1, 2**25):
+            few = xm.all_reduce("sum", torch.tensor(2**23).to("xla"))
+            many = xm.all_reduce("sum", torch.tensor(tokens).to("xla"))  # finds: int64-range
+            xm.mark_step()
+            assert (few.item(), many.item()) == (2**24, 2 * tokens)
+    """
+    script = script_of(tmp_path, program)
+    checked = check(tmp_path, script, options=["--xla"], launcher=torchrun(2))
+    checked.assert_as_marked(script)
+    assert (checked.report["command_status"], checked.of("int64-range")[0]["count"]) == (0, 4)
+
+
+@pytest.mark.slow
 def test_rank_that_leaves_out_a_collective(tmp_path):
     program = """
         torch.distributed.init_process_group("neuron")
