@@ -19,23 +19,27 @@ from glia.xla import _native
 TOOLS = Path(sys.executable).parent
 _sizes = itertools.count(1001)
 
-TRAINING = """
-import json, os, sys, torch
-from glia.xla import _native
-_native.install()
-os.environ["NEURON_CC_FLAGS"] = "--model-type=transformer --cache_dir=" + sys.argv[1]
+LOOP = """
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.GELU("tanh"), torch.nn.Linear(64, 1))
-optimizer = torch.optim.AdamW(model.to("xla").parameters(), lr=0.01)
-x, lengths, losses = torch.rand(8, 64).to("xla"), torch.tensor([3, 5]).to("xla"), []
+optimizer = torch.optim.AdamW(model.to(device).parameters(), lr=0.01)
+x, lengths, losses = torch.rand(8, 64).to(device), torch.tensor([3, 5]).to(device), []
 for step in range(4):
     rows = int(lengths.sum())
     loss = model(x[:rows]).square().lgamma().mean()
     loss.backward()
     optimizer.step()
     optimizer.zero_grad()
-    _native.sync()
+    sync()
     losses.append(loss.item())
+"""
+TRAINING = f"""
+import json, os, sys, torch
+from glia.xla import _native
+_native.install()
+os.environ["NEURON_CC_FLAGS"] = "--model-type=transformer --cache_dir=" + sys.argv[1]
+device, sync = "xla", _native.sync
+{LOOP}
 print(json.dumps([losses, sys.argv[2:]]))
 """
 
@@ -182,10 +186,7 @@ def test_a_trial_run_leaves_the_real_one_nothing_to_compile(tmp_path):
     real = subprocess.run(command, capture_output=True, text=True, check=True)
     assert real.stderr.count("Using a cached neff at") == 2
     assert real.stderr.count("Compiler status PASS") == 1
-    torch.manual_seed(0)
-    on_host = TRAINING.replace('"xla"', '"cpu"').replace("_native.install()", "")
-    on_host = on_host.replace("os.environ[", "{}[").replace("print(", "(")
-    exec(on_host, expected := {})
+    exec(LOOP, expected := {"torch": torch, "device": "cpu", "sync": lambda: None})
     assert json.loads(real.stdout)[0] == pytest.approx(expected["losses"], rel=1e-3)
 
 
