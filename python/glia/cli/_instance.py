@@ -2,7 +2,7 @@
 
 import ctypes
 
-from glia import _library
+from glia import _library, _properties
 
 
 class Instance(ctypes.Structure):
@@ -26,15 +26,6 @@ class Chip(ctypes.Structure):
     )
 
 
-class _DeviceProperties(ctypes.Structure):
-    _fields_ = (
-        ("instance_type", ctypes.c_char_p),
-        ("platform", ctypes.c_char_p),
-        ("core", ctypes.c_int64),
-        ("total_memory", ctypes.c_int64),
-    )
-
-
 def describe() -> Instance:
     instance = Instance()
     _library.check(_library.load().glia_instance_info(ctypes.byref(instance)))
@@ -48,9 +39,7 @@ def describe_chip(index: int) -> Chip:
 
 
 def platform() -> str:
-    properties = _DeviceProperties()
-    _library.check(_library.load().glia_device_properties(0, ctypes.byref(properties)))
-    return str(properties.platform.decode())
+    return str(_properties.of(0).platform.decode())
 
 
 def device_count() -> int:

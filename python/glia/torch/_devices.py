@@ -6,24 +6,13 @@ from dataclasses import dataclass
 
 import torch
 
-from glia import _library
+from glia import _library, _properties
 from glia.torch import _shim
 
 Device = torch.device | str | int | None
 
 _MAX_DEVICES = 127  # PyTorch keeps a device's index in a signed byte
 _started_in: int | None = None  # the process that first asked for the device
-
-
-class _Properties(ctypes.Structure):
-    """glia_device_properties_t"""
-
-    _fields_ = (
-        ("instance_type", ctypes.c_char_p),
-        ("platform", ctypes.c_char_p),
-        ("core", ctypes.c_int64),
-        ("total_memory", ctypes.c_int64),
-    )
 
 
 @dataclass(frozen=True)
@@ -52,13 +41,6 @@ def device_index(device: Device) -> int:
         _library.check(_library.load().glia_ranks_fit())
         raise ValueError(f"there is no neuron:{device}: the valid indices are 0 to {count - 1}")
     return device
-
-
-def _properties(device: Device) -> _Properties:
-    found = _Properties()
-    index = device_index(device)
-    _library.check(_library.load().glia_device_properties(index, ctypes.byref(found)))
-    return found
 
 
 def device_count() -> int:
@@ -138,13 +120,13 @@ def get_device_name(device: Device = 0) -> str:
 
 def get_device_properties(device: Device = None) -> DeviceProperties:
     """The instance type and the memory of the emulated core."""
-    found = _properties(device)
+    found = _properties.of(device_index(device))
     return DeviceProperties(found.instance_type.decode(), found.total_memory)
 
 
 def get_platform_target() -> str:
     """The emulated chip's generation, such as "trn2"."""
-    return str(_properties(None).platform.decode())
+    return str(_properties.of(current_device()).platform.decode())
 
 
 def get_logical_neuron_cores() -> int:
