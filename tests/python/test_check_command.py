@@ -49,7 +49,7 @@ def test_exit_status(tmp_path, program, options, status):
     [
         (["--target", "trn9", "--", "true"], "trn1.2xlarge, trn1.32xlarge, trn2.3xlarge"),
         (["--ignore", "nans", "--", "true"], "'nans'; the rules are float64, int64-range"),
-        (["--steps", "0", "--", "true"], "not a whole number above 0"),
+        (["--steps", "0", "--", "true"], "not a whole number from 1"),
         (["--world-size", "2", "--", "torchrun", "x.py"], "takes torchrun's place"),
         (["--json", "/no/such/folder/x", "--", "echo", "ran"], "/no/such/folder/x"),
         (["--", "no-such-command"], "cannot run 'no-such-command'"),

@@ -9,6 +9,7 @@ import importlib
 import io
 import signal
 import sys
+from functools import partial
 from types import ModuleType
 
 _COMMANDS = ("doctor", "check", "cache", "explain", "run", "xla")
@@ -62,29 +63,11 @@ def _tool(name: str) -> int:
     return _run(parser)
 
 
-def _neuron_ls() -> int:
-    return _tool("neuron-ls")
-
-
-def _neuron_top() -> int:
-    return _tool("neuron-top")
-
-
-def _neuron_monitor() -> int:
-    return _tool("neuron-monitor")
-
-
-def _neuron_monitor_prometheus() -> int:
-    return _tool("neuron-monitor-prometheus.py")
-
-
-def _nccom_test() -> int:
-    return _tool("nccom-test")
-
-
-def _neuronx_cc() -> int:
-    return _tool("neuronx-cc")
-
-
-def _neuron_parallel_compile() -> int:
-    return _tool("neuron_parallel_compile")
+# The entry points of pyproject.toml.
+_neuron_ls = partial(_tool, "neuron-ls")
+_neuron_top = partial(_tool, "neuron-top")
+_neuron_monitor = partial(_tool, "neuron-monitor")
+_neuron_monitor_prometheus = partial(_tool, "neuron-monitor-prometheus.py")
+_nccom_test = partial(_tool, "nccom-test")
+_neuronx_cc = partial(_tool, "neuronx-cc")
+_neuron_parallel_compile = partial(_tool, "neuron_parallel_compile")

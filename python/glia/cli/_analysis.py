@@ -2,9 +2,10 @@
 
 import argparse
 import json
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import glia
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +35,7 @@ def summarize(notes: Path, verbosity: str) -> dict[str, Any]:
         )
     result = {
         "format_version": 1,
-        "glia_version": version("glia-neuron"),
+        "glia_version": glia.__version__,
         "support_percentage": f"{len(on_device) / len(on_device | on_host):.2%}",
         "unsupported_operators": {"aten": sorted(on_host)},
     }

@@ -1,6 +1,5 @@
 """Runs a user's command as it was typed, never through a shell."""
 
-import argparse
 import contextlib
 import os
 import signal
@@ -12,10 +11,6 @@ from types import FrameType
 def words(remainder: Sequence[str]) -> list[str]:
     """The command in what `argparse.REMAINDER` gave."""
     return list(remainder[1:] if remainder[:1] == ["--"] else remainder)
-
-
-def add_argument(parser: argparse.ArgumentParser, description: str) -> None:
-    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help=description)
 
 
 def _is_in_foreground() -> bool:

@@ -1,8 +1,19 @@
 """The emulated instance as the library describes it. The structures mirror src/api/devices.h."""
 
 import ctypes
+from typing import Any
 
 from glia import _library, _properties
+
+ID = "i-00000000000000000"
+NOTICE = "This hardware is emulated by Glia on the host's CPUs; GLIA_TARGET chooses the instance."
+
+# The chip's type and version and the core's version, where AWS has published them.
+_GENERATIONS = {
+    "trn1": ("trainium", "v2", "v2"),
+    "trn2": ("trainium2", "v4", "v3"),
+    "trn3": ("trainium3", "", "v4"),
+}
 
 
 class Instance(ctypes.Structure):
@@ -13,6 +24,19 @@ class Instance(ctypes.Structure):
         ("logical_nc_config", ctypes.c_int64),
         ("chip_memory", ctypes.c_int64),
     )
+
+    @property
+    def name(self) -> str:
+        return str(self.instance_type.decode())
+
+    @property
+    def cores(self) -> int:
+        return int(self.chips * self.cores_per_chip)
+
+    @property
+    def lnc(self) -> int:
+        """The physical cores in a logical one, also where that is not a setting."""
+        return int(self.logical_nc_config or 1)
 
 
 class Chip(ctypes.Structure):
@@ -38,8 +62,29 @@ def describe_chip(index: int) -> Chip:
     return chip
 
 
-def platform() -> str:
-    return str(_properties.of(0).platform.decode())
+def monitor_fields() -> dict[str, dict[str, Any]]:
+    """What every report of neuron-monitor says of the instance."""
+    instance = describe()
+    chip, chip_version, core_version = _GENERATIONS[_properties.of(0).platform.decode()]
+    unknown = ("instance_availability_zone", "instance_availability_zone_id", "instance_region")
+    return {
+        "instance_info": {
+            "instance_name": "emulated by Glia",
+            "instance_id": ID,
+            "instance_type": instance.name,
+            **dict.fromkeys((*unknown, "ami_id", "subnet_id", "error"), ""),
+        },
+        "neuron_hardware_info": {
+            "neuron_device_type": chip,
+            "neuron_device_version": chip_version,
+            "neuroncore_version": core_version + ("d" if instance.lnc == 2 else ""),
+            "neuron_device_count": instance.chips,
+            "neuron_device_memory_size": instance.chip_memory,
+            "neuroncore_per_device_count": instance.cores_per_chip,
+            "logical_neuroncore_config": instance.lnc,
+            "error": "",
+        },
+    }
 
 
 def device_count() -> int:

@@ -65,7 +65,8 @@ def _used(process: Json) -> Json:
 
 class View:
     def __init__(self, unfolded: bool = False) -> None:
-        self._instance, self._hardware = _instance.describe(), _reports.hardware()
+        self._instance = _instance.describe()
+        self._hardware = _instance.monitor_fields()["neuron_hardware_info"]
         self._report: Json = {}
         self._tab = 0  # a process's id, or 0 for all
         self._shows_flops = False
@@ -99,7 +100,7 @@ class View:
 
     def lines(self, width: int, height: int | None) -> list[Text]:
         """With no height, all of it and no keys. On a small screen the first lines stay."""
-        name = self._instance.instance_type.decode()
+        name = self._instance.name
         lines = [Text(f"neuron-top {glia.__version__}  {name}, emulated by Glia on CPUs", "bold")]
         lines += self._core_lines(width, height)
         remarks = (_reports.remark(process, self._instance) for process in self._selected())
@@ -145,12 +146,11 @@ class View:
         percent: Counter[int] = Counter()
         flops: Counter[int] = Counter()
         for process in self._measured():
-            for core, used in process["report"]["neuroncore_counters"][
-                "neuroncores_in_use"
-            ].items():
+            in_use = process["report"]["neuroncore_counters"]["neuroncores_in_use"]
+            for core, used in in_use.items():
                 percent[int(core)] += used["neuroncore_utilization"]
                 flops[int(core)] += used["flops"]
-        cores = sorted({*range(self._instance.chips * self._instance.cores_per_chip), *percent})
+        cores = sorted({*range(self._instance.cores), *percent})
         columns = max(1, min(width // _CORE_WIDTH, len(cores)))
         room = columns * max(2, height - _LINES_BESIDE_CORES) if height else len(cores)
         shown = sorted(sorted(cores, key=lambda core: core not in percent)[:room])

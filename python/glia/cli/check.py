@@ -10,6 +10,7 @@ from pathlib import Path
 from glia import check
 from glia._text import printable
 from glia.cli import _command, _instance
+from glia.cli._arguments import whole_number
 
 _MOST_RANKS = 1 << 16
 
@@ -18,18 +19,12 @@ class _Refusal(Exception):
     """The check itself cannot be done. Its exit status is 2, since 1 means findings."""
 
 
-def _count(text: str) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) < 10 and int(text) > 0):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- COMMAND ..."
     parser.epilog = (
         "Exits with 1 if there are errors, else with 2 if the command failed, else with 0."
     )
-    add = parser.add_argument
+    add, count = parser.add_argument, whole_number(1, 10**9 - 1)
     add("--target", metavar="T", help="default: GLIA_TARGET, or trn2.3xlarge (--xla: trn1.2xlarge)")
     add("--xla", action="store_true", help="let the command import torch_xla")
     add("--strict", action="store_true", help="exit with 1 on warnings too")
@@ -37,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", type=Path, metavar="FILE", help="write the report as JSON too")
     add("--html", type=Path, metavar="FILE", help="write it as one page too")
     add("--shapes-only", action="store_true", help="use no memory for tensors, to try real sizes")
-    add("--world-size", type=_count, metavar="N", help="play rank 0 of N, without torchrun")
-    add("--steps", type=_count, metavar="N", help="stop after N steps of an optimizer")
+    add("--world-size", type=count, metavar="N", help="play rank 0 of N, without torchrun")
+    add("--steps", type=count, metavar="N", help="stop after N steps of an optimizer")
     add("--rules", action="store_true", help="list the rules, and run nothing")
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="with its arguments")
 
@@ -81,7 +76,7 @@ def _one_rank_of(size: int, instance: _instance.Instance, command: list[str]) ->
         raise _Refusal(f"--world-size is at most {_MOST_RANKS}")
     if Path(command[0]).name == "torchrun" or "torch.distributed.run" in command[:3]:
         raise _Refusal("--world-size takes torchrun's place: run the script with python")
-    local_size = min(size, instance.chips * instance.cores_per_chip)
+    local_size = min(size, instance.cores)
     return {
         **dict.fromkeys((check.PLAYED_RANKS, "WORLD_SIZE"), str(size)),
         **dict.fromkeys(("RANK", "LOCAL_RANK", "GROUP_RANK"), "0"),

@@ -30,7 +30,7 @@ def _host_settings() -> str:
 
 
 def _target_settings() -> str:
-    name, count = _instance.describe().instance_type.decode(), _instance.device_count()
+    name, count = _instance.describe().name, _instance.device_count()
     return f"{name} (emulated), {count} visible core{'s' * (count != 1)}"
 
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from glia import _library
+from glia.cli._arguments import whole_number
 
 _NOTICE = "These are the times of Glia on the host's CPUs, not those of Trainium."
 _ALIASES = {
@@ -50,17 +51,8 @@ def _bytes(text: str) -> int:
     return int(match[1]) << 10 * " kmg".index(match[2] or " ")
 
 
-def _at_least(least: int) -> Any:
-    def whole_number(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be at least {least}, not {text}")
-        return int(text)
-
-    return whole_number
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, count, positive = parser.add_argument, _at_least(0), _at_least(1)
+    add, count, positive = parser.add_argument, whole_number(0), whole_number(1)
     add("operation", nargs="?", help=", ".join((*_OPERATIONS, *_ALIASES)))
     add("-r", "--nworkers", type=positive, required=True, help="ranks in all")
     add("-N", "--nnodes", type=positive, default=1, help="above 1, ranks talk over the network")
@@ -216,7 +208,7 @@ def _row(args: argparse.Namespace, ranks: int, count: int, seconds: list[float])
     speeds = bandwidths(args.operation, ranks, size, _summarize(args.stats[0], seconds))
     row["algbw(GB/s)"], row["busbw(GB/s)"] = speeds
     if args.show_algorithm:
-        refused = os.environ.get("GLIA_SHARED_MEMORY", "").lower() in ("0", "false", "off")
+        refused = os.environ.get("GLIA_SHARED_MEMORY", "").lower() in ("0", "false", "off", "no")
         shared = not refused and args.operation not in ("sendrecv", "permute")
         row["algorithm"] = "shared-memory" if shared else "network"
     return row

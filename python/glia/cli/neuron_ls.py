@@ -53,7 +53,7 @@ def _record(instance: _instance.Instance, index: int, processes: list[Json]) -> 
         "numa_node": str(chip.numa_node),
         "connected_to": chip.links[: chip.link_count],
         "nc_count": cores,
-        "logical_neuroncore_config": instance.logical_nc_config or 1,
+        "logical_neuroncore_config": instance.lnc,
         "memory_size": instance.chip_memory,
         "neuroncore_ids": list(range(index * cores, (index + 1) * cores)),
         "neuron_processes": processes,
@@ -133,13 +133,13 @@ def run(args: argparse.Namespace) -> int:
     report = _report()
     jobs, tools = report["neuron_runtime_data"], report["tools"] if args.show_all_procs else []
     records = [_record(instance, i, _processes(jobs, tools, i)) for i in range(instance.chips)]
-    notes = [*filter(None, (_reports.remark(job, instance) for job in jobs)), _reports.NOTICE]
+    notes = [*filter(None, (_reports.remark(job, instance) for job in jobs)), _instance.NOTICE]
     if args.json_output:
         print(json.dumps(records, indent=4))
         print(*notes, sep="\n", file=sys.stderr)
         return 0
-    print(f"instance-type: {instance.instance_type.decode()}")
-    print(f"instance-id: {_reports.INSTANCE_ID}")
+    print(f"instance-type: {instance.name}")
+    print(f"instance-id: {_instance.ID}")
     if instance.logical_nc_config:
         print(f"logical-neuroncore-config: {instance.logical_nc_config}")
     print(_table([_rows(record, 80 if args.wide else 40) for record in records]))

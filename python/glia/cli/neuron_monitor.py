@@ -28,16 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _instance_info() -> Json:
-    unknown = ("instance_availability_zone", "instance_availability_zone_id", "instance_region")
-    return {
-        "instance_name": "emulated by Glia",
-        "instance_id": _reports.INSTANCE_ID,
-        "instance_type": _instance.describe().instance_type.decode(),
-        **dict.fromkeys((*unknown, "ami_id", "subnet_id", "error"), ""),
-    }
-
-
 def _updates(periods: set[float]) -> Iterator[tuple[Json, dict[float, Json]]]:
     """The newest report, and the latest for each period. The first update has them all."""
     before = dict.fromkeys(periods, _reports.Sample())
@@ -81,7 +71,7 @@ def _select(metrics: list[Metric], newest: Json, latest: dict[float, Json]) -> J
 def run(args: argparse.Namespace) -> int:
     path = args.config_file
     metrics = _monitor_config.read(path) if path else _monitor_config.DEFAULT
-    machine = {"instance_info": _instance_info(), "neuron_hardware_info": _reports.hardware()}
+    machine = _instance.monitor_fields()
     if args.verbose:
         for metric in metrics:
             tags = (

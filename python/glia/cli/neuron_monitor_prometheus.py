@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from glia.cli._arguments import whole_number
 from glia.cli._reports import Json
 
 if TYPE_CHECKING:
@@ -29,15 +30,13 @@ _INSTANCE_LABELS = {
 }
 
 
-def _port(text: str) -> int:
-    if not (text.isdecimal() and int(text) < 65536):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-p", "--port", type=_port, default=8000, help="default: 8000; 0 takes a free one"
+        "-p",
+        "--port",
+        type=whole_number(0, 65535),
+        default=8000,
+        help="default: 8000; 0 takes a free one",
     )
     parser.add_argument(
         "--host", default="127.0.0.1", help="the address to listen on (default: loopback only)"

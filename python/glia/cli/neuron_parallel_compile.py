@@ -18,14 +18,9 @@ from glia import _compile_cache, _compiler_flags, _programs
 from glia._compile_cache import Module
 from glia._text import printable
 from glia.cli import _analysis, _command
+from glia.cli._arguments import whole_number
 
 _COMMANDS = ("collect", "compile", "clean", "clear-locks", "analyze")
-
-
-def _positive(text: str) -> int:
-    if not (text.isascii() and text.isdecimal() and 0 < int(text) <= 1024):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 1024")
-    return int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,13 +30,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--num_parallel",
         "--num-parallel",
         "-n",
-        type=_positive,
+        type=whole_number(1, 1024),
         default=len(os.sched_getaffinity(0)),
         metavar="N",
         help="graphs to compile at once; default: one for each CPU",
     )
     _analysis.add_arguments(parser)
-    _command.add_argument(parser, "the training command, such as `torchrun train.py`")
+    parser.add_argument(
+        "words",
+        nargs=argparse.REMAINDER,
+        metavar="COMMAND",
+        help="the training command, such as `torchrun train.py`",
+    )
 
 
 def _log(message: str, level: str = "INFO", tag: str = "NEURON_PARALLEL_COMPILE") -> None:
@@ -154,6 +154,18 @@ def _compile(folders: Iterable[Path], workers: int, max_retries: int) -> int:
     return 1 if failures else 0
 
 
+def _collect_and_compile(
+    command: list[str], folders: set[Path], args: argparse.Namespace, max_retries: int
+) -> int:
+    status, used = _collect(command)
+    if status != 0 and not _is_set("NEURON_IGNORE_TRAINING_SCRIPT_ERROR_AND_COMPILE"):
+        return status
+    if args.command == "collect":
+        _log(f"Total graphs: {len(_find_jobs(used or folders))}")
+        return status
+    return _compile(used or folders, args.num_parallel, max_retries) or status
+
+
 def _analyze(command: list[str], args: argparse.Namespace) -> int:
     args.analyze_output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="glia-analysis-") as notes:
@@ -188,11 +200,8 @@ def _remove(folders: Iterable[Path], *patterns: str) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    command, folders, max_retries = (
-        _command.words(args.words),
-        _configured_folders(),
-        _max_retries(),
-    )
+    command = _command.words(args.words)
+    folders, max_retries = _configured_folders(), _max_retries()
     runs_command = args.command in (None, "collect", "analyze")
     if runs_command and not command:
         raise RuntimeError(
@@ -213,15 +222,3 @@ def run(args: argparse.Namespace) -> int:
     else:
         return _collect_and_compile(command, folders, args, max_retries)
     return 0
-
-
-def _collect_and_compile(
-    command: list[str], folders: set[Path], args: argparse.Namespace, max_retries: int
-) -> int:
-    status, used = _collect(command)
-    if status != 0 and not _is_set("NEURON_IGNORE_TRAINING_SCRIPT_ERROR_AND_COMPILE"):
-        return status
-    if args.command == "collect":
-        _log(f"Total graphs: {len(_find_jobs(used or folders))}")
-        return status
-    return _compile(used or folders, args.num_parallel, max_retries) or status

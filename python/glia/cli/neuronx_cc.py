@@ -6,6 +6,7 @@ import os
 import time
 from pathlib import Path
 
+import glia
 from glia import _compile_cache, _compiler_flags, _library, _programs
 from glia._text import printable
 
@@ -28,12 +29,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    version = _library.load().glia_version().decode()
     parser.add_argument(
         "-V",
         "--version",
         action="version",
-        version=f"neuronx-cc of Glia {version}, which is not AWS's compiler",
+        version=f"neuronx-cc of Glia {glia.__version__}, which is not AWS's compiler",
     )
     actions = parser.add_subparsers(dest="action", required=True, parser_class=_Parser)
     compiler = actions.add_parser("compile", help="compile a saved graph", allow_abbrev=False)

@@ -1,0 +1,16 @@
+"""Types of the commands' arguments."""
+
+import argparse
+import contextlib
+from collections.abc import Callable
+
+
+def whole_number(low: int, high: int | None = None) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        with contextlib.suppress(ValueError):
+            if low <= (number := int(text)) and (high is None or number <= high):
+                return number
+        limits = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number {limits}")
+
+    return convert
