@@ -136,7 +136,8 @@ glia_status_t glia_instance_info(glia_instance_info_t *out_info) {
                                      .chips = instance->chips,
                                      .cores_per_chip = instance->physical_cores / now.lnc,
                                      .logical_nc_config = instance->max_lnc > 1 ? now.lnc : 0,
-                                     .chip_memory = memory_of(instance, instance->stacks)};
+                                     .chip_memory = memory_of(instance, instance->stacks),
+                                     .is_torus = instance->topology == GLIA_TOPOLOGY_TORUS};
   return GLIA_OK;
 }
 

@@ -70,6 +70,7 @@ typedef struct glia_instance_info {
   int64_t chips, cores_per_chip;  // logical cores
   int64_t logical_nc_config;      // physical cores in a logical one; 0 if there is no such setting
   int64_t chip_memory;            // bytes
+  bool is_torus;                  // a square one, numbered by rows; else all chips are linked
 } glia_instance_info_t;
 
 GLIA_API glia_status_t glia_instance_info(glia_instance_info_t *out_info);

@@ -75,6 +75,28 @@ def test_links_go_both_ways(target):
     assert bool(links) == (len(chips) > 1)
 
 
+def drawing(target):
+    return run("neuron-ls", "-t", GLIA_TARGET=target).stdout.partition("Neuron Device Topology")[2]
+
+
+@pytest.mark.parametrize("target", ["trn1.32xlarge", "trn2.48xlarge"])
+def test_neighbours_in_the_drawing_are_the_linked_chips(target):
+    rows = [re.findall(r"\[ *(\d+) *\]", line) for line in drawing(target).splitlines()]
+    grid = [list(map(int, row)) for row in rows if row]
+    drawn = [
+        [grid[r - 1][c], grid[r][c - 1], grid[(r + 1) % 4][c], grid[r][(c + 1) % 4]]
+        for r in range(4)
+        for c in range(4)
+    ]
+    chips = json.loads(run("neuron-ls", "-jt", GLIA_TARGET=target).stdout)
+    assert drawn == [chip["connected_to"] for chip in chips]
+
+
+def test_only_a_torus_is_drawn_as_one():
+    assert "[ 0 ]    [ 1 ]    [ 2 ]    [ 3 ]\n" in drawing("trn3")
+    assert drawing("trn2.3xlarge").startswith("\n\n[ 0 ]\n\n")
+
+
 def test_neuron_ls_names_the_valid_targets_in_one_line():
     done = run("neuron-ls", GLIA_TARGET="trn9")
     assert (done.returncode, done.stdout) == (1, "")

@@ -23,6 +23,7 @@ class Instance(ctypes.Structure):
         ("cores_per_chip", ctypes.c_int64),
         ("logical_nc_config", ctypes.c_int64),
         ("chip_memory", ctypes.c_int64),
+        ("is_torus", ctypes.c_bool),
     )
 
     @property

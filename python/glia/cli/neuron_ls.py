@@ -5,6 +5,7 @@ The table and the JSON have the layout of AWS's tool, since scripts parse both.
 
 import argparse
 import json
+import math
 import re
 import sys
 from collections.abc import Iterable
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-a", "--show-all-procs", action="store_true", help="list the monitoring tools too"
     )
+    parser.add_argument("-t", "--topology", action="store_true", help="draw the chips' links too")
 
 
 def _processes(jobs: list[Json], tools: list[Json], chip: int) -> list[Json]:
@@ -116,6 +118,26 @@ def _table(chips: list[list[Row]]) -> str:
     return "\n".join([rule, *head, rule, between.join(bodies), rule])
 
 
+def _topology(instance: _instance.Instance) -> list[str]:
+    boxes = [f"[{chip:^3}]" for chip in range(instance.chips)]
+    if len(boxes) == 1:
+        return boxes
+    if not instance.is_torus:
+        stems = "        ".join("|" * len(boxes))
+        bus = "--------".join("+" * len(boxes))
+        return ["    ".join(boxes), f"  {stems}", f"  {bus}", "", "A switch links all the chips."]
+    side = math.isqrt(len(boxes))
+
+    def marks(characters: str) -> list[str]:
+        return [" " * 6 + (" " * 8).join(character * side) for character in characters]
+
+    lines = marks("*|v")
+    for first in range(0, len(boxes), side):
+        lines.append(f"*-->{'<-->'.join(boxes[first : first + side])}<--*")
+        lines += marks("^|v" if first + side < len(boxes) else "^|*")
+    return [*lines, "", "A link that ends in * goes on at the opposite edge."]
+
+
 def _report() -> Json:
     """The chips are worth listing even if the processes cannot be."""
     try:
@@ -143,5 +165,7 @@ def run(args: argparse.Namespace) -> int:
     if instance.logical_nc_config:
         print(f"logical-neuroncore-config: {instance.logical_nc_config}")
     print(_table([_rows(record, 80 if args.wide else 40) for record in records]))
+    if args.topology:
+        print("", "Neuron Device Topology", "", *_topology(instance), "", sep="\n")
     print(*notes, sep="\n")
     return 0
