@@ -163,8 +163,9 @@ def test_a_profile_of_the_cpu_has_no_kernels(x):
     assert kernels(prof) == []
 
 
-def test_profile_memory_counts_the_devices_bytes(x):
-    with profile(activities=BOTH, profile_memory=True) as prof:
+@pytest.mark.parametrize("activities", [BOTH, [ProfilerActivity.CPU]], ids=["both", "cpu"])
+def test_profile_memory_counts_the_devices_bytes(x, activities):
+    with profile(activities=activities, profile_memory=True) as prof:
         kept = x.sin()
     rows = {row.key: row for row in prof.key_averages()}
     assert rows["aten::sin"].self_device_memory_usage == kept.nbytes

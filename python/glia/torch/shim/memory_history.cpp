@@ -88,7 +88,7 @@ void record_memory(int64_t device, int64_t context, int64_t max_entries) {
     recorded.max_entries = max_entries;
     while (recorded.entries.size() > recorded.max_entries) recorded.entries.pop_front();
   }
-  watch_memory(Watcher::kHistory, !history().devices.empty());
+  history_is_on = !history().devices.empty();
 }
 
 // The live tensors of every device, and then the histories.
@@ -152,22 +152,12 @@ std::tuple<Rows, Strings, Strings, std::vector<int64_t>> memory_entries() {
 
 }  // namespace
 
-void watch_memory(Watcher watcher, bool on) {
-  if (on) {
-    memory_watchers |= static_cast<unsigned>(watcher);
-  } else {
-    memory_watchers &= ~static_cast<unsigned>(watcher);
-  }
-}
-
 void note_memory(int32_t buffer, bool freed) noexcept {
   glia_block_t block;
   if (!glia_buffer_block(buffer, &block)) return;
   try {
     if (c10::memoryProfilingEnabled()) tell_profiler(buffer, block, freed);
-    if ((memory_watchers & static_cast<unsigned>(Watcher::kHistory)) != 0) {
-      add_entry(buffer, block, freed);
-    }
+    if (history_is_on) add_entry(buffer, block, freed);
   } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): a record is not worth the run
   }
 }

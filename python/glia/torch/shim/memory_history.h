@@ -3,20 +3,18 @@
 #ifndef GLIA_SHIM_MEMORY_HISTORY_H
 #define GLIA_SHIM_MEMORY_HISTORY_H
 
+#include <c10/core/Allocator.h>
 #include <torch/library.h>
 
 #include <atomic>
 
 namespace glia {
 
-enum class Watcher : unsigned { kProfiler = 1, kHistory = 2 };
-
-void watch_memory(Watcher watcher, bool on);
-
-inline std::atomic<unsigned> memory_watchers;
+// Whether any device's history is being recorded.
+inline std::atomic<bool> history_is_on;
 
 inline bool memory_is_watched() {
-  return memory_watchers.load(std::memory_order_relaxed) != 0;
+  return history_is_on.load(std::memory_order_relaxed) || c10::memoryProfilingEnabled();
 }
 
 // After a buffer is made, or before it is freed. May take the GIL, unless libglia is calling back.

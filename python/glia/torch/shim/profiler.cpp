@@ -31,8 +31,6 @@ int profile_count() {
 #include <charconv>
 #include <set>
 
-#include "memory_history.h"
-
 namespace glia {
 namespace {
 
@@ -75,7 +73,6 @@ class Session final : public libkineto::IActivityProfilerSession {
   void start() override {
     profiles++;
     glia_trace_start(max_events_);
-    watch_memory(Watcher::kProfiler, true);
     status_ = libkineto::TraceStatus::RECORDING;
   }
 
@@ -131,7 +128,6 @@ class Session final : public libkineto::IActivityProfilerSession {
   void finish() {
     if (status_ != libkineto::TraceStatus::RECORDING) return;
     status_ = libkineto::TraceStatus::PROCESSING;
-    watch_memory(Watcher::kProfiler, false);
     trace_ = glia_trace_stop();
   }
 
