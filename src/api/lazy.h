@@ -1,5 +1,4 @@
-// The private API for the lazy device and for dry runs. runtime/lazy.h and runtime/dry.h say what
-// they are.
+// The private API for the lazy device. runtime/lazy.h says what that is.
 #ifndef GLIA_API_LAZY_H
 #define GLIA_API_LAZY_H
 
@@ -10,8 +9,6 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-// ---- The lazy device ----
 
 // Before a read by the user: runs the pending graph if it computes this buffer, and reports the
 // first error in the data since the last report.
@@ -33,21 +30,6 @@ GLIA_API glia_status_t glia_lazy_give_files(uint64_t identity, const char *sourc
                                             const char *program_path);
 
 GLIA_API void glia_lazy_want_differences(void);
-
-// ---- Dry runs ----
-
-// False too if the settings cannot be read.
-GLIA_API bool glia_is_dry(void);
-GLIA_API bool glia_is_trial(void);
-
-// Whether this run keeps the values of such a tensor when it is uploaded.
-GLIA_API bool glia_keeps_upload(bool is_float, int64_t bytes);
-
-// Stands for a write by the host that a dry run leaves out.
-GLIA_API glia_status_t glia_buffer_forget(int32_t buffer);
-
-// Whether the buffer is unknown, and no queued work writes it. It then reads as zeros.
-GLIA_API bool glia_buffer_is_unknown(int32_t buffer);
 
 #ifdef __cplusplus
 }

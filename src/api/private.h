@@ -10,6 +10,7 @@ extern "C" {
 #endif
 
 #include "api/devices.h"
+#include "api/dry.h"
 #include "api/graphs.h"
 #include "api/lazy.h"
 #include "glia/glia.h"
