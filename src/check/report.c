@@ -103,26 +103,15 @@ glia_status_t glia_report_folder(const char *path, const glia_instance_t *instan
 
 // ---- Writing ----
 
-// Bytes that are not ASCII pass as they are, for the reader to decode.
-static void print_escaped(glia_text_t *json, const char *text) {
-  for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-    if (*c < ' ' || *c == '"' || *c == '\\') {
-      glia_text_print(json, "\\u%04x", *c);
-    } else {
-      glia_text_print(json, "%c", *c);
-    }
-  }
-}
-
 static void print_text(glia_text_t *json, const char *key, const char *text) {
   glia_text_print(json, "\"%s\":%s", key, *text ? "\"" : "null,");
-  print_escaped(json, text);
+  glia_text_print_escaped(json, text);
   if (*text) glia_text_print(json, "\",");
 }
 
 static void print_line(glia_text_t *json, const char *prefix, const char *file, int32_t line) {
   glia_text_print(json, *file ? "\"%sfile\":\"" : "\"%sfile\":null,", prefix);
-  print_escaped(json, file);
+  glia_text_print_escaped(json, file);
   if (*file) {
     glia_text_print(json, "\",\"%sline\":%d,", prefix, line);
   } else {
@@ -152,7 +141,7 @@ static void print_finding(glia_text_t *json, const glia_conclusion_t *conclusion
     glia_text_print(json, "%s%d", r ? "," : "", conclusion->ranks.items[r]);
   }
   glia_text_print(json, "],\"message\":\"");
-  print_escaped(json, finding->text);
+  glia_text_print_escaped(json, finding->text);
   glia_text_print(json, " %s\"}", fact->advice);
 }
 

@@ -41,9 +41,7 @@ static void real(glia_text_t *text, const char *name, double value, int decimals
 
 static void string(glia_text_t *text, const char *name, const char *value) {
   begin(text, name, '"');
-  for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
-    glia_text_print(text, *c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
-  }
+  glia_text_print_escaped(text, value);
   end(text, "\"");
 }
 
