@@ -7,18 +7,13 @@
 #include "base/clock.h"
 #include "check/groups.h"
 #include "check/lazy_reads.h"
+#include "check/owners.h"
 #include "check/report.h"
 #include "check/variety.h"
 #include "runtime/lazy_graph.h"
 #include "runtime/watch.h"
 #include "target/operators.h"
 
-typedef struct root {
-  char *start;
-  glia_owner_t kind;
-} root_t;
-
-static GLIA_ARRAY(root_t) roots;
 static _Thread_local glia_site_t node_site;
 static _Thread_local int node_flags;
 
@@ -46,25 +41,13 @@ glia_status_t glia_check_start(const char *folder) {
 }
 
 glia_status_t glia_check_add_root(const char *start, glia_owner_t kind) {
-  char *copy = glia_alloc(strlen(start) + 1);
-  if (!copy) return GLIA_OUT_OF_MEMORY;
-  memcpy(copy, start, strlen(start) + 1);
   glia_lock();
-  bool added = GLIA_PUSH(roots, (root_t){copy, kind});
-  if (!added) glia_free(copy);
-  return glia_leave(added ? GLIA_OK : GLIA_OUT_OF_MEMORY);
+  return glia_leave(glia_owners_add(start, kind));
 }
 
 glia_owner_t glia_check_file(const char *name, int32_t *out_file) {
-  glia_owner_t kind = GLIA_OWNER_USER;
-  size_t longest = 0;
   glia_lock();
-  for (int64_t r = 0; r < roots.count; r++) {
-    size_t length = strlen(roots.items[r].start);
-    if (length < longest || strncmp(name, roots.items[r].start, length) != 0) continue;
-    longest = length;
-    kind = roots.items[r].kind;
-  }
+  glia_owner_t kind = glia_owners_find(name);
   *out_file = kind == GLIA_OWNER_FRAMEWORK ? 0 : glia_journal_text(name);
   glia_unlock();
   return kind;

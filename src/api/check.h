@@ -22,7 +22,7 @@ GLIA_API glia_status_t glia_check_report(const char *folder, char **out_json);
 // From now on this process keeps a journal in `folder`, and a core's memory is not enforced.
 GLIA_API glia_status_t glia_check_start(const char *folder);
 
-// Says whose the files are whose names start so. The longest match counts; with none, the user's.
+// As glia_owners_add.
 GLIA_API glia_status_t glia_check_add_root(const char *start, glia_owner_t kind);
 
 // Whose a file is, and the number by which a site names it.
