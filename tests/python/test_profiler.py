@@ -163,6 +163,14 @@ def test_a_profile_of_the_cpu_has_no_kernels(x):
     assert kernels(prof) == []
 
 
+def test_the_older_profiler_has_the_kernels_too(x):
+    with torch.autograd.profiler.profile(use_device="neuron") as prof:
+        product = x @ x
+    rows = {row.key: row for row in prof.key_averages()}
+    assert rows["aten::mm"].self_device_time_total > 0 < rows["aten::mm"].self_cpu_time_total
+    del product
+
+
 @pytest.mark.parametrize("activities", [BOTH, [ProfilerActivity.CPU]], ids=["both", "cpu"])
 def test_profile_memory_counts_the_devices_bytes(x, activities):
     with profile(activities=activities, profile_memory=True) as prof:

@@ -1,5 +1,6 @@
 """The few places where PyTorch needs help from Python to work with the device."""
 
+import functools
 import importlib
 from typing import Any
 
@@ -100,7 +101,22 @@ def _keep_data_parallel_whole() -> None:
     module._get_available_device_type = lambda: None if find_type() == "neuron" else find_type()
 
 
+def _profile_through_kineto() -> None:
+    """The older profiler would put an event around each call, and a call only queues its work."""
+    profile: Any = torch.autograd.profiler.profile
+    initialize = profile.__init__
+
+    @functools.wraps(initialize)
+    def with_kineto(self: Any, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("use_device") == "neuron":
+            kwargs["use_kineto"] = True
+        initialize(self, *args, **kwargs)
+
+    profile.__init__ = with_kineto
+
+
 def apply() -> None:
+    _profile_through_kineto()
     _reroute_inductor()
     _keep_data_parallel_whole()
     _dry_saves.guard()
