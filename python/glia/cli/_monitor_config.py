@@ -101,7 +101,10 @@ def read(path: Path) -> list[Metric]:
             raise ValueError("the file is larger than 1 MiB")
         metrics = list(_metrics(json.loads(data)))  # which takes a byte-order mark, and UTF-16
     except json.JSONDecodeError as error:
-        raise RuntimeError(f"{path}:{error.lineno}:{error.colno}: {error.msg}") from None
+        raise RuntimeError(
+            f"{path}:{error.lineno}:{error.colno}: {error.msg}. The file must be one JSON object,"
+            " with no comments or trailing commas"
+        ) from None
     except (ValueError, RecursionError) as error:
         raise RuntimeError(f"{path}: {error}") from None
     if not metrics:
