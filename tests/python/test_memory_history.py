@@ -3,6 +3,7 @@
 import gc
 import inspect
 import pickle
+import re
 import threading
 
 import pytest
@@ -78,6 +79,18 @@ def test_pytorchs_tools_read_a_training_steps_snapshot(tmp_path):
     assert "Active Memory Timeline" in _memory_viz.trace_plot(snapshot)
     assert "Allocator State History" in _memory_viz.segment_plot(snapshot)
     assert "test_memory_history.py" in _memory_viz.segments(snapshot, format_flamegraph=str)
+
+
+def test_comparing_snapshots_shows_only_what_changed():
+    torch.neuron._record_memory_history()
+    tensors = {size: allocate(size) for size in (4001, 4002, 4003)}
+    before = torch.neuron._snapshot()["segments"]
+    tensors[4004] = allocate(4004)
+    del tensors[4001]
+    after = torch.neuron._snapshot()["segments"]
+    changes = _memory_viz.compare(before, after, format_flamegraph=str)
+    found = re.findall(r"^(only_\w+);.*allocate (\d+)$", changes, re.MULTILINE)
+    assert found == [("only_before", "4001"), ("only_after", "4004")]
 
 
 def test_only_the_latest_entries_are_kept():

@@ -1,7 +1,8 @@
 """Memory snapshots, in the format of PyTorch's viewer (https://pytorch.org/memory_viz).
 
 The emulated allocator counts bytes and gives out no addresses. So each tensor is shown in a segment
-of its own at a made-up address, and what is reserved beyond that is one free segment per pool.
+of its own, and what is reserved beyond that is one free segment per pool. A tensor has the same
+made-up address in every snapshot, since that is what PyTorch's `compare` knows it by.
 """
 
 import operator
@@ -25,6 +26,9 @@ _ACTIONS = {
     _ALLOCATED: ("segment_alloc", "alloc"),
     _FREED: ("free_requested", "free_completed", "segment_free"),
 }
+
+# Each segment starts a slot that is larger than any tensor. Those of the pools come first.
+_SLOT_BYTES = 1 << 39
 
 _max_entries: dict[int, int] = {}  # by device
 
@@ -117,16 +121,11 @@ def _snapshot(device: Device = None) -> dict[str, Any]:
     ]
     segments = []
     traces: list[list[dict[str, Any]]] = [[] for _ in range(count)]
-    addresses: dict[int, int] = {}  # by the tensor's number
-    end = 1 << 20
-    for action, number, index, requested, size, is_small, microseconds, *stack in rows:
+    for action, buffer, index, requested, size, is_small, microseconds, *stack in rows:
         if index not in shown:
             continue
-        if number not in addresses:
-            addresses[number], end = end, end + size
-        block = _Block(
-            index, addresses[number], requested, size, is_small, [frames[i] for i in stack]
-        )
+        address = (1 + 2 * count + buffer) * _SLOT_BYTES
+        block = _Block(index, address, requested, size, is_small, [frames[i] for i in stack])
         if action == _LIVE:
             segments.append(block.segment())
         else:
@@ -135,8 +134,9 @@ def _snapshot(device: Device = None) -> dict[str, Any]:
         del traces[index][: max(0, len(traces[index]) - _max_entries.get(index, 0))]
         for name, pool in _memory.segment_pool_analysis(index).items():
             if free := pool["free_bytes"]:
-                segments.append(_Block(index, end, 0, free, name == "small_pool", []).segment())
-                end += free
+                is_small = name == "small_pool"
+                address = (1 + 2 * index + is_small) * _SLOT_BYTES
+                segments.append(_Block(index, address, 0, free, is_small, []).segment())
     return {"segments": segments, "device_traces": traces}
 
 

@@ -21,10 +21,10 @@ enum Context : int64_t { kNoStacks, kOfLive, kOfAllocations, kOfAll };
 
 struct Entry {
   Action action = kLive;
-  int64_t number = 0;  // tells the tensor from every other
+  int32_t buffer = 0;
   glia_block_t block{};
   int64_t microseconds = 0;
-  std::shared_ptr<torch::CapturedTraceback> stack;
+  std::shared_ptr<torch::CapturedTraceback> stack = nullptr;
 };
 
 struct DeviceHistory {
@@ -37,7 +37,6 @@ struct DeviceHistory {
 struct History {
   std::mutex mutex;
   std::map<int, DeviceHistory> devices;  // those that are recorded
-  int64_t tensors = 0;
 };
 
 // Never destroyed: tensors outlive this library's static objects.
@@ -54,7 +53,8 @@ bool wants_stack(int device, bool freed) {
 
 void add_entry(int32_t buffer, const glia_block_t &block, bool freed) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  Entry entry{freed ? kFreed : kAllocated, 0, block, now / std::chrono::microseconds(1), nullptr};
+  Entry entry{freed ? kFreed : kAllocated, buffer, block, now / std::chrono::microseconds(1),
+              nullptr};
   if (wants_stack(block.device, freed) && !glia_is_calling_back()) {
     entry.stack =
         torch::CapturedTraceback::gather(/*python=*/true, /*script=*/false, /*cpp=*/false);
@@ -63,8 +63,7 @@ void add_entry(int32_t buffer, const glia_block_t &block, bool freed) {
   const auto found = history().devices.find(block.device);
   if (found == history().devices.end()) return;
   DeviceHistory &device = found->second;
-  const auto earlier = device.live.extract(buffer);
-  entry.number = freed && earlier ? earlier.mapped().number : ++history().tensors;
+  device.live.erase(buffer);
   if (!freed) device.live.emplace(buffer, entry);
   if (device.context < kOfAllocations) entry.stack.reset();
   device.entries.push_back(std::move(entry));
@@ -94,22 +93,16 @@ void record_memory(int64_t device, int64_t context, int64_t max_entries) {
 // The live tensors of every device, and then the histories.
 std::vector<Entry> copy_entries() {
   std::vector<Entry> entries;
-  std::vector<int32_t> buffers;
   for (int32_t buffer = 0; buffer < glia_buffer_limit(); buffer++) {
-    Entry entry;
-    if (!glia_buffer_block(buffer, &entry.block)) continue;
-    entries.push_back(entry);
-    buffers.push_back(buffer);
+    Entry entry{.buffer = buffer};
+    if (glia_buffer_block(buffer, &entry.block)) entries.push_back(entry);
   }
   const std::scoped_lock lock(history().mutex);
-  for (size_t i = 0; i < buffers.size(); i++) {
-    const auto device = history().devices.find(entries[i].block.device);
-    if (device != history().devices.end() && device->second.live.contains(buffers[i])) {
-      entries[i] = device->second.live.at(buffers[i]);
-      entries[i].action = kLive;
-    } else {
-      entries[i].number = ++history().tensors;
-    }
+  for (Entry &entry : entries) {
+    const auto device = history().devices.find(entry.block.device);
+    if (device == history().devices.end() || !device->second.live.contains(entry.buffer)) continue;
+    entry = device->second.live.at(entry.buffer);
+    entry.action = kLive;
   }
   for (const auto &[index, device] : history().devices) {
     entries.insert(entries.end(), device.entries.begin(), device.entries.end());
@@ -133,7 +126,7 @@ std::tuple<Rows, Strings, Strings, std::vector<int64_t>> memory_entries() {
   for (const Entry &entry : entries) {
     const glia_block_t &block = entry.block;
     std::vector<int64_t> &row = rows.emplace_back();
-    row = {entry.action, entry.number,           block.device,      block.requested_bytes,
+    row = {entry.action, entry.buffer,           block.device,      block.requested_bytes,
            block.bytes,  block.is_small ? 1 : 0, entry.microseconds};
     if (!entry.stack) continue;
     row.insert(row.end(), stack->begin(), stack->end());
