@@ -138,14 +138,22 @@ void glia_nki_narrow(glia_nki_dtype_t dtype, void *elements, int64_t stride, con
   }
 }
 
-void glia_nki_fill_undefined(glia_nki_dtype_t dtype, void *memory, int64_t bytes) {
-  if (!glia_nki_is(dtype, GLIA_NKI_INTEGERS)) {
-    memset(memory, 0xff, (size_t)bytes);  // NaN in every float type
-  } else if (glia_nki_size(dtype) == 1) {
-    memset(memory, dtype == GLIA_NKI_BOOL ? 1 : 4, (size_t)bytes);
-  } else if (glia_nki_size(dtype) == 2) {
-    for (int64_t i = 0; i < bytes / 2; i++) ((uint16_t *)memory)[i] = 4;
-  } else {
-    for (int64_t i = 0; i < bytes / 4; i++) ((uint32_t *)memory)[i] = 4;
+uint32_t glia_nki_undefined(glia_nki_dtype_t dtype) {
+  if (!glia_nki_is(dtype, GLIA_NKI_INTEGERS)) return UINT32_MAX;  // NaN in every float type
+  return dtype == GLIA_NKI_BOOL ? 1 : 4;
+}
+
+void glia_nki_fill(glia_nki_dtype_t dtype, void *memory, int64_t bytes, uint32_t bits) {
+  int64_t size = glia_nki_size(dtype);
+  if (size == 1 || bits == 0 || bits == UINT32_MAX) {
+    memset(memory, (uint8_t)bits, (size_t)bytes);
+    return;
+  }
+  // The first element is doubled until it fills a piece that stays in cache.
+  enum { PIECE = 4096 };
+  uint16_t half = (uint16_t)bits;
+  memcpy(memory, size == 2 ? (const void *)&half : &bits, (size_t)size);
+  for (int64_t done = size; done < bytes; done += glia_min(done, PIECE)) {
+    memcpy((char *)memory + done, memory, (size_t)glia_min(glia_min(done, PIECE), bytes - done));
   }
 }

@@ -73,7 +73,10 @@ void glia_nki_widen(glia_nki_dtype_t dtype, float *out, const void *elements, in
 void glia_nki_narrow(glia_nki_dtype_t dtype, void *elements, int64_t stride, const float *values,
                      int64_t count);
 
-// What a new tensor holds: NaN, or 4 for an integer.
-void glia_nki_fill_undefined(glia_nki_dtype_t dtype, void *memory, int64_t bytes);
+// The bits of what a new tensor holds: NaN, or 4 for an integer.
+uint32_t glia_nki_undefined(glia_nki_dtype_t dtype);
+
+// Sets each element to the low bits of `bits`.
+void glia_nki_fill(glia_nki_dtype_t dtype, void *memory, int64_t bytes, uint32_t bits);
 
 #endif

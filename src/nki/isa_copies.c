@@ -40,69 +40,36 @@ static glia_status_t run_copy(glia_nki_job_t *job) {
   return GLIA_OK;
 }
 
-// A whole number, as operand 1, must fit the bits of an integer dst, as signed or as unsigned.
-static glia_status_t check_fit(const glia_nki_instruction_t *instruction) {
-  glia_nki_dtype_t dtype = glia_nki_view(instruction, 0)->dtype;
-  double number = glia_nki_number(&instruction->operands[1]);
-  double end = ldexp(1, 8 * (int)glia_nki_size(dtype));
-  GLIA_NKI_REQUIRE(!glia_nki_is(dtype, GLIA_NKI_INTEGERS) || (number >= -end / 2 && number < end),
-                   "%.0f does not fit %s", number, glia_nki_dtype_names[dtype]);
-  return GLIA_OK;
-}
-
 static glia_status_t check_memset(const glia_nki_kernel_t *kernel,
                                   glia_nki_instruction_t *instruction) {
   (void)kernel;
   glia_nki_dtype_t dtype = glia_nki_view(instruction, 0)->dtype;
-  const glia_nki_operand_t *value = &instruction->operands[1];
-  GLIA_NKI_REQUIRE(!glia_nki_is(dtype, GLIA_NKI_PACKED) || glia_nki_number(value) == 0,
-                   "a tile of %s can only be set to 0, not %g", glia_nki_dtype_names[dtype],
-                   glia_nki_number(value));
-  GLIA_TRY(glia_nki_check_gpsimd(instruction));
-  if (value->kind == GLIA_NKI_INTEGER) return check_fit(instruction);
-  if (!glia_nki_is(dtype, GLIA_NKI_INTEGERS) || instruction->composed) return GLIA_OK;
-  double number = glia_nki_number(value);
-  GLIA_NKI_REQUIRE(number == floor(number), "a tile of %s cannot be set to the float %g",
-                   glia_nki_dtype_names[dtype], number);
-  return check_fit(instruction);
-}
-
-// The bits of a number as an element of `dtype`.
-static int64_t bits_of(const glia_nki_operand_t *number, glia_nki_dtype_t dtype) {
-  if (glia_nki_is(dtype, GLIA_NKI_PACKED)) return 0;
-  if (number->kind == GLIA_NKI_INTEGER && glia_nki_is(dtype, GLIA_NKI_INTEGERS)) {
-    return dtype == GLIA_NKI_BOOL ? number->integer != 0 : (uint32_t)number->integer;
+  glia_nki_operand_t value = instruction->operands[1];
+  if (value.kind == GLIA_NKI_REAL && glia_nki_is(dtype, GLIA_NKI_INTEGERS) &&
+      !instruction->composed) {
+    GLIA_NKI_REQUIRE(value.real == floor(value.real) && fabs(value.real) < 0x1p62,
+                     "a tile of %s cannot be set to the float %g", glia_nki_dtype_names[dtype],
+                     value.real);
+    value = (glia_nki_operand_t){GLIA_NKI_INTEGER, .integer = (int64_t)value.real};
   }
-  union {
-    float real;
-    uint32_t word;
-    uint16_t half;
-  } element = {0};
-  float value = (float)glia_nki_number(number);
-  glia_nki_narrow(dtype, &element, 1, &value, 1);
-  glia_nki_tile_t tile = glia_nki_tile_dense(&element, dtype, 1, 1);
-  int64_t bits;
-  glia_nki_get_bits(&tile, 0, 1, &bits);
-  return bits;
+  GLIA_TRY(glia_nki_check_fill(&value, dtype));
+  return glia_nki_check_gpsimd(instruction);
 }
 
 static void run_memset(glia_nki_job_t *job, const glia_nki_rows_t *rows) {
   const glia_nki_tile_t *dst = &job->tiles[0];
-  int64_t bits = bits_of(&job->instruction->operands[1], dst->dtype);
-  int64_t count = rows->count * dst->width, bytes = glia_nki_size(dst->dtype);
-  char *run = rows->lanes[0];
-  glia_nki_tile_t first = glia_nki_tile_dense(run, dst->dtype, 1, 1);
-  glia_nki_put_bits(&first, 0, 1, &bits);
-  for (int64_t all = count * bytes; bytes < all; bytes *= 2) {
-    memcpy(run + bytes, run, (size_t)glia_min(bytes, all - bytes));
-  }
-  glia_nki_put_bytes(dst, rows->first * dst->width, count, run);
+  int64_t count = rows->count * dst->width;
+  glia_nki_fill(dst->dtype, rows->lanes[0], count * glia_nki_size(dst->dtype),
+                glia_nki_fill_bits(&job->instruction->operands[1], dst->dtype));
+  glia_nki_put_bytes(dst, rows->first * dst->width, count, rows->lanes[0]);
 }
 
 static glia_status_t check_predicated(const glia_nki_kernel_t *kernel,
                                       glia_nki_instruction_t *instruction) {
   (void)kernel;
-  if (instruction->operands[1].kind == GLIA_NKI_INTEGER) GLIA_TRY(check_fit(instruction));
+  if (!glia_nki_view(instruction, 1)) {
+    GLIA_TRY(glia_nki_check_fill(&instruction->operands[1], glia_nki_view(instruction, 0)->dtype));
+  }
   if (instruction->composed) return GLIA_OK;
   GLIA_TRY(glia_nki_needs_dtype(instruction, 2, GLIA_NKI_UNSIGNED));
   return glia_nki_not_both_in_psum(instruction, 1, 2);
@@ -114,7 +81,7 @@ static void run_predicated(glia_nki_job_t *job, const glia_nki_rows_t *rows) {
   if (job->tiles[1].data) {
     glia_nki_load_bits(job, rows, 1, src);
   } else {
-    int64_t bits = bits_of(&job->instruction->operands[1], job->tiles[0].dtype);
+    int64_t bits = glia_nki_fill_bits(&job->instruction->operands[1], job->tiles[0].dtype);
     for (int64_t i = 0; i < count; i++) src[i] = bits;
   }
   const float *predicate = glia_nki_load(job, rows, 2, rows->lanes[2]);
@@ -197,7 +164,7 @@ static void run_shuffle(glia_nki_job_t *job, const glia_nki_rows_t *rows) {
     if (from < src->rows) {
       glia_nki_copy(dst, r * dst->width, src, from * dst->width, dst->width);
     } else {  // a partition beyond src, whose contents are not the kernel's to know
-      glia_nki_fill_undefined(dst->dtype, rows->lanes[0], dst->width * glia_nki_size(dst->dtype));
+      glia_nki_fill(dst->dtype, rows->lanes[0], dst->width * glia_nki_size(dst->dtype), glia_nki_undefined(dst->dtype));
       glia_nki_put_bytes(dst, r * dst->width, dst->width, rows->lanes[0]);
     }
   }

@@ -76,13 +76,10 @@ static glia_status_t bind_placed(glia_nki_job_t *job, const glia_nki_tensor_t *t
     *pitch = (glia_ceil_div(bytes, GLIA_CACHE_LINE) | 1) * GLIA_CACHE_LINE;  // spreads over sets
     *base = glia_nki_pool_take(&job->machine->pool, GLIA_NKI_PARTITIONS * *pitch);
     if (!*base) return GLIA_OUT_OF_MEMORY;
-    glia_nki_fill_undefined(GLIA_NKI_F32, *base, GLIA_NKI_PARTITIONS * *pitch);
+    memset(*base, 0xff, (size_t)(GLIA_NKI_PARTITIONS * *pitch));
   }
   memory->data = *base + tensor->partition * *pitch + tensor->address;
   memory->pitch = *pitch;
-  for (int64_t p = 0; tensor->zeroed && p < tensor->partitions; p++) {
-    memset(memory->data + p * *pitch, 0, (size_t)tensor->bytes);
-  }
   return GLIA_OK;
 }
 
@@ -107,11 +104,7 @@ static glia_status_t bind(glia_nki_job_t *job, const glia_nki_view_t *view, bool
       memory->pooled ? glia_nki_pool_take(&job->machine->pool, bytes) : (char *)tensor->constant;
   if (!memory->data) return GLIA_OUT_OF_MEMORY;
   if (tensor->constant || (overwrites && is_whole(tensor, view))) return GLIA_OK;
-  if (tensor->zeroed) {
-    memset(memory->data, 0, (size_t)bytes);
-  } else {
-    glia_nki_fill_undefined(tensor->dtype, memory->data, bytes);
-  }
+  glia_nki_fill(tensor->dtype, memory->data, bytes, tensor->fill);
   return GLIA_OK;
 }
 

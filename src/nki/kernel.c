@@ -2,6 +2,7 @@
 #include "nki/kernel.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "nki/decode.h"
 #include "nki/opcodes.h"
@@ -75,6 +76,36 @@ static glia_status_t check_heading(const glia_nki_kernel_t *kernel, const int64_
   return GLIA_OK;
 }
 
+// ---- Fills ----
+
+// An integer must fit the bits of an integer type, as signed or as unsigned.
+glia_status_t glia_nki_check_fill(const glia_nki_operand_t *number, glia_nki_dtype_t dtype) {
+  double value = glia_nki_number(number), end = ldexp(1, 8 * (int)glia_nki_size(dtype));
+  GLIA_NKI_REQUIRE(!glia_nki_is(dtype, GLIA_NKI_PACKED) || value == 0,
+                   "a tile of %s can only be set to 0, not %g", glia_nki_dtype_names[dtype], value);
+  if (number->kind != GLIA_NKI_INTEGER || !glia_nki_is(dtype, GLIA_NKI_INTEGERS)) return GLIA_OK;
+  GLIA_NKI_REQUIRE(value >= -end / 2 && value < end, "%.0f does not fit %s", value,
+                   glia_nki_dtype_names[dtype]);
+  return GLIA_OK;
+}
+
+uint32_t glia_nki_fill_bits(const glia_nki_operand_t *number, glia_nki_dtype_t dtype) {
+  if (glia_nki_is(dtype, GLIA_NKI_PACKED)) return 0;
+  if (number->kind == GLIA_NKI_INTEGER && glia_nki_is(dtype, GLIA_NKI_INTEGERS)) {
+    return dtype == GLIA_NKI_BOOL ? number->integer != 0 : (uint32_t)number->integer;
+  }
+  union {
+    float real;
+    uint32_t word;
+    uint16_t half;
+    uint8_t byte;
+  } element = {0};
+  float value = (float)glia_nki_number(number);
+  glia_nki_narrow(dtype, &element, 1, &value, 1);
+  int64_t size = glia_nki_size(dtype);
+  return size == 4 ? element.word : size == 2 ? element.half : element.byte;
+}
+
 // ---- Tensors ----
 
 static glia_status_t check_room(const glia_nki_target_t *target, const glia_nki_tensor_t *tensor,
@@ -115,9 +146,11 @@ static glia_status_t check_room(const glia_nki_target_t *target, const glia_nki_
 
 static glia_status_t declare(glia_nki_kernel_t *kernel, const int64_t *words, int64_t count,
                              const void *constant, int64_t constant_bytes) {
-  enum { CORE, SITE, BUFFER, DTYPE, PARTITIONS, ELEMENTS, ZEROED, PLACED, PARTITION, ADDRESS, END };
+  enum { CORE, SITE, BUFFER, DTYPE, PARTITIONS, ELEMENTS, FILL, NUMBER };
+  enum { PLACED = NUMBER + 1, PARTITION, ADDRESS, END };
   GLIA_NKI_REQUIRE(count == END && (uint64_t)words[BUFFER] < GLIA_NKI_BUFFER_COUNT &&
-                       (uint64_t)words[DTYPE] < GLIA_NKI_DTYPE_COUNT,
+                       (uint64_t)words[DTYPE] < GLIA_NKI_DTYPE_COUNT &&
+                       (uint64_t)words[FILL] <= (words[PLACED] ? GLIA_NKI_ABSENT : GLIA_NKI_REAL),
                    "the tensor's words are malformed");
   GLIA_NKI_REQUIRE(words[PARTITIONS] > 0 && words[ELEMENTS] > 0,
                    "a tensor must have at least one element");
@@ -132,7 +165,7 @@ static glia_status_t declare(glia_nki_kernel_t *kernel, const int64_t *words, in
       .site = (int32_t)words[SITE],
       .partitions = words[PARTITIONS],
       .bytes = glia_min(words[ELEMENTS], INT64_MAX / 4) * glia_nki_size(words[DTYPE]),
-      .zeroed = words[ZEROED],
+      .fill = glia_nki_undefined((glia_nki_dtype_t)words[DTYPE]),
       .placed = words[PLACED],
       .partition = words[PLACED] ? glia_max(INT32_MIN, glia_min(words[PARTITION], INT32_MAX)) : 0,
       .address = words[PLACED] ? words[ADDRESS] : 0,
@@ -144,6 +177,11 @@ static glia_status_t declare(glia_nki_kernel_t *kernel, const int64_t *words, in
   const glia_nki_target_t *target = kernel->target;
   GLIA_TRY(check_room(target, &tensor,
                       words[PLACED] == 2 ? target->sbuf_bytes : target->usable_sbuf_bytes));
+  if (words[FILL] != GLIA_NKI_ABSENT) {
+    glia_nki_operand_t number = {(glia_nki_kind_t)words[FILL], .integer = words[NUMBER]};
+    GLIA_TRY(glia_nki_check_fill(&number, tensor.dtype));
+    tensor.fill = glia_nki_fill_bits(&number, tensor.dtype);
+  }
   if (constant) {
     GLIA_NKI_REQUIRE(tensor.buffer == GLIA_NKI_SHARED_HBM && constant_bytes == tensor.bytes,
                      "a constant fills a tensor in shared_hbm");

@@ -4,7 +4,7 @@
 // checked at once. Whatever a kernel holds is therefore within its target's limits, and every view
 // of it lies inside its tensor; only run-time offsets are left for the machine to check.
 //
-//   tensor       core, site, buffer, dtype, partitions, elements of each, zeroed,
+//   tensor       core, site, buffer, dtype, partitions, elements of each, fill, its number,
 //                placed (2: anywhere in SBUF, as the legacy API allows), first partition, byte
 //   instruction  core, site, opcode, engine, composed, operands..., attributes...
 //   operand      ABSENT | INTEGER, value | REAL, a double's bits | REGISTER, number
@@ -13,7 +13,8 @@
 //
 // An opcode (opcodes.h) says how many operands and attributes it has; if its operands vary, their
 // number comes first. A tensor in HBM has one partition. On chip, `offset` and the first step count
-// elements as if the partitions lay end to end.
+// elements as if the partitions lay end to end. A tensor's `fill` is ABSENT, INTEGER or REAL: what
+// it holds before any core has run.
 #ifndef GLIA_NKI_KERNEL_H
 #define GLIA_NKI_KERNEL_H
 
@@ -75,7 +76,8 @@ typedef struct glia_nki_tensor {
   glia_nki_dtype_t dtype;
   int32_t core, site;
   int64_t partitions, bytes;  // of each partition
-  bool zeroed, placed, written;
+  uint32_t fill;  // the bits of each element at first, unless it is placed or constant
+  bool placed, written;
   int32_t partition;  // where it is placed
   int64_t address;
   const void *constant;  // its contents, if they never change
@@ -124,6 +126,14 @@ typedef struct glia_nki_operand {
     const glia_nki_view_t *view;
   };
 } glia_nki_operand_t;
+
+static inline double glia_nki_number(const glia_nki_operand_t *operand) {
+  return operand->kind == GLIA_NKI_INTEGER ? (double)operand->integer : operand->real;
+}
+
+// Whether elements of `dtype` can be set to a number, and the bits that they then have.
+glia_status_t glia_nki_check_fill(const glia_nki_operand_t *number, glia_nki_dtype_t dtype);
+uint32_t glia_nki_fill_bits(const glia_nki_operand_t *number, glia_nki_dtype_t dtype);
 
 typedef struct glia_nki_instruction {
   const struct glia_nki_opcode *opcode;

@@ -58,10 +58,8 @@ glia_status_t glia_nki_machine_bind(glia_nki_machine_t *machine, int64_t tensor,
                    "the memory does not suit the kernel's tensor");
   if (declared->constant) {
     memcpy(memory, declared->constant, (size_t)bytes);
-  } else if (!has_contents && declared->zeroed) {
-    memset(memory, 0, (size_t)bytes);
   } else if (!has_contents) {
-    glia_nki_fill_undefined(declared->dtype, memory, bytes);
+    glia_nki_fill(declared->dtype, memory, bytes, declared->fill);
   }
   machine->memory.items[tensor] = (glia_nki_memory_t){.data = memory, .pitch = bytes};
   return GLIA_OK;
@@ -163,7 +161,7 @@ static glia_status_t wake(glia_nki_machine_t *machine, glia_nki_core_t *core, in
   int64_t bytes = 2 * GLIA_NKI_PARTITIONS * sizeof(float);
   core->accumulators = glia_nki_pool_take(&machine->pool, bytes);
   if (!core->accumulators) return GLIA_OUT_OF_MEMORY;
-  glia_nki_fill_undefined(GLIA_NKI_F32, core->accumulators, bytes);
+  glia_nki_fill(GLIA_NKI_F32, core->accumulators, bytes, glia_nki_undefined(GLIA_NKI_F32));
   return GLIA_OK;
 }
 

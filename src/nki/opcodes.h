@@ -90,10 +90,6 @@ static inline const glia_nki_view_t *glia_nki_view(const glia_nki_instruction_t 
   return instruction->operands[k].kind == GLIA_NKI_VIEW ? instruction->operands[k].view : NULL;
 }
 
-static inline double glia_nki_number(const glia_nki_operand_t *operand) {
-  return operand->kind == GLIA_NKI_INTEGER ? (double)operand->integer : operand->real;
-}
-
 glia_status_t glia_nki_needs_generation(const glia_nki_kernel_t *kernel, int generation,
                                         const char *what);
 glia_status_t glia_nki_needs_dtype(const glia_nki_instruction_t *instruction, int k, int dtypes);

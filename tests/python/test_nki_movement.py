@@ -433,3 +433,17 @@ def test_zeros_in_shared_hbm_are_zeros_on_each_pass_of_a_register_loop():
         return result
 
     same(on_hbm(body), np.ones((3, 4)))
+
+
+@pytest.mark.parametrize("dtype", [nl.float32, nl.bfloat16, nl.int16, nl.uint8])
+@pytest.mark.parametrize("delay", range(11, 17))
+def test_a_filled_tensor_in_shared_hbm_is_filled_before_any_core_writes(delay, dtype):
+    def kernel():
+        for _ in range(delay):  # moves what follows across the end of a core's turn
+            nl.zeros((1, 1), dtype)
+        mine, out = nl.ones((1, 3001), dtype), nl.full((2, 3001), 7, dtype, nl.shared_hbm)
+        if nl.program_id(0) == 1:
+            nl.store(out[1:], mine)
+        return out
+
+    same(nki.jit(kernel)[2](), np.repeat([[7], [1]], 3001, 1))

@@ -101,8 +101,8 @@ def full(shape: Any, fill_value: Any, dtype: Any, buffer: Any = SBUF, name: str 
     """A new tensor filled with a number."""
     is_shared = member(MemoryRegion, buffer or SBUF) is SHARED_HBM
     trace = _trace.current()
-    if is_shared and not trace.loop_depth and _trace.is_number(fill_value) and fill_value == 0:
-        return allocate(shape, dtype, buffer, name=name, zeroed=True)  # once, before the run
+    if is_shared and not trace.loop_depth and _trace.is_number(fill_value):
+        return allocate(shape, dtype, buffer, name=name, fill=fill_value)  # before any core runs
     is_new = not is_shared or trace.shared_count == len(trace.build.shared)
     result = ndarray(shape, dtype, buffer, name)
     if is_new:  # a core that comes later must not undo the first one's work

@@ -147,7 +147,7 @@ class Build:
         buffer: MemoryRegion,
         name: str = "",
         address: Sequence[int] | None = None,
-        zeroed: bool = False,
+        fill: Any = None,
         constant: bytes | None = None,
     ) -> Storage:
         if shape and min(shape) < 1:
@@ -155,7 +155,8 @@ class Build:
         partitions = shape[0] if buffer is SBUF or buffer is PSUM else 1
         words = [core, self.site(), _BUFFERS[buffer], _native.DTYPES[dtype], partitions]
         placed = 0 if address is None else 2 if self.legacy else 1
-        words += math.prod(shape) // partitions, zeroed, placed, *(address or (0, 0))
+        filled = (ABSENT, 0) if fill is None else _encode_number(fill)
+        words += math.prod(shape) // partitions, *filled, placed, *(address or (0, 0))
         size = len(constant or b"")
         _native.check(lib.glia_nki_declare(self.handle, _pack(words), len(words), constant, size))
         self.tensor_count += 1

@@ -195,11 +195,11 @@ def create(shape: Any, dtype: Any, buffer: Any, name: str, fill: Any = None) -> 
             address = tuple(map(operator.index, allocator.place(index, tile_shape[0], size)))
             allocate(tile_shape, dtype, allocator.buffer, address=address)  # only to be checked
         # Kernels add products to new PSUM.
-        zeroed = fill == 0 or (fill is None and allocator.buffer is PSUM)
-        tiles[index] = Tile(
-            allocate(tile_shape, dtype, allocator.buffer, name=name, zeroed=bool(zeroed))
-        )
-        if fill is not None and not zeroed:
+        start = 0 if fill is None and allocator.buffer is PSUM else fill
+        is_zero = _trace.is_number(start) and start == 0
+        tensor = allocate(tile_shape, dtype, allocator.buffer, name=name, fill=start if is_zero else None)
+        tiles[index] = Tile(tensor)
+        if fill is not None and not is_zero:
             tiles[index][...] = fill
         return tiles[index]
 
