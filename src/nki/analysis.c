@@ -9,7 +9,7 @@
 static int64_t quadrant_bytes(const glia_nki_tensor_t *tensor) {
   int64_t bytes =
       glia_round_up(tensor->bytes, tensor->buffer == GLIA_NKI_PSUM ? GLIA_NKI_BANK_BYTES : 4);
-  return bytes * (tensor->partitions > 64 ? 4 : tensor->partitions > 32 ? 2 : 1);
+  return bytes * (glia_nki_start_boundary(tensor->partitions) / 32);
 }
 
 glia_status_t glia_nki_peak(const glia_nki_kernel_t *kernel, int core, glia_nki_buffer_t buffer,

@@ -205,7 +205,7 @@ const glia_nki_opcode_t glia_nki_control[] = {
     {.name = "sendrecv",
      .engine = GLIA_NKI_GPSIMD,
      .flags = GLIA_NKI_MOVES,
-     .roles = {{"dst", GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT, GLIA_NKI_ANY},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_ANY},
                {"src", GLIA_NKI_IN_SBUF | GLIA_NKI_SAME_SHAPE | GLIA_NKI_SAME_DTYPE, GLIA_NKI_ANY}},
      .attributes = "iiib",
      .check = check_sendrecv,

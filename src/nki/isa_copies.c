@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "nki/decode.h"
-#include "nki/job.h"
+#include "nki/rows.h"
 
 // ---- tensor_copy and memset ----
 
@@ -118,17 +118,6 @@ static glia_status_t check_transpose(const glia_nki_kernel_t *kernel,
   return glia_nki_needs_dtype(instruction, 0, 1 << data->dtype | (widens ? GLIA_NKI_TYPE(F32) : 0));
 }
 
-void glia_nki_transpose(glia_nki_job_t *job, const glia_nki_tile_t *target,
-                        const glia_nki_tile_t *source) {
-  glia_nki_tile_t turned = *source;
-  for (int d = 0; d < source->ndim; d++) {
-    turned.count[d] = source->count[(d + 1) % source->ndim];
-    turned.stride[d] = source->stride[(d + 1) % source->ndim];
-  }
-  glia_nki_tile_simplify(&turned);
-  glia_nki_share_copy(job, target, &turned);
-}
-
 static glia_status_t run_transpose(glia_nki_job_t *job) {
   glia_nki_transpose(job, &job->tiles[0], &job->tiles[1]);
   return GLIA_OK;
@@ -140,7 +129,7 @@ static glia_status_t check_shuffle(const glia_nki_kernel_t *kernel,
                                    glia_nki_instruction_t *instruction) {
   const glia_nki_view_t *dst = glia_nki_view(instruction, 0), *src = glia_nki_view(instruction, 1);
   GLIA_TRY(glia_nki_needs_shape(instruction, 1, src->rows, dst->width));
-  int64_t rows = glia_max(dst->rows, src->rows), boundary = rows > 64 ? 128 : rows > 32 ? 64 : 32;
+  int64_t rows = glia_max(dst->rows, src->rows), boundary = glia_nki_start_boundary(rows);
   for (int k = 0; k < 2 && !instruction->composed; k++) {
     int64_t first = glia_nki_first_partition(kernel, glia_nki_view(instruction, k));
     GLIA_NKI_REQUIRE(first % boundary == 0,
@@ -225,7 +214,6 @@ static void run_local_gather(glia_nki_job_t *job, const glia_nki_rows_t *rows) {
   glia_nki_store_bits(job, rows, 0, rows->lanes[1]);
 }
 
-#define SBUF_DST (GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT)
 #define SBUF_TABLE (GLIA_NKI_IN_SBUF | GLIA_NKI_SAME_ROWS | GLIA_NKI_SAME_DTYPE)
 
 const glia_nki_opcode_t glia_nki_copies[] = {
@@ -268,13 +256,13 @@ const glia_nki_opcode_t glia_nki_copies[] = {
      .run_rows = run_shuffle},
     {.name = "nc_n_gather",
      .engine = GLIA_NKI_GPSIMD,
-     .roles = {{"dst", SBUF_DST, GLIA_NKI_ANY},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_ANY},
                {"data", SBUF_TABLE, GLIA_NKI_ANY},
                {"indices", GLIA_NKI_IN_SBUF | GLIA_NKI_SAME_SHAPE, GLIA_NKI_TYPE(U32)}},
      .run_rows = run_gather},
     {.name = "local_gather",
      .engine = GLIA_NKI_GPSIMD,
-     .roles = {{"dst", SBUF_DST, GLIA_NKI_ANY},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_ANY},
                {"src_buffer", SBUF_TABLE, GLIA_NKI_ANY},
                {"index", GLIA_NKI_IN_SBUF | GLIA_NKI_SAME_ROWS, GLIA_NKI_TYPE(U16)}},
      .attributes = "ii",

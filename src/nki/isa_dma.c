@@ -275,7 +275,7 @@ const glia_nki_opcode_t glia_nki_dma[] = {
     {.name = "dma_transpose",
      .engine = GLIA_NKI_DMA,
      .flags = GLIA_NKI_MOVES,
-     .roles = {{"dst", GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT, GLIA_NKI_ANY},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_ANY},
                {"src", REACHED | GLIA_NKI_KEEPS_AXES, GLIA_NKI_ANY}},
      .attributes = "biio",
      .check = check_transpose,

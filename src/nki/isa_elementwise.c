@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "nki/job.h"
+#include "nki/rows.h"
 
 #define OP(id) GLIA_NKI_OPERATOR(id)
 
@@ -418,14 +418,14 @@ const glia_nki_opcode_t glia_nki_elementwise[] = {
      PIPELINE},
     {.name = "iota",
      .engine = GLIA_NKI_GPSIMD,
-     .roles = {{"dst", GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT, GLIA_NKI_NUMBERS}},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_NUMBERS}},
      .attributes = "iiiiiiiiii",
      .check = check_pattern,
      .run_rows = run_iota},
     {.name = "affine_select",
      .engine = GLIA_NKI_GPSIMD,
      .flags = GLIA_NKI_IN_PLACE,
-     .roles = {{"dst", GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT, GLIA_NKI_NUMBERS},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_NUMBERS},
                {"on_true_tile", GLIA_NKI_IN_SBUF | GLIA_NKI_SAME_SHAPE, GLIA_NKI_NUMBERS},
                {"on_false_value", GLIA_NKI_OR_NUMBER, 0}},
      .attributes = "iiiiiiiiiio",

@@ -412,7 +412,7 @@ const glia_nki_opcode_t glia_nki_matmuls[] = {
      .generation = 4,
      .engine = GLIA_NKI_VECTOR,
      .flags = GLIA_NKI_KEEPS,
-     .roles = {{"dst", GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT,
+     .roles = {{"dst", GLIA_NKI_SBUF_DST,
                 GLIA_NKI_TYPE(E4M3FN_X4) | GLIA_NKI_TYPE(E5M2_X4)},
                {"src", GLIA_NKI_IN_SBUF, GLIA_NKI_FLOAT16},
                {"dst_scale", SCALES | GLIA_NKI_OUTPUT, SCALE_TYPES}},

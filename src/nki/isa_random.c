@@ -5,7 +5,7 @@
 
 #include "kernels/philox.h"
 #include "nki/decode.h"
-#include "nki/job.h"
+#include "nki/rows.h"
 
 enum { WORDS = 6, VECTOR_GENERATORS = 4, VECTOR_WORDS = WORDS * VECTOR_GENERATORS };
 enum { PARTITION_WORDS = VECTOR_WORDS + WORDS };

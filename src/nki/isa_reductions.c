@@ -1,7 +1,7 @@
 // Folds, scans and batch statistics.
 #include <inttypes.h>
 
-#include "nki/job.h"
+#include "nki/rows.h"
 
 #define OP(id) GLIA_NKI_OPERATOR(id)
 
@@ -232,7 +232,7 @@ const glia_nki_opcode_t glia_nki_reductions[] = {
      .run_rows = run_reduce},
     {.name = "tensor_partition_reduce",
      .engine = GLIA_NKI_GPSIMD,
-     .roles = {{"dst", GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT, GLIA_NKI_NUMBERS},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_NUMBERS},
                {"data", GLIA_NKI_IN_SBUF, GLIA_NKI_NUMBERS}},
      .attributes = "o",
      .check = check_partition_reduce,

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "nki/job.h"
+#include "nki/rows.h"
 
 enum { SLOTS = 8, MAX_SEARCHED = 16384, GROUP = 16 };
 
@@ -191,7 +191,6 @@ static void run_sequence_bounds(glia_nki_job_t *job, const glia_nki_rows_t *rows
 
 #define POSITIONS (GLIA_NKI_TYPE(U16) | GLIA_NKI_TYPE(U32))
 #define WORDS (GLIA_NKI_TYPE(F32) | GLIA_NKI_TYPE(I32))
-#define SBUF_DST (GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT)
 
 const glia_nki_opcode_t glia_nki_searches[] = {
     {.name = "max8",
@@ -221,21 +220,21 @@ const glia_nki_opcode_t glia_nki_searches[] = {
      .generation = 3,
      .engine = GLIA_NKI_GPSIMD,
      .flags = GLIA_NKI_KEEPS,
-     .roles = {{"dst", SBUF_DST, GLIA_NKI_TYPE(I32)}, {"src", GLIA_NKI_IN_SBUF, WORDS}},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_TYPE(I32)}, {"src", GLIA_NKI_IN_SBUF, WORDS}},
      .attributes = "ii",
      .check = check_nonzero,
      .run_rows = run_nonzero},
     {.name = "topk",
      .engine = GLIA_NKI_GPSIMD,
-     .roles = {{"val_dst", SBUF_DST, GLIA_NKI_TYPE(BF16)},
-               {"idx_dst", SBUF_DST | GLIA_NKI_SAME_SHAPE, GLIA_NKI_TYPE(U32)},
+     .roles = {{"val_dst", GLIA_NKI_SBUF_DST, GLIA_NKI_TYPE(BF16)},
+               {"idx_dst", GLIA_NKI_SBUF_DST | GLIA_NKI_SAME_SHAPE, GLIA_NKI_TYPE(U32)},
                {"src", GLIA_NKI_IN_SBUF | GLIA_NKI_SAME_ROWS, GLIA_NKI_TYPE(BF16)}},
      .attributes = "i",
      .check = check_topk,
      .run = run_topk},
     {.name = "sequence_bounds",
      .engine = GLIA_NKI_GPSIMD,
-     .roles = {{"dst", SBUF_DST, WORDS}, {"segment_ids", GLIA_NKI_IN_SBUF, WORDS}},
+     .roles = {{"dst", GLIA_NKI_SBUF_DST, WORDS}, {"segment_ids", GLIA_NKI_IN_SBUF, WORDS}},
      .check = check_sequence_bounds,
      .run_rows = run_sequence_bounds},
     {0},

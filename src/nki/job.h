@@ -87,10 +87,7 @@ struct glia_nki_machine {
   void *task_context;
 };
 
-// Finds the operands' memory, and follows their run-time offsets. In any case the job must be
-// ended.
-glia_status_t glia_nki_job_begin(glia_nki_job_t *job);
-glia_status_t glia_nki_job_run(glia_nki_job_t *job);
+// Gives back what the job has borrowed.
 void glia_nki_job_end(glia_nki_job_t *job);
 
 // Dirty memory that lasts until the job ends, or NULL with the message set.
@@ -111,31 +108,5 @@ void glia_nki_transpose(glia_nki_job_t *job, const glia_nki_tile_t *target,
 // The value of a register, or of a number that is an integer.
 glia_status_t glia_nki_value(const glia_nki_job_t *job, const glia_nki_operand_t *operand,
                              int64_t *out);
-
-// ---- For run_rows ----
-
-enum { GLIA_NKI_LANES = 4 };
-
-// A few partitions. Each lane has room for that many rows of the widest operand, at 8 bytes each.
-struct glia_nki_rows {
-  int64_t first, count;
-  void *lanes[GLIA_NKI_LANES];
-};
-
-// These rows of operand k, in `lane` or where they lie. A number is as wide as operand 0.
-const float *glia_nki_load(const glia_nki_job_t *job, const glia_nki_rows_t *rows, int k,
-                           float *lane);
-int64_t *glia_nki_load_bits(const glia_nki_job_t *job, const glia_nki_rows_t *rows, int k,
-                            int64_t *lane);
-void glia_nki_store(const glia_nki_job_t *job, const glia_nki_rows_t *rows, int k,
-                    const float *values);
-void glia_nki_store_bits(const glia_nki_job_t *job, const glia_nki_rows_t *rows, int k,
-                         const int64_t *values);
-
-// What operand k, a number or a column, holds for one row.
-float glia_nki_row_value(const glia_nki_job_t *job, int k, int64_t row);
-
-// The accumulator of a row of operand 0, in the instruction's engine.
-float *glia_nki_accumulator(const glia_nki_job_t *job, int64_t row);
 
 #endif

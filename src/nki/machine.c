@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "nki/job.h"
+#include "nki/operands.h"
+#include "nki/rows.h"
 
 // A kernel whose views are all smaller than this shares no instruction.
 enum { LEAST_SHARED_VIEW = 4096, STEPS_IN_A_TURN = 16 };
@@ -104,6 +105,15 @@ glia_status_t glia_nki_machine_exchange(glia_nki_machine_t *machine, int k, void
 
 // ---- One core ----
 
+static glia_status_t run_job(glia_nki_job_t *job) {
+  GLIA_TRY(glia_nki_find_operands(job));
+  if (job->skipped) return GLIA_OK;
+  const glia_nki_opcode_t *opcode = job->instruction->opcode;
+  GLIA_TRY(opcode->run ? opcode->run(job) : glia_nki_run_by_rows(job));
+  glia_nki_scatter_outputs(job);
+  return GLIA_OK;
+}
+
 static void count_work(const glia_nki_job_t *job) {
   const glia_nki_instruction_t *instruction = job->instruction;
   glia_nki_work_t *work = &job->core->work;
@@ -190,9 +200,7 @@ static glia_status_t take_turn(glia_nki_machine_t *machine, int64_t deadline, bo
     }
     bool had_arrived = core->arrived;
     job->instruction = instruction;
-    glia_status_t status = glia_nki_job_begin(job);
-    if (status == GLIA_OK) status = glia_nki_job_run(job);
-    GLIA_TRY(glia_nki_blame(machine->kernel, instruction->site, status));
+    GLIA_TRY(glia_nki_blame(machine->kernel, instruction->site, run_job(job)));
     *moved |= !job->waits || !had_arrived;
     if (machine->call != GLIA_NKI_NONE) return GLIA_OK;
     if (job->waits) {

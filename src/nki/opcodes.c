@@ -192,7 +192,7 @@ static glia_status_t check_reach(const glia_nki_kernel_t *kernel,
     return GLIA_OK;
   }
   int64_t first = glia_nki_first_partition(kernel, view);
-  int64_t boundary = view->rows > 64 ? 128 : view->rows > 32 ? 64 : 32;
+  int64_t boundary = glia_nki_start_boundary(view->rows);
   GLIA_NKI_REQUIRE(first % boundary == 0,
                    "%s starts at partition %" PRId64 "; with %" PRId64
                    " partitions, a compute engine must start at a multiple of %" PRId64,
@@ -221,7 +221,7 @@ static glia_status_t check_place(const glia_nki_kernel_t *kernel,
                    "%s is an indirect() view, which only a compute engine can follow", role->name);
   if (view->indirection == GLIA_NKI_BY_COLUMNS) {
     const glia_nki_view_t *index = view->index->view;
-    int64_t group = instruction->opcode->engine == GLIA_NKI_TENSOR ? 32 : 16;
+    int64_t group = glia_nki_column_group(instruction->opcode);
     GLIA_NKI_REQUIRE(view->rows % group == 0 && view->width <= group * index->width,
                      "%s takes %" PRId64 " offsets from each %" PRId64
                      " partitions of an index that has %" PRId64 " of %" PRId64,

@@ -25,6 +25,7 @@ enum {
   GLIA_NKI_KEEPS_AXES = 1 << 13,  // its tile is not simplified
 
   GLIA_NKI_DST = GLIA_NKI_ON_CHIP | GLIA_NKI_OUTPUT,
+  GLIA_NKI_SBUF_DST = GLIA_NKI_IN_SBUF | GLIA_NKI_OUTPUT,
   GLIA_NKI_LIKE_DST = GLIA_NKI_ON_CHIP | GLIA_NKI_SAME_SHAPE,
   GLIA_NKI_PER_ROW = GLIA_NKI_ON_CHIP | GLIA_NKI_COLUMN | GLIA_NKI_OR_NUMBER,
 };
@@ -79,6 +80,11 @@ int glia_nki_role_count(const glia_nki_opcode_t *opcode);
 const glia_nki_role_t *glia_nki_role(const glia_nki_opcode_t *opcode, int k);
 bool glia_nki_writes(const glia_nki_instruction_t *instruction, int k);
 
+// How many partitions of an indirect() view share their offsets.
+static inline int64_t glia_nki_column_group(const glia_nki_opcode_t *opcode) {
+  return opcode->engine == GLIA_NKI_TENSOR ? 32 : 16;
+}
+
 // Holds an instruction to its row, and gives it an engine.
 glia_status_t glia_nki_check(const glia_nki_kernel_t *kernel, glia_nki_instruction_t *instruction);
 
@@ -88,6 +94,11 @@ glia_status_t glia_nki_check(const glia_nki_kernel_t *kernel, glia_nki_instructi
 static inline const glia_nki_view_t *glia_nki_view(const glia_nki_instruction_t *instruction,
                                                    int k) {
   return instruction->operands[k].kind == GLIA_NKI_VIEW ? instruction->operands[k].view : NULL;
+}
+
+// A compute engine that works on this many partitions starts at a multiple of the result.
+static inline int64_t glia_nki_start_boundary(int64_t rows) {
+  return rows > 64 ? 128 : rows > 32 ? 64 : 32;
 }
 
 glia_status_t glia_nki_needs_generation(const glia_nki_kernel_t *kernel, int generation,
