@@ -51,8 +51,8 @@ glia_status_t glia_nki_find_target(const char *name, bool simulates,
   int64_t cores = 2;
   if (!simulates) GLIA_TRY(glia_setting_integer("NEURON_LOGICAL_NC_CONFIG", 1, 2, &cores));
   const glia_nki_target_t *target = glia_nki_target(generation);
-  *out_info = (glia_nki_target_info_t){generation, generation == 2 ? 1 : cores, target->sbuf_bytes,
-                                       target->usable_sbuf_bytes};
+  *out_info = (glia_nki_target_info_t){generation, glia_min(cores, target->cores), target->sbuf_bytes,
+                                       target->usable_sbuf_bytes, GLIA_NKI_PSUM_BYTES};
   return GLIA_OK;
 }
 
@@ -153,6 +153,10 @@ glia_status_t glia_nki_work(const glia_nki_machine_t *machine, int core, int64_t
   GLIA_NKI_REQUIRE((size_t)count * sizeof *out == sizeof work, "wrong number of counters");
   memcpy(out, &work, sizeof work);
   return GLIA_OK;
+}
+
+double glia_nki_least_seconds(const glia_nki_machine_t *machine) {
+  return glia_nki_machine_least_seconds(machine);
 }
 
 // ---- Queueing ----

@@ -17,7 +17,7 @@ GLIA_API const char *glia_nki_name(const char *table, int number);
 
 typedef struct glia_nki_target_info {
   int64_t generation, cores;  // the most that kernel[n] may ask for
-  int64_t sbuf_bytes, usable_sbuf_bytes;
+  int64_t sbuf_bytes, usable_sbuf_bytes, psum_bytes;
 } glia_nki_target_info_t;
 
 // The target called `name`, if that is not NULL; else NEURON_PLATFORM_TARGET_OVERRIDE's; else that
@@ -59,6 +59,7 @@ GLIA_API bool glia_nki_is_idle(const glia_nki_machine_t *machine, int core);
 // The numbers of the core's glia_nki_work_t, in order.
 GLIA_API glia_status_t glia_nki_work(const glia_nki_machine_t *machine, int core, int64_t *out,
                                      int64_t count);
+GLIA_API double glia_nki_least_seconds(const glia_nki_machine_t *machine);
 
 // ---- Queueing: see runtime/nki_launches.h ----
 

@@ -19,9 +19,9 @@ const char *const glia_nki_engine_names[GLIA_NKI_ENGINE_COUNT] = {
 
 const glia_nki_target_t *glia_nki_target(int generation) {
   static const glia_nki_target_t targets[] = {
-      {"trn1", 2, 192 << 10, (192 << 10) - RESERVED_SBUF_BYTES, GIB(16)},
-      {"trn2", 3, 224 << 10, (224 << 10) - RESERVED_SBUF_BYTES, GIB(24)},
-      {"trn3", 4, 256 << 10, (256 << 10) - RESERVED_SBUF_BYTES, GIB(36)},
+      {"trn1", 2, 192 << 10, (192 << 10) - RESERVED_SBUF_BYTES, GIB(16), 1, {23, 92, 92, 92}, 0.88 / 2},
+      {"trn2", 3, 224 << 10, (224 << 10) - RESERVED_SBUF_BYTES, GIB(24), 2, {20, 79, 158, 158}, 3.0 / 4},
+      {"trn3", 4, 256 << 10, (256 << 10) - RESERVED_SBUF_BYTES, GIB(36), 2, {20, 79, 315, 315}, 4.9 / 4},
   };
   return generation >= 2 && generation <= 4 ? &targets[generation - 2] : NULL;
 }

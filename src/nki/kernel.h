@@ -36,12 +36,19 @@ enum {
   GLIA_NKI_MAX_PASSES = 1 << 20,  // of a register loop
 };
 
+// Inputs of the Tensor engine, by how fast it multiplies them.
+enum { GLIA_NKI_RATE_32, GLIA_NKI_RATE_16, GLIA_NKI_RATE_8, GLIA_NKI_RATE_MX, GLIA_NKI_RATE_COUNT };
+
 // What differs between generations of the NeuronCore.
 typedef struct glia_nki_target {
   const char *name;
   int generation;
   int64_t sbuf_bytes, usable_sbuf_bytes;  // of one partition
   int64_t hbm_bytes;                      // of one stack
+  int cores;                              // of a logical NeuronCore
+  // AWS's published peaks: of one Tensor engine, and of one stack, which is all that a logical core
+  // can reach.
+  double teraflops[GLIA_NKI_RATE_COUNT], hbm_terabytes_per_second;
 } glia_nki_target_t;
 
 // NULL unless the generation is 2, 3 or 4.

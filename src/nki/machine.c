@@ -1,6 +1,7 @@
 #include "nki/machine.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/clock.h"
 #include "nki/operands.h"
@@ -85,6 +86,22 @@ bool glia_nki_machine_is_idle(const glia_nki_machine_t *machine, int core) {
 
 glia_nki_work_t glia_nki_machine_work(const glia_nki_machine_t *machine, int core) {
   return machine->cores[core].work;
+}
+
+double glia_nki_machine_least_seconds(const glia_nki_machine_t *machine) {
+  const glia_nki_target_t *target = machine->kernel->target;
+  double busiest = 0, busy = 0, moving = 0;  // in picoseconds
+  for (int c = 0; c < machine->kernel->core_count; c++) {
+    const glia_nki_work_t *work = &machine->cores[c].work;
+    double own = 0;
+    for (int rate = 0; rate < GLIA_NKI_RATE_COUNT; rate++) {
+      own += (double)work->flops[rate] / target->teraflops[rate];
+    }
+    busiest = fmax(busiest, own);
+    busy += own;
+    moving += (double)(work->hbm_read_bytes + work->hbm_written_bytes) / target->hbm_terabytes_per_second;
+  }
+  return fmax(fmax(busiest, busy / target->cores), moving) / 1e12;
 }
 
 glia_status_t glia_nki_machine_exchange(glia_nki_machine_t *machine, int k, void *memory,

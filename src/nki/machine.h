@@ -16,9 +16,6 @@ typedef struct glia_nki_options {
   int64_t (*headroom)(void);  // optional: how much more memory the host can give
 } glia_nki_options_t;
 
-// Inputs of the Tensor engine, by how fast it multiplies them.
-enum { GLIA_NKI_RATE_32, GLIA_NKI_RATE_16, GLIA_NKI_RATE_8, GLIA_NKI_RATE_MX, GLIA_NKI_RATE_COUNT };
-
 // What one core has done.
 typedef struct glia_nki_work {
   int64_t instructions[GLIA_NKI_ENGINE_COUNT], elements[GLIA_NKI_ENGINE_COUNT];
@@ -55,5 +52,8 @@ glia_status_t glia_nki_machine_exchange(glia_nki_machine_t *machine, int k, void
 bool glia_nki_machine_is_idle(const glia_nki_machine_t *machine, int core);
 
 glia_nki_work_t glia_nki_machine_work(const glia_nki_machine_t *machine, int core);
+
+// A lower bound on the time that the target would take for the work so far.
+double glia_nki_machine_least_seconds(const glia_nki_machine_t *machine);
 
 #endif

@@ -2,7 +2,7 @@
 
 import ctypes
 import itertools
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p
+from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
 from typing import NamedTuple
 
 from glia import _library
@@ -31,6 +31,7 @@ for _name, _result, _arguments in [
     ("exchange", c_int, [c_void_p, c_int, c_void_p, c_int64]),
     ("is_idle", c_bool, [c_void_p, c_int]),
     ("work", c_int, [c_void_p, c_int, c_void_p, c_int64]),
+    ("least_seconds", c_double, [c_void_p]),
     ("prepare", c_int, [c_void_p, c_void_p, c_int, c_int, c_void_p]),
     ("retire", None, [c_int64]),
     ("enqueue", c_int, [c_int64, c_void_p, c_bool]),
@@ -71,6 +72,7 @@ class Target(NamedTuple):
     cores: int  # the most that kernel[n] may ask for
     sbuf_bytes: int  # of one partition
     usable_sbuf_bytes: int
+    psum_bytes: int
 
     @property
     def name(self) -> str:

@@ -8,13 +8,7 @@ from glia.nki import _arguments, _enums, _kernel, _native, _program
 from glia.nki._native import lib
 
 _ENGINES = [engine.name for engine in _enums.engine]
-_RATES = ["float32", "16-bit", "double-row 8-bit", "MX"]  # as in src/nki/machine.h
-_PSUM_BYTES = 8 * 2048
-
-# AWS's published peaks, by generation: the Tensor engine's TFLOPS for each of _RATES, and the TB/s
-# of one HBM stack, which is all that a logical core can reach.
-_TERAFLOPS = {2: (23, 92, 92, 92), 3: (20, 79, 158, 158), 4: (20, 79, 315, 315)}
-_TERABYTES_PER_SECOND = {2: 0.88 / 2, 3: 3.0 / 4, 4: 4.9 / 4}
+_RATES = ["float32", "16-bit", "double-row 8-bit", "MX"]  # as in src/nki/kernel.h
 
 
 @dataclass(frozen=True)
@@ -116,15 +110,6 @@ def _core_report(machine: _program.Machine, core: int) -> CoreReport:
     return CoreReport(*peaks, next(rest), next(rest), next(rest), *tables)
 
 
-def _lower_bound(cores: list[CoreReport], target: _native.Target) -> float:
-    rates = dict(zip(_RATES, _TERAFLOPS[target.generation], strict=True))
-    busy = [sum(n / rates[kind] for kind, n in core.matmul_flops.items()) for core in cores]
-    moved = sum(core.hbm_read_bytes + core.hbm_written_bytes for core in cores)
-    physical_cores = 1 if target.generation == 2 else 2
-    bounds = max(busy), sum(busy) / physical_cores, moved / _TERABYTES_PER_SECOND[target.generation]
-    return max(bounds) / 1e12
-
-
 def report(kernel: Any, /, *args: Any, **kwargs: Any) -> Report:
     """Runs a kernel of either generation on copies of its arguments, and reports what it did."""
     launch = _kernel.jit(kernel.launched() if hasattr(kernel, "launched") else kernel).launch()
@@ -132,13 +117,13 @@ def report(kernel: Any, /, *args: Any, **kwargs: Any) -> Report:
     key = _arguments.flatten((args, kwargs), tensors, _program.is_argument)
     arrays = _arguments.each_once(lambda t: _program.private_copy(_kernel.as_array(t)), tensors)
     program = _kernel.program_for(launch, (args, kwargs), key, _program.specs_of(arrays))
-    cores: list[CoreReport] = []
+    target, reports = launch.target, []
 
     def measure(machine: _program.Machine) -> None:
-        cores.extend(_core_report(machine, core) for core in range(program.build.cores))
+        cores = [_core_report(machine, core) for core in range(program.build.cores)]
+        capacities = target.usable_sbuf_bytes, target.psum_bytes
+        bound = lib.glia_nki_least_seconds(machine.handle)
+        reports.append(Report(program.name, target.name, *capacities, cores, program.overwrites, bound))
 
     _program.run_on_arrays(program, arrays, arrays, measure)
-    target = launch.target
-    capacities = target.usable_sbuf_bytes, _PSUM_BYTES
-    bound = _lower_bound(cores, target)
-    return Report(program.name, target.name, *capacities, cores, program.overwrites, bound)
+    return reports[0]
