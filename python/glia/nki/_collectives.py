@@ -1,22 +1,23 @@
-"""nki.collectives: host calls that exchange a kernel's tensors through torch.distributed.
+"""nki.collectives: each is checked, and becomes a host call that _ranks.py serves.
 
 A rank is a process. Its two cores act as one: they meet before and after a collective on
 shared_hbm, and the first does the work.
 """
 
-import sys
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from glia.nki import _dtypes, _operators, _trace
+from glia.nki import _dtypes, _operators, _ranks, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import PSUM, SHARED_HBM
 from glia.nki._language import NKIObject
 from glia.nki._registers import VirtualRegister, register_alloc
+from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor, allocate, tensor
-from glia.nki._trace import NkiInstruction, fail
+from glia.nki._trace import NkiInstruction
 
 __all__ = [
     "ReplicaGroup",
@@ -46,56 +47,15 @@ class ReplicaGroup(NKIObject):
         if not every or len(set(every)) < len(every) or min(every) < 0:
             raise ValueError(f"a ReplicaGroup holds disjoint lists of ranks, unlike {value!r}")
 
-    def _mine(self) -> tuple[int, ...]:
-        rank = _rank()
-        for ranks in self.value:
-            if rank in ranks:
-                return ranks
-        raise RuntimeError(f"rank {rank} is in none of the replica groups {self.value}")
 
-
-def _rank() -> int:
-    distributed = sys.modules.get("torch.distributed")
-    return distributed.get_rank() if distributed and distributed.is_initialized() else 0
-
-
-def _exchange(sends: dict[int, Array], sources: Sequence[int]) -> list[Array]:
-    """Sends each rank its array, and returns the bytes that the sources sent."""
-    rank = _rank()
-    if {*sends, *sources} <= {rank}:
-        return [sends[source].reshape(-1).view(np.uint8) for source in sources]
-    from glia.torch import _nki_exchange
-
-    return _nki_exchange.exchange(sends, sources)
-
-
-def _swap(group: ReplicaGroup, parts: Sequence[Array]) -> list[Array]:
-    """Sends the i-th part to the i-th rank, and returns what each sent, of that shape."""
-    ranks = group._mine()
-    sends = [np.ascontiguousarray(part) for part in parts]
-    received = _exchange(dict(zip(ranks, sends, strict=True)), ranks)
-    return [_as_like(data, sends[0]) for data in received]
-
-
-def _as_like(data: Array, like: Array) -> Array:
-    if data.nbytes != like.nbytes:
-        raise RuntimeError(
-            f"a collective expects {like.nbytes} bytes, and a rank sent {data.nbytes}"
-        )
-    return data.view(like.dtype).reshape(like.shape)
-
-
-def _fold(op: Any) -> Callable[[Sequence[Array]], Array]:
+def _fold(op: Any, dsts: Tensors) -> Callable[[Sequence[Array]], Array]:
     name = _operators.name_of(op)
     if name not in ("add", "minimum", "maximum"):
         fail(f"op is {name}, and must be add, minimum or maximum")
-
-    def fold(parts: Sequence[Array]) -> Array:
-        wide = parts[0].dtype if parts[0].dtype.kind in "iu" else np.float32
-        total: Array = getattr(np, name).reduce(np.stack(parts).astype(wide), axis=0, dtype=wide)
-        return total.astype(parts[0].dtype)
-
-    return fold
+    for dst in dsts:
+        if tensor(dst).dtype.endswith("_x4"):
+            fail(f"{dst.dtype} packs four values, and cannot be folded")
+    return functools.partial(_ranks.fold, name)
 
 
 def _call(
@@ -179,8 +139,10 @@ def all_reduce(
 ) -> NkiInstruction:
     """Every rank gets the fold of all ranks' tensors."""
     _check(srcs, dsts)
-    size, fold = _size(replica_group), _fold(op)
-    return _each(srcs, dsts, priority, (1, 1), lambda x: fold(_swap(replica_group, [x] * size)))
+    size, fold = _size(replica_group), _fold(op, dsts)
+    return _each(
+        srcs, dsts, priority, (1, 1), lambda x: fold(_ranks.swap(replica_group.value, [x] * size))
+    )
 
 
 def all_gather(
@@ -199,7 +161,7 @@ def all_gather(
         dsts,
         priority,
         (size, 1),
-        lambda x: np.concatenate(_swap(replica_group, [x] * size), axis),
+        lambda x: np.concatenate(_ranks.swap(replica_group.value, [x] * size), axis),
     )
 
 
@@ -214,14 +176,14 @@ def reduce_scatter(
 ) -> NkiInstruction:
     """Each rank gets its part of the fold."""
     _check(srcs, dsts)
-    size, fold = _size(replica_group), _fold(op)
+    size, fold = _size(replica_group), _fold(op, dsts)
     axis = _axis(srcs, collective_dim, size)
     return _each(
         srcs,
         dsts,
         priority,
         (1, size),
-        lambda x: fold(_swap(replica_group, np.split(x, size, axis))),
+        lambda x: fold(_ranks.swap(replica_group.value, np.split(x, size, axis))),
     )
 
 
@@ -242,7 +204,7 @@ def all_to_all(
         dsts,
         priority,
         (1, 1),
-        lambda x: np.concatenate(_swap(replica_group, np.split(x, size))),
+        lambda x: np.concatenate(_ranks.swap(replica_group.value, np.split(x, size))),
     )
 
 
@@ -270,34 +232,11 @@ def _varying(
 
     def function(src: Array, dst: Array, table: Array) -> list[Array]:
         src, dst, table = src.reshape(-1), dst.reshape(-1), table.reshape(rows, size)
-        ranks, sends = group._mine(), []
-        for i in range(size):
-            count, start = map(int, table[:2, 0 if is_gather else i])
-            sends.append(_span(src, start, count, "source"))
-        for i, data in enumerate(_exchange(dict(zip(ranks, sends, strict=True)), ranks)):
-            values, slot = data.view(src.dtype), dst.size // size
-            if (counts_known and table[2, i] != values.size) or (
-                not has_rdispls and values.size > slot
-            ):
-                raise RuntimeError(
-                    f"rank {ranks[i]} sent {values.size} elements, which it should not, or too many"
-                )
-            _span(dst, int(table[3, i]) if has_rdispls else i * slot, values.size, "destination")[
-                :
-            ] = values
-            table[2, i] = values.size
+        _ranks.swap_varying(group.value, src, dst, table, counts_known, is_gather)
         return [dst] if counts_known else [dst, table]
 
     outputs = [dsts[0]] if counts_known else [dsts[0], metadata]
     return _call(function, outputs, [srcs[0], dsts[0], metadata], priority)
-
-
-def _span(array: Array, start: int, count: int, name: str) -> Array:
-    if start + count > array.size:
-        raise IndexError(
-            f"the metadata names elements {start} to {start + count} of a {name} of {array.size}"
-        )
-    return array[start : start + count]
 
 
 def all_to_all_v(
@@ -350,18 +289,7 @@ def collective_permute(
     ):
         fail("each rank sends and receives at most once, between tensors of one size")
 
-    def function(src: Array, dst: Array) -> list[Array]:
-        sends = {target: src for source, target in pairs if source == _rank()}
-        received = _exchange(sends, [source for source, target in pairs if target == _rank()])
-        return [_as_like(received[0], dst) if received else dst]
-
-    return _call(function, dsts, [*srcs, *dsts], priority)
-
-
-def _ring_step(group: ReplicaGroup, array: Array) -> Array:
-    ranks = group._mine()
-    at = ranks.index(_rank())
-    return _as_like(_exchange({ranks[(at + 1) % len(ranks)]: array}, [ranks[at - 1]])[0], array)
+    return _call(lambda src, dst: [_ranks.permute(pairs, src, dst)], dsts, [*srcs, *dsts], priority)
 
 
 def _channels(by_channel: Sequence[Tensors], channel_ids: Sequence[int]) -> list[NkiTensor]:
@@ -385,7 +313,7 @@ def collective_permute_implicit(
     _size(replica_group)
     for src, dst in zip(srcs, dsts, strict=True):
         _check([src], [dst])
-    return _each(srcs, dsts, priority, (1, 1), lambda x: _ring_step(replica_group, x))
+    return _each(srcs, dsts, priority, (1, 1), lambda x: _ranks.ring_step(replica_group.value, x))
 
 
 def collective_permute_implicit_reduce(
@@ -402,7 +330,7 @@ def collective_permute_implicit_reduce(
     first, second, dsts = (
         _channels(t, channel_ids) for t in (srcs0_by_channel, srcs1_by_channel, dsts_by_channel)
     )
-    fold, _ = _fold(op), _size(replica_group)
+    fold, _ = _fold(op, dsts), _size(replica_group)
     for a, b, dst in zip(first, second, dsts, strict=True):
         _check([a], [dst])
         _check([b], [dst])
@@ -411,7 +339,10 @@ def collective_permute_implicit_reduce(
 
     def function(*arrays: Array) -> list[Array]:
         pairs = zip(arrays[: len(dsts)], arrays[len(dsts) :], strict=True)
-        return [_ring_step(replica_group, fold([a.reshape(-1), b.reshape(-1)])) for a, b in pairs]
+        return [
+            _ranks.ring_step(replica_group.value, fold([a.reshape(-1), b.reshape(-1)]))
+            for a, b in pairs
+        ]
 
     return _call(function, dsts, first + second, priority)
 
@@ -426,14 +357,12 @@ def collective_permute_implicit_current_processing_rank_id(
     iteration_id: int, replica_group: ReplicaGroup, channel_id: int = 0, name: Name = None
 ) -> VirtualRegister:
     """Whose data this rank holds after that many steps round the ring."""
-    size = _size(replica_group)
+    _size(replica_group)
     if not isinstance(iteration_id, int) or channel_id not in range(4):
         fail("iteration_id must be an int, and channel_id from 0 to 3")
-    return _register(
-        lambda: replica_group._mine()[(replica_group._mine().index(_rank()) - iteration_id) % size]
-    )
+    return _register(lambda: _ranks.neighbour(replica_group.value, -iteration_id))
 
 
 def rank_id(name: Name = None) -> VirtualRegister:
     """This process's rank."""
-    return _register(_rank)
+    return _register(_ranks.rank)

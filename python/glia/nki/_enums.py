@@ -3,6 +3,8 @@
 import enum
 from typing import Any, TypeVar
 
+from glia.nki._sites import fail
+
 _Member = TypeVar("_Member", bound=enum.Enum)
 
 
@@ -77,6 +79,4 @@ def member(kind: type[_Member], value: Any) -> _Member:
         return kind[name]
     if isinstance(value, int) and value in [choice.value for choice in kind]:
         return kind(value)
-    from glia.nki._trace import fail  # which needs the buffers
-
     fail(f"{value!r} is no {kind.__name__}; the valid values are {', '.join(kind.__members__)}")

@@ -14,8 +14,10 @@ import numpy as np
 from glia.nki import _dtypes, _isa, _operators, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
-from glia.nki._tensor import DynamicSlice, NkiTensor, allocate, as_shape, assign, tensor
-from glia.nki._trace import composing, fail, named
+from glia.nki._shapes import DynamicSlice, as_shape
+from glia.nki._sites import fail, named
+from glia.nki._tensor import NkiTensor, allocate, assign, tensor
+from glia.nki._trace import composing
 
 MAX_PASSES = 1 << 21  # GLIA_NKI_MAX_INSTRUCTIONS
 

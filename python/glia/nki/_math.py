@@ -13,8 +13,10 @@ import numpy as np
 from glia.nki import _dtypes, _isa, _operators, _trace
 from glia.nki._enums import PSUM
 from glia.nki._isa.reductions import trailing_axes
-from glia.nki._tensor import NkiTensor, Shape, allocate, as_shape, assign, tensor
-from glia.nki._trace import composing, fail, is_number, named
+from glia.nki._shapes import Shape, as_shape
+from glia.nki._sites import fail, named
+from glia.nki._tensor import NkiTensor, allocate, assign, tensor
+from glia.nki._trace import composing, is_number
 
 Function = Callable[..., NkiTensor]
 

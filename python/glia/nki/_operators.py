@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from glia.nki._native import OPERATORS
-from glia.nki._trace import fail
+from glia.nki._sites import fail
 
 _NUMBERS: dict[Any, int] = {None: OPERATORS["bypass"]}
 

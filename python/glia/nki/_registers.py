@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from glia.nki import _dtypes, _trace
-from glia.nki._trace import NkiInstruction, Trace, fail
+from glia.nki._sites import fail, user_frame
+from glia.nki._tensor import allocate
+from glia.nki._trace import NkiInstruction, Trace
 
 _NO_VALUE = (
     "a register has no value while the kernel is traced, and there is no run-time `if`: use"
@@ -31,8 +33,6 @@ class VirtualRegister(_trace.Operand):
         return [_trace.REGISTER, self._number]
 
     def _value(self) -> int:
-        from glia.nki._tensor import allocate  # which indexes by registers
-
         cell = allocate((1, 1), _dtypes.int32)
         register_store(cell, self)
         return int(cell.numpy().item())
@@ -50,7 +50,7 @@ class VirtualRegister(_trace.Operand):
 
     def __bool__(self) -> bool:
         """`while register:` asks twice, before and after its body."""
-        trace, frame = _trace.current(), _trace.user_frame()
+        trace, frame = _trace.current(), user_frame()
         line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
         statement = line.partition("#")[0].replace("(", " ").replace(")", " ").split()
         if statement[:1] != ["while"] or {"and", "or", "not"}.intersection(statement):

@@ -123,7 +123,9 @@ def report(kernel: Any, /, *args: Any, **kwargs: Any) -> Report:
         cores = [_core_report(machine, core) for core in range(program.build.cores)]
         capacities = target.usable_sbuf_bytes, target.psum_bytes
         bound = lib.glia_nki_least_seconds(machine.handle)
-        reports.append(Report(program.name, target.name, *capacities, cores, program.overwrites, bound))
+        reports.append(
+            Report(program.name, target.name, *capacities, cores, program.overwrites, bound)
+        )
 
     _program.run_on_arrays(program, arrays, arrays, measure)
     return reports[0]

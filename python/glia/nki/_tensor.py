@@ -5,7 +5,6 @@ partition axis.
 """
 
 import math
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,9 +13,21 @@ import numpy as np
 from glia.nki import _dtypes, _native, _trace
 from glia.nki._dtypes import SIZES, Array
 from glia.nki._enums import PSUM, SBUF, MemoryRegion, member
-from glia.nki._trace import Operand, Storage, fail
-
-Shape = tuple[int, ...]
+from glia.nki._shapes import (
+    ALL,
+    DynamicSlice,
+    Shape,
+    as_shape,
+    dense_strides,
+    expand_ellipsis,
+    infer,
+    is_pattern,
+    position,
+    reshaped_strides,
+    span,
+)
+from glia.nki._sites import fail, kind_of
+from glia.nki._trace import Operand, Storage
 
 # glia_nki_indirection_t
 DIRECT, BY_SCALAR, BY_VECTOR, BY_COLUMNS = range(4)
@@ -27,58 +38,6 @@ class Indirection(NamedTuple):
     scale: int
     limit: int
     source: Operand
-
-
-class DynamicSlice(NamedTuple):
-    """nl.ds with a start that is read at run time."""
-
-    start: Any
-    size: int
-
-
-def as_shape(shape: Any) -> Shape:
-    try:
-        sizes = shape if isinstance(shape, tuple | list) else (shape,)
-        return tuple(map(operator.index, sizes))
-    except TypeError:
-        fail(f"a shape holds ints, and this one is {shape!r}")
-
-
-def dense_strides(shape: Sequence[int], step: int = 1) -> Shape:
-    strides = []
-    for size in reversed(shape):
-        strides.append(step)
-        step *= size
-    return tuple(reversed(strides))
-
-
-def _infer(shape: Any, count: int) -> Shape:
-    """The shape, with one -1 worked out, if it has `count` elements."""
-    sizes = as_shape(shape)
-    if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
-        sizes = tuple(count // known if size == -1 else size for size in sizes)
-    if math.prod(sizes) != count or min(sizes, default=0) < 0:
-        fail(f"{count} elements cannot take the shape {as_shape(shape)}")
-    return sizes
-
-
-def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
-    """Strides that give `new_shape` the same elements in the same order, if there are any."""
-    runs: list[list[int]] = []  # elements and step, innermost last
-    for size, stride in zip(shape, strides, strict=True):
-        if size != 1 and runs and runs[-1][1] == size * stride:
-            runs[-1] = [runs[-1][0] * size, stride]
-        elif size != 1:
-            runs.append([size, stride])
-    result, left, step = [], 1, 1
-    for size in reversed(new_shape):
-        if left == 1 and size != 1:
-            left, step = runs.pop()
-        if size == 0 or left % size:
-            return None
-        result.append(step)
-        left, step = left // size, step * size
-    return tuple(reversed(result))
 
 
 class NkiTensor(Operand):
@@ -221,7 +180,7 @@ class NkiTensor(Operand):
             zip(keys, self.shape, self.strides, strict=True)
         ):
             if type(item) is slice:
-                start, count, step = self._slice(axis, item, size)
+                start, count, step = span(self.shape, axis, item)
             elif isinstance(item, Operand | DynamicSlice):
                 if indirection:
                     fail("a view has at most one run-time offset")
@@ -231,7 +190,7 @@ class NkiTensor(Operand):
                 indirection = Indirection(BY_SCALAR, stride, size - abs(count) + 1, source)
                 start, step = 0, 1
             else:
-                start, count, step = self._position(axis, item, size), -1, 1
+                start, count, step = position(self.shape, axis, item), -1, 1
             if axis < bound and not self._on_chip and (start, count) != (0, size):
                 fail("the axis of a vector_offset cannot be indexed again")
             offset += start * stride
@@ -243,31 +202,6 @@ class NkiTensor(Operand):
             strides.append(1)
         return self._view(shape, strides, offset, indirection)
 
-    def _position(self, axis: int, item: Any, size: int) -> int:
-        if not hasattr(item, "__index__") or getattr(item, "ndim", 0) > 0:
-            fail(f"an index is an int, a slice, nl.ds or a register, not a {_trace.kind_of(item)}")
-        if not -size <= item < size:
-            fail(f"index {item} is out of range for axis {axis} of the shape {self.shape}")
-        return operator.index(item) % size
-
-    def _slice(self, axis: int, item: slice, size: int) -> tuple[int, int, int]:
-        try:
-            start, stop, step = item.indices(size)
-        except (TypeError, ValueError) as error:
-            fail(f"{error}; for a run-time start, use nl.ds")
-        if step < 1:
-            fail(f"a slice's step must be positive, and is {step}")
-        if (item.start or 0) < -size or (
-            item.stop is not None
-            and item.stop > size
-            and (item.stop - 1 - start) // step * step + start >= size
-        ):
-            fail(
-                f"the slice {item.start or 0}:{item.stop} is out of range for axis {axis} of the"
-                f" shape {self.shape}"
-            )
-        return start, max(0, (stop - start + step - 1) // step), step
-
     def __setitem__(self, key: Any, value: Any) -> None:
         with _trace.composing():
             assign(self[key], value)
@@ -276,11 +210,11 @@ class NkiTensor(Operand):
         dim = self._axis(dim)
         if not 0 <= start < end <= self.shape[dim]:
             fail(f"{start}:{end} is out of range for axis {dim} of the shape {self.shape}")
-        return self[(*[_ALL] * dim, _Slice(start, end, step))]
+        return self[(*[ALL] * dim, slice(start, end, step))]
 
     def select(self, dim: int, index: Any) -> "NkiTensor":
         """Drops an axis. The index is an int, or a (1, 1) tile or a register read at run time."""
-        return self[(*[_ALL] * self._axis(dim), index)]
+        return self[(*[ALL] * self._axis(dim), index)]
 
     def vector_select(self, dim: int, vector_offset: "NkiTensor") -> "NkiTensor":
         """Row p of the result is row vector_offset[p, 0] of this tensor in HBM."""
@@ -339,7 +273,7 @@ class NkiTensor(Operand):
     # ---- Shapes ----
 
     def reshape(self, shape: Any) -> "NkiTensor":
-        sizes, start = _infer(shape, self.size), self._first_free_axis
+        sizes, start = infer(shape, self.size), self._first_free_axis
         if sizes[:start] != self.shape[:start]:
             fail(f"axis 0 is bound to the partitions, so {self.shape} cannot become {sizes}")
         return self._replace(start, self.ndim, sizes[start:])
@@ -355,7 +289,7 @@ class NkiTensor(Operand):
 
     def reshape_dim(self, dim: int, shape: Any) -> "NkiTensor":
         dim = self._axis(dim, movable=True)
-        return self._replace(dim, dim + 1, _infer(shape, self.shape[dim]))
+        return self._replace(dim, dim + 1, infer(shape, self.shape[dim]))
 
     def flatten_dims(self, start_dim: int, end_dim: int) -> "NkiTensor":
         start, end = self._axis(start_dim, movable=True), self._axis(end_dim) + 1
@@ -409,7 +343,7 @@ class NkiTensor(Operand):
             fail(f"{src_pattern} -> {dst_pattern} does not rearrange the shape {self.shape}")
         view = self
         for dim, names in reversed(list(enumerate(source))):
-            sizes = _infer([(fixed_sizes or {}).get(name, -1) for name in names], view.shape[dim])
+            sizes = infer([(fixed_sizes or {}).get(name, -1) for name in names], view.shape[dim])
             if len(names) > 1:
                 view = view.reshape_dim(dim, sizes)
         view = view.permute([before.index(name) for name in after])
@@ -443,39 +377,16 @@ class NkiTensor(Operand):
     reinterpret_cast = view
 
 
-_Slice, _ALL = slice, slice(None)
-
-
 def tensor(value: Any) -> NkiTensor:
     if not isinstance(value, NkiTensor):
-        fail(f"an operand must be a tensor, and is a {_trace.kind_of(value)}")
+        fail(f"an operand must be a tensor, and is a {kind_of(value)}")
     return value
-
-
-def is_pattern(pattern: Any) -> bool:
-    """Whether it holds one or more [step, count] pairs."""
-    try:
-        return {len(axis) for axis in pattern} == {2}
-    except TypeError:
-        return False
 
 
 def _index(source: Any) -> Operand:
     if not isinstance(source, Operand):
         fail(f"a run-time offset is a tile or a register, not a {type(source).__name__}")
     return source
-
-
-def expand_ellipsis(key: Any, shape: Sequence[int]) -> tuple[Any, ...]:
-    """One index for each axis."""
-    keys = key if type(key) is tuple else (key,)
-    at = next((i for i, item in enumerate(keys) if item is ...), None)
-    missing = len(shape) - len(keys) + (at is not None)
-    if missing < 0:
-        fail(f"too many indices for the shape {tuple(shape)}")
-    if at is None:
-        return keys + (_ALL,) * missing
-    return keys[:at] + (_ALL,) * missing + keys[at + 1 :]
 
 
 def allocate(shape: Any, dtype: Any, buffer: Any = SBUF, **options: Any) -> NkiTensor:

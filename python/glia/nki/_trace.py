@@ -7,16 +7,14 @@ an error is raised from the very line that caused it.
 import ctypes
 import math
 import numbers
-import os
 import struct
-import sys
 import threading
 import weakref
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,11 +22,9 @@ from glia.nki import _dtypes, _native
 from glia.nki._dtypes import Array
 from glia.nki._enums import PSUM, SBUF, SHARED_HBM, MemoryRegion
 from glia.nki._native import NkiValidationError, lib
+from glia.nki._sites import describe, fail, frames, kind_of, user_frame
 
-_PACKAGE = os.path.dirname(__file__)
-_OUR_FILES = _PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "torch", "_nki")
 _BUFFERS = {buffer: number for number, buffer in enumerate(MemoryRegion)}
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _NUMBERS, _UNREAL = (int, float, np.generic), (np.complexfloating, np.flexible)
 
@@ -37,46 +33,6 @@ ABSENT, INTEGER, REAL, REGISTER, VIEW = range(5)
 
 # Gets the contents of a host call's inputs, and returns those of its outputs.
 HostFunction = Callable[..., Sequence[Array] | None]
-
-
-def _frames() -> tuple[FrameType, FrameType]:
-    """The innermost frame of the user's code, and the one of ours that it called."""
-    called = sys._getframe(2)
-    caller = called.f_back
-    while caller is not None and caller.f_code.co_filename.startswith(_OUR_FILES):
-        called, caller = caller, caller.f_back
-    return caller or called, called
-
-
-def _describe(caller: FrameType, called: FrameType) -> str:
-    name = called.f_code.co_name
-    name = {"__getitem__": "indexing", "__setitem__": "assignment"}.get(name, name.strip("_"))
-    return f"{caller.f_code.co_filename}:{caller.f_lineno}: {name}"
-
-
-def user_frame() -> FrameType:
-    return _frames()[0]
-
-
-def fail(message: str) -> NoReturn:
-    """Refuses the call that the kernel is making."""
-    raise NkiValidationError(f"{_describe(*_frames())}: {message}")
-
-
-def kind_of(value: Any) -> str:
-    """For a message about a value of the wrong type."""
-    kind = type(value)
-    if kind.__module__.startswith("glia.nki.legacy"):
-        return f"{kind.__name__} of neuronxcc.nki, which cannot be mixed with nki"
-    return kind.__name__
-
-
-def named(function: _Function, name: str, doc: str | None = None) -> _Function:
-    """Gives a generated function its own name, which messages take from its code."""
-    function.__name__ = function.__qualname__ = name
-    function.__code__ = function.__code__.replace(co_name=name)
-    function.__doc__ = doc or function.__doc__
-    return function
 
 
 class Operand:
@@ -129,11 +85,11 @@ class Build:
         self.codes: list[CodeType] = []  # keeps the ids in `sites` from being reused
 
     def site(self) -> int:
-        caller, called = _frames()
+        caller, called = frames()
         key = id(caller.f_code), caller.f_lasti, id(called.f_code)
         number = self.sites.get(key)
         if number is None:
-            text = _describe(caller, called).encode(errors="replace")
+            text = describe(caller, called).encode(errors="replace")
             _native.check(lib.glia_nki_add_site(self.handle, text))
             self.codes.append(caller.f_code)
             number = self.sites[key] = len(self.sites)

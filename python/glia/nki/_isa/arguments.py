@@ -6,8 +6,9 @@ import numpy as np
 
 from glia.nki import _enums
 from glia.nki._enums import member
+from glia.nki._sites import fail
 from glia.nki._tensor import tensor
-from glia.nki._trace import fail, is_number
+from glia.nki._trace import is_number
 
 Name = str | None
 

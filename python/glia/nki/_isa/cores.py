@@ -10,8 +10,9 @@ from glia.nki._isa.arguments import (
     flag,
     shape_of,
 )
+from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
-from glia.nki._trace import NkiInstruction, emit, fail
+from glia.nki._trace import NkiInstruction, emit
 
 
 def get_nc_version() -> _enums.nc_version:

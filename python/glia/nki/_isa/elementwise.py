@@ -17,8 +17,10 @@ from glia.nki._isa.arguments import (
     flag,
 )
 from glia.nki._operators import number_of
-from glia.nki._tensor import NkiTensor, is_pattern
-from glia.nki._trace import NkiInstruction, emit, fail
+from glia.nki._shapes import is_pattern
+from glia.nki._sites import fail
+from glia.nki._tensor import NkiTensor
+from glia.nki._trace import NkiInstruction, emit
 
 _NO_ACCUMULATOR = (0, 0, 0)
 

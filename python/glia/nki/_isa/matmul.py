@@ -6,8 +6,9 @@ from typing import Any
 from glia.nki import _enums
 from glia.nki._enums import member
 from glia.nki._isa.arguments import Name, flag
+from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
-from glia.nki._trace import NkiInstruction, emit, fail
+from glia.nki._trace import NkiInstruction, emit
 
 
 def _matmul(accumulate: Any, position: Any, size: Any) -> tuple[int, ...]:

@@ -14,8 +14,9 @@ from glia.nki._isa.arguments import (
     shape_of,
 )
 from glia.nki._operators import number_of
+from glia.nki._sites import fail, kind_of
 from glia.nki._tensor import NkiTensor
-from glia.nki._trace import NkiInstruction, emit, fail
+from glia.nki._trace import NkiInstruction, emit
 
 _ERROR, _UNKNOWN = _enums.oob_mode.error, _enums.dge_mode.unknown
 
@@ -78,7 +79,7 @@ def dma_compute(
 ) -> NkiInstruction:
     """dst = the float32 sum of up to 16 tensors in HBM or SBUF."""
     if not isinstance(srcs, Sequence):
-        fail(f"srcs is a list of tensors, not a {_trace.kind_of(srcs)}")
+        fail(f"srcs is a list of tensors, not a {kind_of(srcs)}")
     if isinstance(reduce_op, list | tuple):  # the order of NKI 0.2
         reduce_op, scales = scales, reduce_op
     if scales is not None and list(scales) != [1] * len(srcs):

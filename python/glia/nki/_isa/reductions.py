@@ -12,8 +12,9 @@ from glia.nki._isa.arguments import (
     shape_of,
 )
 from glia.nki._operators import number_of
+from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
-from glia.nki._trace import NkiInstruction, emit, fail
+from glia.nki._trace import NkiInstruction, emit
 
 
 def trailing_axes(shape: Sequence[int], axis: Any) -> int:

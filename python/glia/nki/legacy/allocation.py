@@ -13,10 +13,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from glia.nki import _dtypes, _language, _tensor, _trace
+from glia.nki import _dtypes, _language, _trace
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
-from glia.nki._tensor import Shape, allocate
-from glia.nki._trace import fail
+from glia.nki._shapes import Shape, as_shape, expand_ellipsis
+from glia.nki._sites import fail, user_frame
+from glia.nki._tensor import allocate
 from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile
 
@@ -129,7 +130,7 @@ class Blocks:
         return self._make((0,) * self._rank)
 
     def __getitem__(self, key: Any) -> Any:
-        keys = _tensor.expand_ellipsis(tuple(key) if isinstance(key, tuple) else key, self.shape)
+        keys = expand_ellipsis(tuple(key) if isinstance(key, tuple) else key, self.shape)
         choices: list[range | int] = []
         for item, size in zip(keys[: self._rank], self.shape, strict=False):
             if not isinstance(item, slice) and not (
@@ -162,7 +163,7 @@ def _addresses_are_as_written() -> bool:
 
     So addresses mean nothing after an allocation has come round again.
     """
-    state, frame = _trace.current().state, _trace.user_frame()
+    state, frame = _trace.current().state, user_frame()
     sites = state.setdefault("allocations", set())
     if (frame.f_code, frame.f_lasti) in sites:
         state["allocations repeat"] = True
@@ -171,7 +172,7 @@ def _addresses_are_as_written() -> bool:
 
 
 def create(shape: Any, dtype: Any, buffer: Any, name: str, fill: Any = None) -> Any:
-    sizes, dtype = _tensor.as_shape(shape), _trace.dtype_name(dtype)
+    sizes, dtype = as_shape(shape), _trace.dtype_name(dtype)
     if buffer in (sbuf_allocators, psum_allocators):
         buffer = buffer.auto_alloc()
     allocator = (
@@ -197,7 +198,9 @@ def create(shape: Any, dtype: Any, buffer: Any, name: str, fill: Any = None) -> 
         # Kernels add products to new PSUM.
         start = 0 if fill is None and allocator.buffer is PSUM else fill
         is_zero = _trace.is_number(start) and start == 0
-        tensor = allocate(tile_shape, dtype, allocator.buffer, name=name, fill=start if is_zero else None)
+        tensor = allocate(
+            tile_shape, dtype, allocator.buffer, name=name, fill=start if is_zero else None
+        )
         tiles[index] = Tile(tensor)
         if fill is not None and not is_zero:
             tiles[index][...] = fill

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glia.nki._tensor import Shape
-from glia.nki._trace import fail
+from glia.nki._shapes import Shape
+from glia.nki._sites import fail
 
 Box = tuple[tuple[int, int], ...]  # a start and an end for each axis
 

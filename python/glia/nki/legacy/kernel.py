@@ -15,7 +15,8 @@ from glia.nki._program import Dialect
 from glia.nki._tensor import NkiTensor
 from glia.nki.legacy import loops
 from glia.nki.legacy.allocation import Blocks
-from glia.nki.legacy.tiles import Tile, read
+from glia.nki.legacy.tiles import Tile
+from glia.nki.legacy.views import read
 
 _Self = TypeVar("_Self", bound="Kernel")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from glia.nki import _trace
-from glia.nki._trace import fail, named
+from glia.nki._sites import fail, named
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")

@@ -8,12 +8,15 @@ import numpy as np
 
 from glia.nki import _dtypes, _enums, _isa, _language, _math, _operators, _trace
 from glia.nki._dtypes import NUMPY, Array
-from glia.nki._tensor import DynamicSlice, NkiTensor, allocate, as_shape
-from glia.nki._trace import fail, named
+from glia.nki._shapes import DynamicSlice, as_shape
+from glia.nki._sites import fail, named
+from glia.nki._tensor import NkiTensor, allocate
 from glia.nki.legacy import grids, isa, tiles
 from glia.nki.legacy.grids import EVERYWHERE, as_mask
 from glia.nki.legacy.keywords import lenient
-from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
+from glia.nki.legacy.promotion import promote
+from glia.nki.legacy.tiles import Tile, as_tile, compute
+from glia.nki.legacy.views import read, write
 
 Function = Callable[..., Tile]
 
@@ -246,7 +249,7 @@ _operators.register(copy, "copy")
 def where(condition: Any, x: Any, y: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
     """x where the condition is nonzero, and y elsewhere."""
     shape, mask = tiles.joint_shape(condition, x, y), as_mask(mask)
-    dtype = tiles.promote(x, y) if dtype is None else dtype
+    dtype = promote(x, y) if dtype is None else dtype
 
     def run(dst: NkiTensor) -> None:
         test, yes, no = (tiles.operand(value, shape, mask) for value in (condition, x, y))

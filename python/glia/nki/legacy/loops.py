@@ -19,12 +19,14 @@ import numpy as np
 from glia.nki import _isa, _language, _math, _trace
 from glia.nki._enums import SHARED_HBM
 from glia.nki._native import NkiValidationError
-from glia.nki._tensor import allocate, as_shape
-from glia.nki._trace import fail, named
+from glia.nki._shapes import as_shape
+from glia.nki._sites import fail, named, user_frame
+from glia.nki._tensor import allocate
 from glia.nki.legacy import isa, tiles
 from glia.nki.legacy.grids import as_mask
 from glia.nki.legacy.keywords import lenient
-from glia.nki.legacy.tiles import Tile, as_tile, read
+from glia.nki.legacy.tiles import Tile, as_tile
+from glia.nki.legacy.views import read
 
 
 class LoopIndex(int):
@@ -60,7 +62,7 @@ class _Range(Sequence[int]):
         return self.values[key]
 
     def __iter__(self) -> Iterator[int]:
-        frame = _trace.user_frame()
+        frame = user_frame()
         return _iterate(
             self.values, self.is_symbolic, f"{frame.f_code.co_filename}:{frame.f_lineno}"
         )
@@ -83,7 +85,7 @@ def loop_reduce(
     x: Any, op: Any, loop_indices: Sequence[int], *, dtype: Any = None, mask: Any = None
 ) -> Tile:
     """The fold of x over the passes of those loops so far. Assigned to a view: dst = op(dst, x)."""
-    state, frame = _trace.current().state, _trace.user_frame()
+    state, frame = _trace.current().state, user_frame()
     tile = as_tile(x)
     mask = as_mask(tile.mask & mask)
     runs = {index.run for index in loop_indices if isinstance(index, LoopIndex)}

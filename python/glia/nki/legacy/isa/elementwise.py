@@ -8,9 +8,10 @@ import numpy as np
 from glia.nki import _dtypes, _isa, _math
 from glia.nki._enums import reduce_cmd
 from glia.nki._isa.arguments import FLOAT32_MIN
-from glia.nki._tensor import NkiTensor, Shape
-from glia.nki._trace import fail
-from glia.nki.legacy import grids, tiles
+from glia.nki._shapes import Shape
+from glia.nki._sites import fail
+from glia.nki._tensor import NkiTensor
+from glia.nki.legacy import grids, tiles, views
 from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Index, as_mask
 from glia.nki.legacy.isa.masking import (
     ANY_ENGINE,
@@ -23,7 +24,9 @@ from glia.nki.legacy.isa.masking import (
 )
 from glia.nki.legacy.isa.movement import tensor_copy
 from glia.nki.legacy.keywords import lenient
-from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
+from glia.nki.legacy.promotion import promote
+from glia.nki.legacy.tiles import Tile, as_tile, compute
+from glia.nki.legacy.views import read, write
 
 
 @lenient
@@ -38,7 +41,7 @@ def tensor_tensor(
 ) -> Tile:
     if as_tile(data1).size != as_tile(data2).size:
         return tiles.binary(op, data1, data2, dtype, as_mask(mask))
-    dtype = or_default(dtype, tiles.promote(data1, data2))
+    dtype = or_default(dtype, promote(data1, data2))
     return shaped_like(
         data1, dtype, mask, lambda dst, x, y: _isa.tensor_tensor(dst, x, y, op, engine), data2
     )
@@ -87,7 +90,7 @@ def scalar_tensor_tensor(
         _isa.scalar_tensor_tensor(dst, x, op0, column(a, x), op1, b, reverse0, reverse1)
 
     return shaped_like(
-        data, or_default(dtype, tiles.promote(data, operand1)), mask, run, operand0, operand1
+        data, or_default(dtype, promote(data, operand1)), mask, run, operand0, operand1
     )
 
 
@@ -225,7 +228,7 @@ def select_reduce(
 
     again = _vector_fold(reduce_op, reduce_cmd)
     write(
-        tiles.overwritten(dst),
+        views.overwritten(dst),
         _accumulating(
             on_true, dst.dtype, mask, reduce_op, reduce_res, run, again, predicate, on_false
         ),

@@ -7,11 +7,12 @@ from typing import Any
 
 from glia.nki import _math, _operators
 from glia.nki._enums import engine, reduce_cmd
+from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
-from glia.nki._trace import fail
-from glia.nki.legacy import grids, tiles
+from glia.nki.legacy import grids, views
 from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Mask, as_mask
-from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
+from glia.nki.legacy.tiles import Tile, as_tile, compute
+from glia.nki.legacy.views import read, write
 
 
 class dge_mode(enum.Enum):
@@ -37,7 +38,7 @@ def shaped_like(data: Any, dtype: Any, mask: Any, run: Callable[..., Any], *othe
 
 def updating(dst: Any, mask: Mask, run: Callable[[Any], Any]) -> None:
     """Lets `run` update the part of dst that the mask leaves."""
-    dst = None if dst is None else tiles.overwritten(dst)
+    dst = None if dst is None else views.overwritten(dst)
     if mask is EVERYWHERE or dst is None:
         run(read(dst))
     elif mask is not NOWHERE:
@@ -48,16 +49,16 @@ def updating(dst: Any, mask: Mask, run: Callable[[Any], Any]) -> None:
 
 def by_rows(data: Tile, mask: Mask) -> Mask:
     """What a mask says about the partitions alone."""
-    return tiles.carried(data, mask, (0,), (data.shape[0], 1))
+    return views.carried(data, mask, (0,), (data.shape[0], 1))
 
 
 def searched(data: Any, mask: Mask) -> NkiTensor:
     """For an instruction that looks at whole rows: the start of each that the mask leaves."""
     tile, tensor = as_tile(data), read(data, mask)
-    found = list(grids.boxes(tiles.conditions_for(tile, mask), grids.full_box(tile.shape)))
+    found = list(grids.boxes(views.conditions_for(tile, mask), grids.full_box(tile.shape)))
     if len(found) != 1 or any(start for start, _ in found[0][1:]):
         fail("this instruction's mask must leave the same first elements of each partition")
-    return tiles.part(tensor, ((0, tile.shape[0]), *found[0][1:]))
+    return views.part(tensor, ((0, tile.shape[0]), *found[0][1:]))
 
 
 def per_row(data: Any, width: int, dtype: Any, mask: Any, run: Callable[..., Any]) -> Tile:

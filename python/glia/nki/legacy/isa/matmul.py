@@ -7,10 +7,11 @@ from typing import Any
 from glia.nki import _dtypes, _isa
 from glia.nki._enums import PSUM
 from glia.nki._tensor import NkiTensor
-from glia.nki.legacy import tiles
+from glia.nki.legacy import views
 from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Mask, as_mask
 from glia.nki.legacy.keywords import lenient
-from glia.nki.legacy.tiles import Tile, as_tile, compute, read
+from glia.nki.legacy.tiles import Tile, as_tile, compute
+from glia.nki.legacy.views import read
 
 
 def split_mask(mask: Mask, operands: Sequence[Tile]) -> tuple[list[Mask], Mask]:
@@ -47,7 +48,7 @@ def nc_matmul(
         """A partition that either mask leaves out is left out of both operands."""
         tile, mask = operands[own], masks[own]
         values = read(tile, rest) if mask is EVERYWHERE else read(tile, mask, fill=0)
-        return read(values, tiles.carried(operands[other], masks[other], (0,), tile.shape), fill=0)
+        return read(values, views.carried(operands[other], masks[other], (0,), tile.shape), fill=0)
 
     def run(dst: NkiTensor) -> None:
         a, b = factor(0, 1), factor(1, 0)
@@ -55,8 +56,8 @@ def nc_matmul(
         _isa.nc_matmul(dst, a, b, False, False, is_transpose, False, *tiling, mode)
 
     result = compute(shape, operands[0].dtype if is_transpose else _dtypes.float32, rest, run, PSUM)
-    tiles.conditions_for(result, rest)  # which must line up
+    views.conditions_for(result, rest)  # which must line up
     for tile, own, order in zip(operands, masks, ((1,), (None, 1)), strict=True):
         if tile.ndim == 2 and own is not EVERYWHERE:
-            result.mask = as_mask(result.mask & tiles.carried(tile, own, order, shape))
+            result.mask = as_mask(result.mask & views.carried(tile, own, order, shape))
     return result

@@ -6,13 +6,15 @@ from typing import Any
 
 from glia.nki import _enums, _isa, _math
 from glia.nki._enums import PSUM, SBUF, oob_mode
-from glia.nki._tensor import NkiTensor, allocate, as_shape
+from glia.nki._shapes import as_shape
+from glia.nki._tensor import NkiTensor, allocate
 from glia.nki._trace import is_number
-from glia.nki.legacy import grids, tiles
+from glia.nki.legacy import grids, tiles, views
 from glia.nki.legacy.grids import as_mask
 from glia.nki.legacy.isa.masking import ANY_ENGINE, UNKNOWN_DGE, or_default, shaped_like, updating
 from glia.nki.legacy.keywords import lenient
-from glia.nki.legacy.tiles import Tile, as_tile, compute, read, write
+from glia.nki.legacy.tiles import Tile, as_tile, compute
+from glia.nki.legacy.views import read, write
 
 
 @lenient
@@ -30,7 +32,7 @@ def dma_copy(
     def move(to: NkiTensor, source: NkiTensor) -> None:
         _isa.dma_copy(to, source, None, oob_mode, mode, dst_rmw_op=dst_rmw_op)
 
-    write(tiles.overwritten(dst), src, as_mask(mask), move)
+    write(views.overwritten(dst), src, as_mask(mask), move)
 
 
 @lenient
@@ -47,11 +49,11 @@ def dma_transpose(
     mode = _enums.member(type(UNKNOWN_DGE), dge_mode).name
     order = [tile.ndim - 1, *range(1, tile.ndim - 1), 0]
     result = allocate([tile.shape[axis] for axis in order], or_default(dtype, tile.dtype))
-    conditions = tiles.conditions_for(tile, mask)
+    conditions = views.conditions_for(tile, mask)
     for box in grids.boxes(conditions, grids.full_box(tile.shape)):
-        target = tiles.part(result, tuple(box[axis] for axis in order))
-        _isa.dma_transpose(target, tiles.checked_part(tile, box), axes, None, mode, oob_mode)
-    return Tile(result, tiles.carried(tile, mask, order, result.shape))
+        target = views.part(result, tuple(box[axis] for axis in order))
+        _isa.dma_transpose(target, views.checked_part(tile, box), axes, None, mode, oob_mode)
+    return Tile(result, views.carried(tile, mask, order, result.shape))
 
 
 @lenient
@@ -68,7 +70,7 @@ def tensor_copy_dynamic_src(
 
 @lenient
 def tensor_copy_dynamic_dst(*, dst: Any, src: Any, mask: Any = None) -> None:
-    write(tiles.overwritten(dst), src, as_mask(mask))
+    write(views.overwritten(dst), src, as_mask(mask))
 
 
 @lenient
@@ -102,7 +104,7 @@ def nc_transpose(
     tile, mask = as_tile(data), as_mask(mask)
     shape = math.prod(tile.shape[1:]), tile.shape[0]
     buffer = SBUF if _enums.member(_enums.engine, engine) is _enums.engine.vector else PSUM
-    kept = tiles.carried(tile, mask, (1, 0) if tile.ndim == 2 else (None, 0), shape)
+    kept = views.carried(tile, mask, (1, 0) if tile.ndim == 2 else (None, 0), shape)
     return compute(
         shape,
         or_default(dtype, tile.dtype),

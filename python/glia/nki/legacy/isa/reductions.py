@@ -4,9 +4,10 @@ from typing import Any
 
 from glia.nki import _dtypes, _isa
 from glia.nki._enums import reduce_cmd
-from glia.nki._tensor import NkiTensor, as_shape
-from glia.nki._trace import fail
-from glia.nki.legacy import tiles
+from glia.nki._shapes import as_shape
+from glia.nki._sites import fail
+from glia.nki._tensor import NkiTensor
+from glia.nki.legacy import views
 from glia.nki.legacy.grids import EVERYWHERE, as_mask
 from glia.nki.legacy.isa.masking import (
     by_rows,
@@ -18,7 +19,9 @@ from glia.nki.legacy.isa.masking import (
     updating,
 )
 from glia.nki.legacy.keywords import lenient
-from glia.nki.legacy.tiles import Tile, as_tile, compute, read
+from glia.nki.legacy.promotion import promote
+from glia.nki.legacy.tiles import Tile, as_tile, compute
+from glia.nki.legacy.views import read
 
 
 def free_axes(tile: Tile, axis: Any) -> list[int]:
@@ -51,7 +54,7 @@ def tensor_reduce(
     shape = [*shape, 1][: max(2, len(shape))]
     order = [d if d in kept else None for d in range(tile.ndim)] if keepdims else [*kept]
     return compute(
-        shape, or_default(dtype, tile.dtype), tiles.carried(tile, mask, order, shape), run
+        shape, or_default(dtype, tile.dtype), views.carried(tile, mask, order, shape), run
     )
 
 
@@ -65,7 +68,7 @@ def tensor_partition_reduce(op: Any, data: Any, *, mask: Any = None, dtype: Any 
         )
 
     shape = 1, *tile.shape[1:]
-    kept = tiles.carried(tile, mask, (None, *range(1, tile.ndim)), shape)
+    kept = views.carried(tile, mask, (None, *range(1, tile.ndim)), shape)
     return compute(shape, or_default(dtype, tile.dtype), kept, run)
 
 
@@ -86,9 +89,7 @@ def tensor_tensor_scan(
         searched(Tile(x), as_mask(mask))  # which refuses a mask with gaps
         _isa.tensor_tensor_scan(dst, x, y, start, op0, op1, reverse0, reverse1)
 
-    return shaped_like(
-        data0, or_default(dtype, tiles.promote(data0, data1)), mask, run, data1, initial
-    )
+    return shaped_like(data0, or_default(dtype, promote(data0, data1)), mask, run, data1, initial)
 
 
 @lenient
