@@ -111,6 +111,8 @@ def test_a_group_of_one_needs_no_process_group_and_a_larger_one_says_so():
     ]:
         with pytest.raises(NkiValidationError, match=rule):
             collective(function, shape, DATA[0], *args)
+    with pytest.raises(NkiValidationError, match="cannot be folded"):
+        collective(ncc.all_reduce, (4,), np.zeros(4, nl.float8_e5m2_x4), pair, nl.add)
 
 
 if __name__ == "__main__":

@@ -355,3 +355,71 @@ def test_benchmark_says_whose_time_it_gives(capsys):
     assert timed(nki.tensor[[4, 4], nl.bfloat16]).shape == (4, 4)
     assert len(timed.benchmark_result.nc_latency.microseconds) == 3
     assert "on this CPU" in capsys.readouterr().err
+
+
+def test_a_run_time_offset_survives_every_way_of_writing_it():
+    def rows(x, start):
+        return nl.load(x[nl.ds(nl.load(start), 4)])
+
+    def columns(x, start):
+        return nl.load(x[nl.arange(32)[:, None], (nl.arange(4) + nl.load(start))[None, :]])
+
+    same(on_hbm(rows, X, np.int32([[3]])), X[3:7])
+    same(on_hbm(columns, X, np.int32([[3]])), X[:, 3:7])
+
+
+def test_a_slice_that_starts_before_its_axis_needs_a_mask_and_never_wraps():
+    def halo(x):
+        padded, (_, f) = nl.zeros((32, 24), x.dtype), grid()
+        padded[...] = nl.load(x[:, nl.ds(-2, 24)], mask=f >= 2)
+        return padded
+
+    same(on_hbm(halo, X), np.pad(X[:, :22], ((0, 0), (2, 0))))
+    with pytest.raises(NkiValidationError, match="index -2 is out of range"):
+        on_hbm(lambda x: nl.load(x[:, nl.ds(-2, 2)]), X)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [
+        *itertools.product([np.maximum, np.minimum], ["bool", "int8", "uint16", "float8_e4m3fn"]),
+        (np.bitwise_and, "bool"),
+        (np.bitwise_and, "uint8"),
+    ],
+)
+def test_what_a_mask_leaves_out_of_a_fold_has_no_effect_in_any_dtype(op, dtype):
+    x = integers(32, 24, low=0, high=2, dtype=dtype)
+    folded = on_tiles(lambda x: nisa.tensor_reduce(op, x, 1, mask=grid()[1] < 2), x)
+    same(folded, op(x[:, :1], x[:, 1:2]))
+
+
+def blocks(count):
+    return nl.zeros((count, nl.par_dim(32), 24), np.float32)
+
+
+def test_a_single_block_compares_as_its_tile_does():
+    same(on_tiles(lambda x: x * (blocks(1) == 0) + x * (blocks(1) != 0), X), X)
+    on_tiles(lambda x: x if blocks(2) != None else None, X)  # noqa: E711
+
+
+@pytest.mark.parametrize(
+    ("rule", "body"),
+    [
+        ("cannot be stored", lambda x: x.reshape((24, 32)).__setitem__(..., nl.load(x))),
+        (
+            "cannot be stored",
+            lambda x: nl.store(x.reshape((24, 32)), nl.load(x.reshape((32, 4, 6)))),
+        ),
+        ("blocks of the shape .3, 32, 24.", lambda x: blocks(2).__setitem__(..., blocks(3))),
+        ("block axes", lambda x: blocks(2) == 0),
+        ("axes of the launch grid", lambda x: nl.all_reduce(nl.load(x), np.add, 1)),
+        ("a result that has 3", lambda x: nl.expand_dims(nl.load(x), 4)),
+        (
+            "takes no mask",
+            lambda x: nisa.tensor_partition_reduce(np.mean, nl.load(x), mask=grid()[0] < 2),
+        ),
+    ],
+)
+def test_what_would_give_wrong_numbers_is_refused(rule, body):
+    with pytest.raises(NkiValidationError, match=rule):
+        on_hbm(body, X.copy())

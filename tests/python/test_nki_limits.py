@@ -113,6 +113,13 @@ ON_TRN2 = [
      lambda: nisa.tensor_scalar(t(), t(), nl.subtract, 1.0, nl.multiply)),
     ("True or False is given NkiTensor", lambda: matmul(accumulate=column())),
     ("300 does not fit uint8", lambda: nl.full((1, 1), 300, nl.uint8)),
+    ("300 does not fit uint8", lambda: nl.full((1, 1), 300, nl.uint8, nl.shared_hbm)),
+    ("shape .32, 8. cannot be stored to the shape .8, 32.", lambda: nl.store(hbm(8, 32), t())),
+    ("cannot be stored", lambda: nl.store(hbm(32, 2, 4), tile(32, 4, 2))),
+    ("cannot be stored", lambda: hbm(8, 32).__setitem__(..., t())),
+    ("cannot be stored", lambda: t().__setitem__(..., hbm(8, 32))),
+    ("whether two tensors are one: nl.equal", lambda: nl.multiply(t(), t() == t())),
+    ("whether two tensors are one", lambda: nisa.tensor_scalar(t(), t(), nl.add, t() != t())),
     ("-200 does not fit int8", lambda: nl.where(t(), -200, t(nl.int8))),
     ("4294967297 does not fit 32 bits", lambda: nl.bitwise_or(t(nl.int32), 2**32 + 1)),
     ("must be a tensor, and is a complex64", lambda: nl.add(t(), np.complex64(1j))),
@@ -356,7 +363,37 @@ def test_what_is_undefined_at_run_time_is_an_error():
         on_hbm(lambda: matmul(accumulate=True), target="trn2")
 
 
-@pytest.mark.parametrize("test", [lambda r: r, lambda r: r == 0, lambda r: 1 != r])  # noqa: SIM300
+@pytest.mark.parametrize("test", [lambda x: x == 0, lambda x: 1.5 != x])  # noqa: SIM300
+def test_a_tile_cannot_be_compared_with_a_number(test):
+    with pytest.raises(TypeError, match=r"use nl\.equal"):
+        on_hbm(lambda: test(t()))
+
+
+def test_a_tile_can_be_told_from_none_and_from_other_tiles():
+    def body():
+        a, b = t(), t()
+        assert (a == None, a != None) == (False, True)  # noqa: E711
+        assert a != b
+        assert [a, b].index(b) == {a: 0, b: 1}[b] == 1
+
+    on_hbm(body)
+
+
+@pytest.mark.parametrize("shape", [(256,), (1, 32, 8), (2, 16, 8), (32, 4, 2), (256, 1)])
+def test_a_store_may_merge_or_split_axes(shape):
+    def kernel(x):
+        out = hbm(*shape)
+        nl.store(out, nl.load(x))
+        return out
+
+    x = np.arange(256, dtype=np.float32)
+    assert (nki.jit(kernel)(x.reshape(32, 8)) == x.reshape(shape)).all()
+
+
+@pytest.mark.parametrize(
+    "test",
+    [lambda r: r, lambda r: r == 0, lambda r: 1 != r, lambda r: r == nisa.register_alloc(1)],  # noqa: SIM300
+)
 def test_a_register_has_no_value_while_tracing(test):
     def body():
         if test(nisa.register_alloc(1)):

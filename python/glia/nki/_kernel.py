@@ -45,7 +45,7 @@ def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec])
     """`call` is a pair of args and kwargs, and `key` and `specs` what flattening it gave."""
     key = launch.dialect, launch.target, launch.grid, key, tuple(specs)
     if check.is_on:
-        _kernels.note_launch(launch.function.__name__, hash((launch.function, key)))
+        _kernels.note_launch(launch.name, hash((launch.function, key)))
     with _lock:
         kept = _programs.setdefault(launch.function, OrderedDict())
         if key in kept and kept[key][1].are_unchanged():

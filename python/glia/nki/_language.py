@@ -14,7 +14,7 @@ import numpy as np
 from glia.nki import _dtypes, _isa, _operators, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
-from glia.nki._shapes import DynamicSlice, as_shape
+from glia.nki._shapes import DynamicSlice, as_shape, check_stored
 from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate, assign, tensor
 from glia.nki._trace import composing
@@ -189,7 +189,8 @@ def store(dst: NkiTensor, value: NkiTensor) -> None:
     """Copies a tile in SBUF to HBM."""
     if tensor(value).buffer is not SBUF:
         fail(f"value is in {value.buffer}, and must be in sbuf")
-    _isa.dma_copy(_in_hbm(dst, "dst"), value)
+    check_stored(value.shape, _in_hbm(dst, "dst").shape)
+    _isa.dma_copy(dst, value)
 
 
 def expand_dims(x: NkiTensor, axis: int) -> NkiTensor:

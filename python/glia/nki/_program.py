@@ -49,6 +49,10 @@ class Launch:
     target: _native.Target
     grid: tuple[int, ...]
 
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", "the kernel")  # a partial has none
+
 
 @dataclass(frozen=True)
 class Result:
@@ -120,7 +124,7 @@ class Program:
 
     def __init__(self, launch: Launch, specs: Sequence[Spec]) -> None:
         self.build = Build(launch.target, launch.grid, launch.dialect.legacy)
-        self.name = getattr(launch.function, "__name__", "the kernel")
+        self.name = launch.name
         self.arguments = [self.build.declare(0, *spec, SHARED_HBM) for spec in specs]
         self.outputs: list[Storage] = []
         self.results: Any = None  # a tree of Result

@@ -42,7 +42,8 @@ class VirtualRegister(_trace.Operand):
         return f"VirtualRegister({self._value() if is_known else ''})"
 
     def __eq__(self, other: object) -> bool:
-        if _trace.is_number(other):  # or `if index == 0:` would silently never hold
+        # Or `if index == 0:` would silently never hold.
+        if _trace.is_number(other) or (isinstance(other, _trace.Operand) and other is not self):
             raise TypeError(_NO_VALUE)
         return self is other
 

@@ -1,9 +1,11 @@
 """Arithmetic on shapes, strides and indices, for the tensors of both generations."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from glia.nki._sites import fail, kind_of
 
@@ -57,6 +59,15 @@ def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | 
     return tuple(reversed(result))
 
 
+def check_stored(value: Shape, dst: Shape) -> None:
+    """One shape must be the other with axes merged, since DMA would pair any, as of a transpose."""
+    if value == dst or math.prod(value) != math.prod(dst):  # other counts have errors of their own
+        return
+    a, b = ({*itertools.accumulate(shape, operator.mul, initial=1)} for shape in (value, dst))
+    if not (a <= b or b <= a):
+        fail(f"a tile of shape {value} cannot be stored to the shape {dst}")
+
+
 def is_pattern(pattern: Any) -> bool:
     """Whether it holds one or more [step, count] pairs."""
     try:
@@ -68,7 +79,8 @@ def is_pattern(pattern: Any) -> bool:
 # ---- Indices ----
 
 
-class DynamicSlice(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class DynamicSlice:
     """nl.ds with a start that is read at run time."""
 
     start: Any
@@ -77,7 +89,7 @@ class DynamicSlice(NamedTuple):
 
 def expand_ellipsis(key: Any, shape: Sequence[int]) -> tuple[Any, ...]:
     """One index for each axis."""
-    keys = key if type(key) is tuple else (key,)
+    keys = tuple(key) if isinstance(key, tuple) else (key,)
     at = next((i for i, item in enumerate(keys) if item is ...), None)
     missing = len(shape) - len(keys) + (at is not None)
     if missing < 0:

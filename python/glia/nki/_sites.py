@@ -42,7 +42,7 @@ def kind_of(value: Any) -> str:
     kind = type(value)
     if kind.__module__.startswith("glia.nki.legacy"):
         return f"{kind.__name__} of neuronxcc.nki, which cannot be mixed with nki"
-    return kind.__name__
+    return getattr(kind, "_in_messages", kind.__name__)
 
 
 def named(function: _Function, name: str, doc: str | None = None) -> _Function:

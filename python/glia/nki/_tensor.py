@@ -18,6 +18,7 @@ from glia.nki._shapes import (
     DynamicSlice,
     Shape,
     as_shape,
+    check_stored,
     dense_strides,
     expand_ellipsis,
     infer,
@@ -38,6 +39,18 @@ class Indirection(NamedTuple):
     scale: int
     limit: int
     source: Operand
+
+
+class Sameness:
+    """What == and != give for two tensors. It serves `if` and `in`, and is no operand."""
+
+    _in_messages = "test of whether two tensors are one: nl.equal compares their values"
+
+    def __init__(self, holds: bool) -> None:
+        self.holds = holds
+
+    def __bool__(self) -> bool:
+        return self.holds
 
 
 class NkiTensor(Operand):
@@ -98,6 +111,24 @@ class NkiTensor(Operand):
     def _unpicked_shape(self) -> Shape:
         assert self._indirection is not None
         return self.shape[0], self._indirection.limit
+
+    def _compare(self, other: object, if_same: bool) -> Any:
+        if _trace.is_number(other):
+            raise TypeError(
+                "a tensor has no values while its kernel is traced, and no comparison operators:"
+                " use nl.equal or nl.not_equal"
+            )
+        return (
+            Sameness((self is other) == if_same) if isinstance(other, NkiTensor) else NotImplemented
+        )
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(other, True)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(other, False)
+
+    __hash__ = object.__hash__
 
     # ---- Facts ----
 
@@ -184,7 +215,8 @@ class NkiTensor(Operand):
             elif isinstance(item, Operand | DynamicSlice):
                 if indirection:
                     fail("a view has at most one run-time offset")
-                source, count = item if isinstance(item, DynamicSlice) else (item, -1)
+                is_slice = isinstance(item, DynamicSlice)
+                source, count = (item.start, item.size) if is_slice else (item, -1)
                 if count > size:
                     fail(f"axis {axis} has {size} elements, fewer than the slice's {count}")
                 indirection = Indirection(BY_SCALAR, stride, size - abs(count) + 1, source)
@@ -203,8 +235,11 @@ class NkiTensor(Operand):
         return self._view(shape, strides, offset, indirection)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        dst = self[key]
+        if isinstance(value, NkiTensor) and not (dst._on_chip and value._on_chip):
+            check_stored(value.shape, dst.shape)
         with _trace.composing():
-            assign(self[key], value)
+            assign(dst, value)
 
     def slice(self, dim: int, start: int, end: int, step: int = 1) -> "NkiTensor":
         dim = self._axis(dim)

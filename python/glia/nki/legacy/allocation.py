@@ -129,8 +129,16 @@ class Blocks:
             fail(f"index the {self._rank} block axes of the shape {self.shape} with ints first")
         return self._make((0,) * self._rank)
 
+    def __eq__(self, other: Any) -> Any:
+        return other is not None and self.only_tile() == other
+
+    def __ne__(self, other: Any) -> Any:
+        return other is None or self.only_tile() != other
+
+    __hash__ = object.__hash__
+
     def __getitem__(self, key: Any) -> Any:
-        keys = expand_ellipsis(tuple(key) if isinstance(key, tuple) else key, self.shape)
+        keys = expand_ellipsis(key, self.shape)
         choices: list[range | int] = []
         for item, size in zip(keys[: self._rank], self.shape, strict=False):
             if not isinstance(item, slice) and not (
@@ -154,7 +162,10 @@ class Blocks:
         if isinstance(dst, Tile):
             dst[...] = value
             return
-        for index in itertools.product(*map(range, dst.shape[: dst._rank])):
+        counts = dst.shape[: dst._rank]
+        if isinstance(value, Blocks) and value.shape[: value._rank] != counts:
+            fail(f"the blocks of the shape {value.shape} cannot be assigned to {dst.shape}")
+        for index in itertools.product(*map(range, counts)):
             dst._make(index)[...] = value[index] if isinstance(value, Blocks) else value
 
 

@@ -126,11 +126,12 @@ class Index:
         old = [d - len(keys) for d, item in enumerate(keys) if item is not None]
         if len(old) != len(self.shape) or any(item not in (None, slice(None)) for item in keys):
             fail("an index grid can be indexed only by `:` and None")
+        if self.dynamic is not None and self.dynamic.size > 1:
+            fail("an index that holds a tile of several elements cannot be given other axes")
         sizes = iter(self.shape)
         terms = {Variable(old[v.axis], v.size, len(keys)): n for v, n in self.terms.items()}
-        return Index(
-            self.constant, terms, tuple(1 if item is None else next(sizes) for item in keys)
-        )
+        shape = tuple(1 if item is None else next(sizes) for item in keys)
+        return Index(self.constant, terms, shape, self.dynamic)
 
     def over(self, ndim: int) -> Linear:
         steps = [0] * ndim

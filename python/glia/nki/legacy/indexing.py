@@ -19,7 +19,7 @@ def _from_slices(tile: View, keys: Sequence[Any]) -> tuple[list[Index], Shape]:
     for axis, (item, size) in enumerate(zip(keys, tile.shape, strict=True)):
         start, step = item, 1
         if isinstance(item, DynamicSlice):
-            start, counts[axis] = item
+            start, counts[axis] = item.start, item.size
         elif isinstance(item, slice):
             is_plain = item.stop is not None and min(item.start or 0, item.stop) >= 0
             start, stop, step = item.indices(max(size, item.stop) if is_plain else size)
@@ -28,8 +28,8 @@ def _from_slices(tile: View, keys: Sequence[Any]) -> tuple[list[Index], Shape]:
             start, step, counts[axis] = Index(0, {}, (), item), 0, item.shape[0]
         elif axis == 0 and tile.tensor._on_chip:
             counts[axis] = 1
-        if isinstance(start, int) and not isinstance(item, slice) and -size <= start < 0:
-            start += size
+        if isinstance(item, int) and -size <= item < 0:
+            start = item + size
         starts.append(grids.as_index(start))
         steps.append(step)
     for place, axis in enumerate(counts, -len(counts)):
@@ -45,7 +45,7 @@ def _substitute(linear: Linear, indices: Sequence[Linear], ndim: int) -> Linear:
 
 def indexed(tile: View, key: Any) -> View:
     tensor = tile.tensor
-    keys = expand_ellipsis(tuple(key) if isinstance(key, tuple) else key, tile.shape)
+    keys = expand_ellipsis(key, tile.shape)
     by_grids = any(isinstance(item, Index) and item.shape for item in keys)
     if by_grids:
         if any(isinstance(item, slice | DynamicSlice) for item in keys):

@@ -8,7 +8,7 @@ import numpy as np
 
 from glia.nki import _dtypes, _enums, _isa, _language, _math, _operators, _trace
 from glia.nki._dtypes import NUMPY, Array
-from glia.nki._shapes import DynamicSlice, as_shape
+from glia.nki._shapes import DynamicSlice, as_shape, check_stored
 from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate
 from glia.nki.legacy import grids, isa, tiles
@@ -103,13 +103,6 @@ def load_transpose2d(src: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     return isa.dma_transpose(src, mask=mask, dtype=dtype)
 
 
-def _check_not_transposed(dst: Tile, value: Tile) -> None:
-    """DMA would pair the elements of a (P, F) tile with those of an (F, P) tensor."""
-    to, of = ([n for n in tile.shape if n != 1] for tile in (dst, value))
-    if dst.size == value.size and len(to) == len(of) and to[:1] != of[:1]:
-        fail(f"a tile of shape {value.shape} cannot be stored to the shape {dst.shape}")
-
-
 @lenient
 def store(
     dst: Any, value: Any, *, mask: Any = None, mode: Any = None, oob_mode: Any = None
@@ -120,7 +113,7 @@ def store(
     elif not as_tile(value).tensor._on_chip:
         fail("value is in HBM, and must be on chip")
     else:
-        _check_not_transposed(_in_hbm(dst, "dst"), as_tile(value))
+        check_stored(as_tile(value).shape, _in_hbm(dst, "dst").shape)
         isa.dma_copy(dst=dst, src=value, mask=mask, oob_mode=_mode(mode, oob_mode))
 
 
@@ -267,7 +260,10 @@ def broadcast_to(src: Any, *, shape: Any) -> Tile:
 def expand_dims(data: Any, axis: Any) -> Tile:
     """A view with more axes, of size 1."""
     tile, axes = as_tile(data), as_shape(axis)
-    for place in sorted(a % (tile.ndim + len(axes)) for a in axes):
+    rank = tile.ndim + len(axes)
+    if any(not -rank <= a < rank for a in axes):
+        fail(f"axis must name axes of a result that has {rank}, and is {axis!r}")
+    for place in sorted(a % rank for a in axes):
         tile = tile.expand_dims(place)
     return tile
 

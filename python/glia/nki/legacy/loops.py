@@ -171,14 +171,25 @@ def num_programs(axes: Any = None) -> int:
 
 
 @lenient
-def all_reduce(x: Any, op: Any, program_axes: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
+def all_reduce(
+    x: Any,
+    op: Any,
+    program_axes: Any,
+    *,
+    dtype: Any = None,
+    mask: Any = None,
+    parallel_reduce: bool = True,
+    asynchronous: bool = False,
+) -> Tile:
     """The fold of x over the programs along those axes of the launch grid."""
     trace, mask = _trace.current(), as_mask(mask)
+    grid, axes = trace.build.grid or (1,), as_shape(program_axes)
+    if not set(axes) <= set(range(len(grid))):
+        fail(f"program_axes must name axes of the launch grid {grid}, and is {program_axes!r}")
     value = read(x, mask, fill=isa.identity(op, as_tile(x).tensor.dtype))
     slots = allocate((trace.build.cores, *value.shape), value.dtype, SHARED_HBM)
     _isa.dma_copy(slots[trace.core], value)
     trace.emit("core_barrier", (None,))
-    grid, axes = trace.build.grid or (1,), as_shape(program_axes)
     place = [
         slice(None) if axis in axes else _language.program_id(axis) for axis in range(len(grid))
     ]

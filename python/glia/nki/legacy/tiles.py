@@ -10,7 +10,7 @@ import numpy as np
 from glia.nki import _dtypes, _math, _operators
 from glia.nki._dtypes import Array
 from glia.nki._enums import SBUF
-from glia.nki._shapes import Shape, as_shape
+from glia.nki._shapes import Shape, as_shape, check_stored
 from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate
 from glia.nki._trace import is_number
@@ -87,6 +87,10 @@ class Tile(View):
         if isinstance(value, Tile) and value.update:
             _update(dst, *value.update)
         elif not (isinstance(value, Tile) and _is_same(dst.tensor, value.tensor)):
+            if not is_number(value) and not (
+                dst.tensor._on_chip and as_view(value).tensor._on_chip
+            ):
+                check_stored(as_view(value).shape, dst.shape)
             write(dst, value, mask)
 
 

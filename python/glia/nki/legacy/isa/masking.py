@@ -24,6 +24,8 @@ class dge_mode(enum.Enum):
 
 ANY_ENGINE, IDLE, UNKNOWN_DGE = engine.unknown, reduce_cmd.idle, dge_mode.unknown
 
+_WITHOUT_INFINITY = {"bool": (0, 1), "float8_e4m3fn": (-448, 448)}  # their least and greatest
+
 
 def or_default(dtype: Any, default: Any) -> Any:
     return default if dtype is None else dtype
@@ -70,5 +72,6 @@ def per_row(data: Any, width: int, dtype: Any, mask: Any, run: Callable[..., Any
 def identity(op: Any, dtype: str) -> Any:
     """What a masked-off element of a fold holds."""
     name = _operators.name_of(op)
-    known = {"maximum": -math.inf, "minimum": math.inf, "multiply": 1, "logical_and": 1}
-    return -1 if name == "bitwise_and" and dtype != "bool" else known.get(name, 0)
+    low, high = _WITHOUT_INFINITY.get(dtype, (-math.inf, math.inf))  # which an integer saturates
+    known = {"maximum": low, "minimum": high, "abs_min": high, "multiply": 1, "logical_and": 1}
+    return -1 if name == "bitwise_and" else known.get(name, 0)

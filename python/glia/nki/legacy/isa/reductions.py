@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from glia.nki import _dtypes, _isa
+from glia.nki import _dtypes, _isa, _operators
 from glia.nki._enums import reduce_cmd
 from glia.nki._shapes import as_shape
 from glia.nki._sites import fail
@@ -61,6 +61,8 @@ def tensor_reduce(
 @lenient
 def tensor_partition_reduce(op: Any, data: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     tile, mask = as_tile(data), as_mask(mask)
+    if mask is not EVERYWHERE and _operators.name_of(op) == "average":
+        fail("an average across partitions takes no mask: add them, and divide")
 
     def run(dst: NkiTensor) -> None:
         _isa.tensor_partition_reduce(
