@@ -51,8 +51,9 @@ glia_status_t glia_nki_find_target(const char *name, bool simulates,
   int64_t cores = 2;
   if (!simulates) GLIA_TRY(glia_setting_integer("NEURON_LOGICAL_NC_CONFIG", 1, 2, &cores));
   const glia_nki_target_t *target = glia_nki_target(generation);
-  *out_info = (glia_nki_target_info_t){generation, glia_min(cores, target->cores), target->sbuf_bytes,
-                                       target->usable_sbuf_bytes, GLIA_NKI_PSUM_BYTES};
+  *out_info =
+      (glia_nki_target_info_t){generation, glia_min(cores, target->cores), target->sbuf_bytes,
+                               target->usable_sbuf_bytes, GLIA_NKI_PSUM_BYTES};
   return GLIA_OK;
 }
 

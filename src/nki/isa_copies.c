@@ -153,7 +153,8 @@ static void run_shuffle(glia_nki_job_t *job, const glia_nki_rows_t *rows) {
     if (from < src->rows) {
       glia_nki_copy(dst, r * dst->width, src, from * dst->width, dst->width);
     } else {  // a partition beyond src, whose contents are not the kernel's to know
-      glia_nki_fill(dst->dtype, rows->lanes[0], dst->width * glia_nki_size(dst->dtype), glia_nki_undefined(dst->dtype));
+      glia_nki_fill(dst->dtype, rows->lanes[0], dst->width * glia_nki_size(dst->dtype),
+                    glia_nki_undefined(dst->dtype));
       glia_nki_put_bytes(dst, r * dst->width, dst->width, rows->lanes[0]);
     }
   }

@@ -65,4 +65,3 @@ glia_status_t glia_nki_value(const glia_nki_job_t *job, const glia_nki_operand_t
   if (*out != GLIA_NKI_UNSET) return GLIA_OK;
   return glia_fail(GLIA_BAD_VALUE, "a register is read before it has a value");
 }
-

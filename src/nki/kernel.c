@@ -11,6 +11,7 @@
 
 // DMA keeps this much of each partition for itself.
 enum { RESERVED_SBUF_BYTES = 16384 + 8 };
+#define SBUF_KIB(count) (count) << 10, ((count) << 10) - RESERVED_SBUF_BYTES
 
 const char *const glia_nki_buffer_names[GLIA_NKI_BUFFER_COUNT] = {"sbuf", "psum", "private_hbm",
                                                                   "shared_hbm"};
@@ -19,9 +20,9 @@ const char *const glia_nki_engine_names[GLIA_NKI_ENGINE_COUNT] = {
 
 const glia_nki_target_t *glia_nki_target(int generation) {
   static const glia_nki_target_t targets[] = {
-      {"trn1", 2, 192 << 10, (192 << 10) - RESERVED_SBUF_BYTES, GIB(16), 1, {23, 92, 92, 92}, 0.88 / 2},
-      {"trn2", 3, 224 << 10, (224 << 10) - RESERVED_SBUF_BYTES, GIB(24), 2, {20, 79, 158, 158}, 3.0 / 4},
-      {"trn3", 4, 256 << 10, (256 << 10) - RESERVED_SBUF_BYTES, GIB(36), 2, {20, 79, 315, 315}, 4.9 / 4},
+      {"trn1", 2, SBUF_KIB(192), GIB(16), 1, {23, 92, 92, 92}, 0.88 / 2},
+      {"trn2", 3, SBUF_KIB(224), GIB(24), 2, {20, 79, 158, 158}, 3.0 / 4},
+      {"trn3", 4, SBUF_KIB(256), GIB(36), 2, {20, 79, 315, 315}, 4.9 / 4},
   };
   return generation >= 2 && generation <= 4 ? &targets[generation - 2] : NULL;
 }

@@ -83,7 +83,7 @@ typedef struct glia_nki_tensor {
   glia_nki_dtype_t dtype;
   int32_t core, site;
   int64_t partitions, bytes;  // of each partition
-  uint32_t fill;  // the bits of each element at first, unless it is placed or constant
+  uint32_t fill;              // the bits of each element at first, unless it is placed or constant
   bool placed, written;
   int32_t partition;  // where it is placed
   int64_t address;

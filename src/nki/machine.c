@@ -99,7 +99,8 @@ double glia_nki_machine_least_seconds(const glia_nki_machine_t *machine) {
     }
     busiest = fmax(busiest, own);
     busy += own;
-    moving += (double)(work->hbm_read_bytes + work->hbm_written_bytes) / target->hbm_terabytes_per_second;
+    moving +=
+        (double)(work->hbm_read_bytes + work->hbm_written_bytes) / target->hbm_terabytes_per_second;
   }
   return fmax(fmax(busiest, busy / target->cores), moving) / 1e12;
 }

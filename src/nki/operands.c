@@ -206,7 +206,8 @@ static glia_status_t separate_from_output(glia_nki_job_t *job, int out) {
   if (job->row_offsets[out]) return GLIA_OK;  // isa_dma.c takes such rows one at a time
   for (int k = 0; k < instruction->operand_count; k++) {
     glia_nki_tile_t *tile = &job->tiles[k];
-    if (k == out || !tile->data || job->row_offsets[k] || !glia_nki_may_overlap(output, tile)) continue;
+    if (k == out || !tile->data || job->row_offsets[k] || !glia_nki_may_overlap(output, tile))
+      continue;
     if (glia_nki_writes(instruction, k)) {
       job->serial = true;
     } else if (repeats || out > 0 || !(instruction->opcode->flags & GLIA_NKI_IN_PLACE) ||

@@ -20,7 +20,7 @@ from glia import _library
 from glia.nki import _arguments, _debug, _dtypes, _kernel
 from glia.nki._dtypes import Array
 from glia.nki._program import Launch, Program, Result, Spec
-from glia.nki._tensor import dense_strides
+from glia.nki._shapes import dense_strides
 
 Tensor = torch.Tensor
 

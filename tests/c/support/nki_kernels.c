@@ -19,9 +19,10 @@ static int64_t opcode(const char *name) {
 }
 
 #define WORDS(...) (int64_t[]){__VA_ARGS__}, GLIA_COUNT(((int64_t[]){__VA_ARGS__}))
-#define DECLARE(buffer, dtype, rows, width, placed) \
-  record(script, true,                              \
-         WORDS(core, 0, GLIA_NKI_##buffer, GLIA_NKI_##dtype, rows, width, (placed) ? GLIA_NKI_ABSENT : GLIA_NKI_INTEGER, 0, placed, 0, 0))
+#define DECLARE(buffer, dtype, rows, width, placed)                       \
+  record(script, true,                                                    \
+         WORDS(core, 0, GLIA_NKI_##buffer, GLIA_NKI_##dtype, rows, width, \
+               (placed) ? GLIA_NKI_ABSENT : GLIA_NKI_INTEGER, 0, placed, 0, 0))
 #define EMIT(name, ...) record(script, false, WORDS(core, 0, opcode(name), 0, 0, __VA_ARGS__))
 #define AXES(tensor, dtype, offset, step, rows, width) \
   GLIA_NKI_VIEW, tensor, GLIA_NKI_##dtype, offset, 2, step, rows, 1, width
