@@ -13,20 +13,17 @@ bool glia_program_write(glia_words_t *words, const glia_program_t *program,
   if (!GLIA_RESERVE(*words, graph_start)) return false;
   for (int64_t i = 0; i < label->key_count; i++) words->items[HEADER_WORDS + i] = label->key[i];
   words->count = graph_start;
-  if (!glia_encode_graph(words, graph) ||
-      !GLIA_RESERVE(*words,
-                    2 * (graph->scalars.count + program->guards.count) + graph->buffers.count)) {
+  if (!glia_encode_graph(words, graph)) return false;
+  int64_t graph_words = words->count - graph_start;
+  if (!glia_encode_scalars(words, graph->scalars.items, graph->scalars.count) ||
+      !GLIA_RESERVE(*words, graph->buffers.count + 2 * program->guards.count)) {
     return false;
   }
   int64_t *out = words->items;
   out[KEY] = label->key_count;
-  out[GRAPH] = words->count - graph_start;
+  out[GRAPH] = graph_words;
   out[SOURCE] = program->source_instructions;
   out[TEMPORARY_BYTES] = program->temporary_bytes;
-  for (int64_t s = 0; s < graph->scalars.count; s++) {
-    out[words->count++] = graph->scalars.items[s].value.integer;
-    out[words->count++] = graph->scalars.items[s].role;
-  }
   for (int64_t b = 0; b < graph->buffers.count; b++) out[words->count++] = program->offsets[b];
   for (int64_t g = 0; g < program->guards.count; g++) {
     const glia_guard_t *guard = &program->guards.items[g];
@@ -92,15 +89,13 @@ glia_status_t glia_program_read(const int64_t *words, int64_t count, glia_progra
   const int64_t *rest = label->key + words[KEY];
   GLIA_TRY(glia_decode_graph(rest, words[GRAPH], graph));
   rest += words[GRAPH];
-  int64_t guard_words = words + count - rest - 2 * graph->scalars.count - graph->buffers.count;
+  int64_t scalar_words = GLIA_SCALAR_WORDS * graph->scalars.count;
+  int64_t guard_words = words + count - rest - scalar_words - graph->buffers.count;
   if (guard_words < 0 || guard_words % 2 != 0) {
     return glia_fail(GLIA_INVALID, "its scalars and plan do not suit its graph");
   }
-  for (int64_t s = 0; s < graph->scalars.count; s++, rest += 2) {
-    if ((uint64_t)rest[1] >= GLIA_SCALAR_ROLE_COUNT)
-      return glia_fail(GLIA_INVALID, "a scalar is malformed");
-    graph->scalars.items[s] = (glia_scalar_t){{.integer = rest[0]}, (glia_scalar_role_t)rest[1]};
-  }
+  GLIA_TRY(glia_decode_scalars(rest, graph->scalars.count, graph->scalars.items));
+  rest += scalar_words;
   program->offsets =
       glia_arena_copy(&graph->arena, rest, (size_t)graph->buffers.count * sizeof *rest);
   if (!program->offsets) return GLIA_OUT_OF_MEMORY;

@@ -47,11 +47,7 @@ static bool append(glia_words_t *words, const glia_source_t *source, bool with_s
   for (int64_t i = 0; i < source->word_count; i++) {
     if (!GLIA_PUSH(*words, source->words[i])) return false;
   }
-  for (int64_t s = 0; with_scalars && s < source->scalar_count; s++) {
-    const glia_scalar_t *scalar = &source->scalars[s];
-    if (!GLIA_PUSH(*words, scalar->value.integer) || !GLIA_PUSH(*words, scalar->role)) return false;
-  }
-  return true;
+  return !with_scalars || glia_encode_scalars(words, source->scalars, source->scalar_count);
 }
 
 static bool make_key(glia_words_t *key, const glia_source_t *source) {
@@ -160,26 +156,16 @@ glia_status_t glia_source_store(int folder, const char *path, const glia_source_
   return status;
 }
 
-static glia_status_t read_scalars(const int64_t *words, int64_t count, glia_scalar_t *scalars) {
-  for (int64_t s = 0; s < count; s++, words += 2) {
-    if ((uint64_t)words[1] >= GLIA_SCALAR_ROLE_COUNT) {
-      return glia_fail(GLIA_INVALID, "a scalar is malformed");
-    }
-    scalars[s] = (glia_scalar_t){{.integer = words[0]}, (glia_scalar_role_t)words[1]};
-  }
-  return GLIA_OK;
-}
-
 glia_status_t glia_source_compile_file(const int64_t *words, int64_t count, glia_words_t *file) {
   GLIA_TRY(glia_file_check(&kind, words, count));
   if ((uint64_t)words[GLIA_FILE_BUILD] != glia_build_id()) {
     return glia_fail(GLIA_INVALID, "another build of Glia saved it: run the script again");
   }
   int64_t body = count - HEADER_WORDS;
-  if (words[GRAPH] < 0 || words[GRAPH] > body || (body - words[GRAPH]) % 2 != 0) {
+  if (words[GRAPH] < 0 || words[GRAPH] > body || (body - words[GRAPH]) % GLIA_SCALAR_WORDS != 0) {
     return glia_fail(GLIA_INVALID, "its parts do not fit in it");
   }
-  int64_t scalar_count = (body - words[GRAPH]) / 2;
+  int64_t scalar_count = (body - words[GRAPH]) / GLIA_SCALAR_WORDS;
   glia_scalar_t *scalars = glia_alloc((size_t)scalar_count * sizeof *scalars);
   if (!scalars) return GLIA_OUT_OF_MEMORY;
   glia_source_t source = {.words = words + HEADER_WORDS,
@@ -189,7 +175,7 @@ glia_status_t glia_source_compile_file(const int64_t *words, int64_t count, glia
                           .disabled_passes = (unsigned)words[DISABLED_PASSES],
                           .fixed_scalars = words[FIXED_SCALARS] != 0};
   glia_program_t program = {0};
-  glia_status_t status = read_scalars(source.words + source.word_count, scalar_count, scalars);
+  glia_status_t status = glia_decode_scalars(source.words + source.word_count, scalar_count, scalars);
   if (status == GLIA_OK) status = compile(&source, true, &program);
   if (status == GLIA_OK) status = write_program(&source, &program, file);
   glia_program_release(&program);

@@ -170,3 +170,22 @@ glia_status_t glia_decode_graph(const int64_t *words, int64_t count, glia_graph_
   for (int64_t s = 0; s < scalar_count; s++) glia_graph_add_scalar(graph, (glia_scalar_t){0});
   return graph->out_of_memory ? GLIA_OUT_OF_MEMORY : GLIA_OK;
 }
+
+bool glia_encode_scalars(glia_words_t *words, const glia_scalar_t *scalars, int64_t count) {
+  if (!GLIA_RESERVE(*words, GLIA_SCALAR_WORDS * count)) return false;
+  for (int64_t s = 0; s < count; s++) {
+    words->items[words->count++] = scalars[s].value.integer;
+    words->items[words->count++] = scalars[s].role;
+  }
+  return true;
+}
+
+glia_status_t glia_decode_scalars(const int64_t *words, int64_t count, glia_scalar_t *scalars) {
+  for (int64_t s = 0; s < count; s++, words += GLIA_SCALAR_WORDS) {
+    if ((uint64_t)words[1] >= GLIA_SCALAR_ROLE_COUNT) {
+      return glia_fail(GLIA_INVALID, "a scalar is malformed");
+    }
+    scalars[s] = (glia_scalar_t){{.integer = words[0]}, (glia_scalar_role_t)words[1]};
+  }
+  return GLIA_OK;
+}

@@ -42,4 +42,12 @@ bool glia_encode_graph(glia_words_t *words, const glia_graph_t *graph);
 // only safe to use once verified. The caller releases it, after a failure too.
 glia_status_t glia_decode_graph(const int64_t *words, int64_t count, glia_graph_t *graph);
 
+// Files hold scalars apart from their graph, each as its value and then its role.
+enum { GLIA_SCALAR_WORDS = 2 };
+
+bool glia_encode_scalars(glia_words_t *words, const glia_scalar_t *scalars, int64_t count);
+
+// Reads `count` scalars. Fails with GLIA_INVALID on a role that does not exist.
+glia_status_t glia_decode_scalars(const int64_t *words, int64_t count, glia_scalar_t *scalars);
+
 #endif
