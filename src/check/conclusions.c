@@ -125,16 +125,12 @@ static const glia_place_t *next_cause(const glia_journal_t *journal, place_test_
   return first;
 }
 
-static int64_t kinds_of(const glia_variety_t *variety) {
-  return glia_max(variety->changes, variety->run) + 1;
-}
-
 static void conclude_size(glia_conclusions_t *all, const glia_journal_t *journal,
                           const glia_place_t *place) {
   const glia_variety_t *v = &place->variety;
   const char *name = glia_short_name(journal->texts + place->name);
   if (v->is_from_data) {
-    conclude(all, journal, "size-from-data", place->site, kinds_of(v),
+    conclude(all, journal, "size-from-data", place->site, glia_variety_kinds(v),
              "The size of %s's result depends on the data: dimension %d ranged from %" PRId64
              " to %" PRId64 ", and Trainium compiles again for each size.",
              name, v->dimension - 1, v->least, v->most);
@@ -148,10 +144,10 @@ static void conclude_size(glia_conclusions_t *all, const glia_journal_t *journal
     (void)snprintf(buckets + used, sizeof buckets - used, "%s%" PRId64, i ? separator : "",
                    sizes[i]);
   }
-  conclude(all, journal, "varying-size", place->site, kinds_of(v),
+  conclude(all, journal, "varying-size", place->site, glia_variety_kinds(v),
            "Dimension %d varies here: %" PRId64 " shapes, with sizes from %" PRId64 " to %" PRId64
            ". Pad it to %s%s.",
-           v->dimension - 1, kinds_of(v), v->least, v->most,
+           v->dimension - 1, glia_variety_kinds(v), v->least, v->most,
            strchr(buckets, ' ') ? "buckets of " : "", buckets);
 }
 
@@ -175,7 +171,8 @@ static void conclude_compilations(glia_conclusions_t *all, const glia_journal_t 
   conclude(all, journal, "new-shapes", place->site, total,
            "%s is called with %" PRId64 " different %s. With what follows it, that is %" PRId64
            " more compilations, of some seconds each: eager code compiles every operator.",
-           name, kinds_of(v), v->dimension ? "shapes" : "sets of constant arguments", total);
+           name, glia_variety_kinds(v), v->dimension ? "shapes" : "sets of constant arguments",
+           total);
 }
 
 static int64_t end_of(const glia_place_t *place) {

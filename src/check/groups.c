@@ -40,7 +40,7 @@ void glia_groups_judge_world(glia_site_t site, const glia_world_t *given) {
   glia_target_t target;
   if (glia_target_from_settings(&target) != GLIA_OK) return;
   const glia_instance_t *instance = target.instance;
-  int cores = instance->chips * instance->physical_cores / target.lnc, size = world.size;
+  int cores = glia_instance_cores(instance, target.lnc), size = world.size;
   // Only the large instances have the network that joins several.
   int ranks = instance->chips == 1 ? size : world.local_size;
   if (ranks > cores) {

@@ -34,11 +34,6 @@ bool glia_keys_add(glia_keys_t *keys, uint64_t key, int32_t number) {
   return true;
 }
 
-void glia_keys_release(glia_keys_t *keys) {
-  glia_free(keys->slots);
-  *keys = (glia_keys_t){0};
-}
-
 uint64_t glia_hash_text(uint64_t hash, const char *text) {
   while (*text) hash = glia_hash_mix(hash, (unsigned char)*text++);
   return glia_hash_mix(hash, 0);

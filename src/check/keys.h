@@ -15,8 +15,6 @@ int32_t glia_keys_find(const glia_keys_t *keys, uint64_t key);
 // Adds a key that is not there. False for lack of memory.
 bool glia_keys_add(glia_keys_t *keys, uint64_t key, int32_t number);
 
-void glia_keys_release(glia_keys_t *keys);
-
 uint64_t glia_hash_text(uint64_t hash, const char *text);
 
 #endif

@@ -171,6 +171,10 @@ void glia_variety_note_graph(glia_site_t site, const char *name, uint64_t identi
   has_computed = true;
 }
 
+int64_t glia_variety_kinds(const glia_variety_t *variety) {
+  return glia_max(variety->changes, variety->run) + 1;
+}
+
 bool glia_variety_is_endless(const glia_variety_t *variety) {
   int64_t kinds = variety->changes + 1;
   return kinds > GLIA_MAX_BUCKETS || (kinds >= 3 && 3 * kinds > 2 * variety->occasions) ||
@@ -183,7 +187,7 @@ bool glia_variety_has_short_batch(const glia_variety_t *variety) {
 
 int glia_variety_buckets(const glia_variety_t *variety, int64_t out_sizes[GLIA_MAX_BUCKETS]) {
   int64_t least = glia_max(variety->least, 1), most = glia_max(variety->most, least);
-  int64_t kinds = glia_max(variety->changes, variety->run) + 1;
+  int64_t kinds = glia_variety_kinds(variety);
   int64_t allowed = glia_max(1, glia_min(GLIA_MAX_BUCKETS, kinds / 2)), unit = 8;
   while (glia_ceil_div(most, unit) - glia_ceil_div(least, unit) >= allowed) unit *= 2;
   int count = 0;

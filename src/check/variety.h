@@ -16,6 +16,9 @@ void glia_variety_note_call(const glia_seen_call_t *call, bool compiles);
 void glia_variety_note_graph(glia_site_t site, const char *name, uint64_t identity,
                              const char *detail);
 
+// How many different shapes or graphs the place has met.
+int64_t glia_variety_kinds(const glia_variety_t *variety);
+
 // Whether the place keeps meeting new shapes or graphs, rather than a few again and again.
 bool glia_variety_is_endless(const glia_variety_t *variety);
 

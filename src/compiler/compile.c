@@ -27,6 +27,7 @@ static const struct {
 };
 
 enum { PASS_COUNT = GLIA_COUNT(pipeline), PLAN = PASS_COUNT - 1 };
+_Static_assert(PASS_COUNT <= 32, "a set of passes is one unsigned");
 
 static glia_status_t refuse(const char *text) {
   char valid[256] = "all";

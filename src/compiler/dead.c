@@ -6,7 +6,7 @@
 static void drop_dead_stores(glia_pass_t *pass, int64_t position, const bool *live) {
   const glia_instruction_t *instruction = glia_pass_instruction(pass, position);
   glia_group_t group;
-  glia_map_t map;
+  glia_draft_t map;
   glia_group_open(&group, instruction);
   for (int n = 0; n < group.node_count; n++) {
     const glia_node_t *node = &group.nodes[n];

@@ -51,10 +51,10 @@ static int find_host(const glia_pass_t *pass, const glia_instruction_t *map, int
 }
 
 static bool combine(const glia_instruction_t *matmul, const glia_instruction_t *map, int input,
-                    int host, glia_map_t *fused) {
+                    int host, glia_draft_t *fused) {
   if (map->view_count + GLIA_MATMUL_INPUTS > GLIA_MAX_MAP_VIEWS) return false;
   glia_instruction_t *instruction = &fused->instruction;
-  glia_map_copy(fused, map);
+  glia_draft_copy(fused, map);
   instruction->opcode = GLIA_OP_MATMUL;
   instruction->origin = matmul->origin;
   int refs[GLIA_MAX_MAP_VIEWS] = {0}, count = 0;
@@ -85,8 +85,8 @@ static int64_t fuse_into_product(glia_pass_t *pass, int64_t position, int64_t la
     const glia_instruction_t *matmul = glia_pass_instruction(pass, from);
     bool rises = glia_pass_can_move(pass, reader, from);
     if (matmul->node_count > 0 || !(rises || glia_pass_can_move(pass, matmul, from))) continue;
-    glia_map_t map, fused;
-    glia_map_copy(&map, reader);
+    glia_draft_t map, fused;
+    glia_draft_copy(&map, reader);
     if (!align(&map.instruction, k, &matmul->views[0]) ||
         !can_run_by_blocks(&map.instruction, matmul)) {
       continue;

@@ -85,7 +85,7 @@ static bool merge(glia_pass_t *pass, int64_t producer, int64_t consumer, int inp
                   int64_t target) {
   glia_link_t link;
   glia_group_t group;
-  glia_map_t map;
+  glia_draft_t map;
   const glia_instruction_t *reader = glia_pass_instruction(pass, consumer);
   if (!glia_link_find(&link, glia_pass_instruction(pass, producer), reader, input) ||
       !join(pass, &link, &group)) {

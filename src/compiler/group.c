@@ -1,6 +1,6 @@
 #include "compiler/group.h"
 
-void glia_map_copy(glia_map_t *map, const glia_instruction_t *instruction) {
+void glia_draft_copy(glia_draft_t *map, const glia_instruction_t *instruction) {
   map->instruction = *instruction;
   map->instruction.views =
       memcpy(map->views, instruction->views, (size_t)instruction->view_count * sizeof *map->views);
@@ -83,8 +83,8 @@ void glia_group_drop_write(glia_group_t *group, int n) {
 }
 
 // Copies the views of the live writes, or of the live loads, and notes where each went.
-static bool finish_views(const glia_group_t *group, const bool *live, bool writes, glia_map_t *map,
-                         int *refs) {
+static bool finish_views(const glia_group_t *group, const bool *live, bool writes,
+                         glia_draft_t *map, int *refs) {
   int *count = &map->instruction.view_count;
   for (int n = 0; n < group->node_count; n++) {
     const glia_node_t *node = &group->nodes[n];
@@ -96,7 +96,7 @@ static bool finish_views(const glia_group_t *group, const bool *live, bool write
   return true;
 }
 
-bool glia_group_finish(const glia_group_t *group, int origin, glia_map_t *map) {
+bool glia_group_finish(const glia_group_t *group, int origin, glia_draft_t *map) {
   enum { ROOM = GLIA_COUNT(group->nodes) };
   bool live[ROOM] = {false};
   for (int n = group->node_count - 1; n >= 0; n--) {

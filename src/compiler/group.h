@@ -17,14 +17,14 @@ typedef struct glia_group {
   glia_node_t nodes[2 * GLIA_MAX_NODES + GLIA_MAX_MAP_VIEWS];
 } glia_group_t;
 
-// A MAP with room for its own arrays.
-typedef struct glia_map {
+// An instruction that has a body, with room for its own arrays.
+typedef struct glia_draft {
   glia_instruction_t instruction;
   glia_view_t views[GLIA_MAX_MAP_VIEWS];
   glia_node_t nodes[GLIA_MAX_NODES];
-} glia_map_t;
+} glia_draft_t;
 
-void glia_map_copy(glia_map_t *map, const glia_instruction_t *instruction);
+void glia_draft_copy(glia_draft_t *map, const glia_instruction_t *instruction);
 
 void glia_group_clear(glia_group_t *group);
 
@@ -44,6 +44,6 @@ int glia_group_round_trip(glia_group_t *group, int value, glia_dtype_t dtype);
 void glia_group_drop_write(glia_group_t *group, int n);
 
 // Writes the live part as a MAP, possibly one without outputs. False if it is too large for one.
-bool glia_group_finish(const glia_group_t *group, int origin, glia_map_t *map);
+bool glia_group_finish(const glia_group_t *group, int origin, glia_draft_t *map);
 
 #endif

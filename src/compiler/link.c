@@ -13,8 +13,8 @@ bool glia_link_find(glia_link_t *link, const glia_instruction_t *producer,
         written->dtype != read->dtype || glia_view_count(written) != glia_view_count(read)) {
       continue;
     }
-    glia_map_copy(&link->producer, producer);
-    glia_map_copy(&link->consumer, consumer);
+    glia_draft_copy(&link->producer, producer);
+    glia_draft_copy(&link->consumer, consumer);
     link->store = n;
     return glia_space_align(&link->producer.instruction, node->ref, &link->consumer.instruction,
                             input);

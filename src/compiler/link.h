@@ -6,7 +6,7 @@
 
 // Copies of the two MAPs over one shape.
 typedef struct glia_link {
-  glia_map_t producer, consumer;
+  glia_draft_t producer, consumer;
   int store;  // the producer's node that writes what the consumer reads
 } glia_link_t;
 

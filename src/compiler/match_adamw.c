@@ -104,7 +104,7 @@ static bool match_update(matcher_t *m, int param, glia_view_t views[GLIA_ADAMW_A
 }
 
 // The new instruction's body is the MAP's uniform nodes.
-static void replace(glia_pass_t *pass, int64_t position, const matcher_t *m, glia_map_t *update) {
+static void replace(glia_pass_t *pass, int64_t position, const matcher_t *m, glia_draft_t *update) {
   glia_number_t attributes[GLIA_ADAMW_COEFFICIENTS];
   glia_instruction_t instruction = {.opcode = GLIA_OP_ADAMW,
                                     .output_count = GLIA_ADAMW_OUTPUTS,
@@ -138,7 +138,7 @@ void glia_pass_match_adamw(glia_pass_t *pass) {
     const glia_instruction_t *map = glia_pass_instruction(pass, i);
     if (map->opcode != GLIA_OP_MAP || map->output_count < 3 || map->views[0].ndim != 1) continue;
     matcher_t m = {.map = map};
-    glia_map_t update;
+    glia_draft_t update;
     glia_find_uniform_nodes(map, m.uniform);
     for (int n = 0; n < map->node_count; n++) {
       if (map->nodes[n].kind == GLIA_NODE_STORE &&

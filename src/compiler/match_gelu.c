@@ -171,12 +171,12 @@ static bool rewrite_around(glia_pass_t *pass, expansion_t *e, glia_node_t *rewri
 
 static void match_in(glia_pass_t *pass, int64_t position, expansion_t *e) {
   const glia_instruction_t *instruction = e->map = glia_pass_instruction(pass, position);
-  glia_map_t rewritten, map;
+  glia_draft_t rewritten, map;
   bool found = false;
   for (e->t = 0; e->t < instruction->node_count; e->t++) {
     const glia_node_t *node = &instruction->nodes[e->t];
     if (node->kind != GLIA_NODE_APPLY || node->function != GLIA_FN_TANH || !find_x(e)) continue;
-    if (!found) glia_map_copy(&rewritten, instruction);
+    if (!found) glia_draft_copy(&rewritten, instruction);
     found |= rewrite_around(pass, e, rewritten.nodes);
   }
   if (!found) return;

@@ -66,10 +66,3 @@ void glia_pass_guard(glia_pass_t *pass, int32_t scalar, int32_t other) {
   glia_guard_t guard = {scalar, other, pass->graph->scalars.items[scalar].value.integer};
   if (!GLIA_PUSH(pass->program->guards, guard)) pass->graph->out_of_memory = true;
 }
-
-bool glia_operand_takes_any_float(const glia_instruction_t *instruction, int k) {
-  const char *text = glia_opcodes[instruction->opcode].operands;
-  if (!text || instruction->node_count > 0) return false;
-  for (; k > 0; k--) text += strcspn(text, " ") + 1;
-  return text[*text == '?'] == 'f';
-}

@@ -72,9 +72,6 @@ bool glia_pass_can_move(const glia_pass_t *pass, const glia_instruction_t *instr
 // Makes the program valid only while `scalar` equals `other`, or if that is -1 keeps its value.
 void glia_pass_guard(glia_pass_t *pass, int32_t scalar, int32_t other);
 
-// Whether operand `k` of a kernel may be any of float32, bfloat16 and float16.
-bool glia_operand_takes_any_float(const glia_instruction_t *instruction, int k);
-
 void glia_pass_simplify(glia_pass_t *pass);
 void glia_pass_drop_dead(glia_pass_t *pass);
 void glia_pass_share(glia_pass_t *pass);

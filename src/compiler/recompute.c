@@ -59,7 +59,7 @@ static bool recompute_input(glia_pass_t *pass, int64_t position, int input) {
             ? glia_group_round_trip(&group, recipe[producer->nodes[link.store].arg[0]], node->dtype)
             : glia_group_import(&group, consumer, n, values);
   }
-  glia_map_t map;
+  glia_draft_t map;
   if (!glia_group_finish(&group, reader->origin, &map)) return false;
   glia_space_settle(&map.instruction);
   glia_pass_replace(pass, position, &map.instruction);

@@ -86,8 +86,8 @@ static void give_way(glia_pass_t *pass, int64_t earlier, int64_t later, int32_t 
 
 // A fill is cheaper to repeat than to read, and fuses away best with a single reader.
 static bool is_worth_sharing(const glia_instruction_t *instruction) {
-  return instruction->opcode != GLIA_OP_HOST_CALL && instruction->opcode != GLIA_OP_NKI &&
-         instruction->opcode != GLIA_OP_SCATTER && glia_input_count(instruction) > 0;
+  return !glia_is_opaque(instruction) && instruction->opcode != GLIA_OP_SCATTER &&
+         glia_input_count(instruction) > 0;
 }
 
 void glia_pass_share(glia_pass_t *pass) {

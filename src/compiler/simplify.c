@@ -26,7 +26,7 @@ void glia_pass_simplify(glia_pass_t *pass) {
     const glia_instruction_t *instruction = glia_pass_instruction(pass, i);
     if (instruction->opcode != GLIA_OP_MAP) continue;
     glia_group_t group;
-    glia_map_t map;
+    glia_draft_t map;
     glia_group_open(&group, instruction);
     spell_out_casts(&group);
     if (!glia_group_finish(&group, instruction->origin, &map)) continue;

@@ -2,6 +2,7 @@
 
 #include "base/build_id.h"
 #include "base/hash.h"
+#include "graph/table.h"
 #include "graph/verify.h"
 
 enum { GRAPH = GLIA_FILE_HEADER_WORDS, DISABLED_PASSES, FIXED_SCALARS, HEADER_WORDS };
@@ -54,10 +55,6 @@ static bool make_key(glia_words_t *key, const glia_source_t *source) {
   return append(key, source, source->fixed_scalars) && GLIA_PUSH(*key, source->disabled_passes);
 }
 
-static bool is_opaque(const glia_instruction_t *instruction) {
-  return instruction->opcode == GLIA_OP_HOST_CALL || instruction->opcode == GLIA_OP_NKI;
-}
-
 static bool same_call(const glia_instruction_t *call, const glia_instruction_t *original) {
   if (call->opcode != original->opcode ||
       call->attributes[0].integer != original->attributes[0].integer ||
@@ -88,8 +85,8 @@ static bool stands_for(const glia_graph_t *loaded, const glia_graph_t *source) {
   int64_t next = 0;
   for (int64_t i = 0; i < loaded->instructions.count; i++) {
     const glia_instruction_t *call = &loaded->instructions.items[i];
-    if (!is_opaque(call)) continue;
-    while (next < source->instructions.count && !is_opaque(&source->instructions.items[next]))
+    if (!glia_is_opaque(call)) continue;
+    while (next < source->instructions.count && !glia_is_opaque(&source->instructions.items[next]))
       next++;
     if (next == source->instructions.count) return false;
     if (!same_call(call, &source->instructions.items[next++])) return false;
@@ -175,7 +172,8 @@ glia_status_t glia_source_compile_file(const int64_t *words, int64_t count, glia
                           .disabled_passes = (unsigned)words[DISABLED_PASSES],
                           .fixed_scalars = words[FIXED_SCALARS] != 0};
   glia_program_t program = {0};
-  glia_status_t status = glia_decode_scalars(source.words + source.word_count, scalar_count, scalars);
+  glia_status_t status =
+      glia_decode_scalars(source.words + source.word_count, scalar_count, scalars);
   if (status == GLIA_OK) status = compile(&source, true, &program);
   if (status == GLIA_OK) status = write_program(&source, &program, file);
   glia_program_release(&program);

@@ -148,13 +148,13 @@ static bool cut_reader(glia_pass_t *pass, const writers_t *all, int64_t position
                        glia_instruction_t *extra) {
   glia_instruction_t *reader = glia_pass_instruction(pass, position);
   part_t parts[2];
-  glia_map_t halves[2];
+  glia_draft_t halves[2];
   if (!is_assembled(pass, all, position, k) ||
       !find_parts(pass, &all[reader->views[k].buffer], &reader->views[k], parts)) {
     return false;
   }
   for (int p = 0; p < 2; p++) {
-    glia_map_copy(&halves[p], reader);
+    glia_draft_copy(&halves[p], reader);
     if (!narrow(&halves[p].instruction, k, parts[p])) return false;
   }
   // Other inputs that are assembled in the same way come apart too.

@@ -87,18 +87,10 @@ static void append_rounding(glia_graph_t *graph, const rounding_t *rounding) {
   glia_graph_append(graph, &map);
 }
 
-// Leaves out the dimensions that an output is reduced over.
-static glia_view_t distinct_elements(glia_view_t view) {
-  for (int d = 0; d < view.ndim; d++) {
-    if (view.stride[d] == 0) view.shape[d] = 1;
-  }
-  return view;
-}
-
 // `instruction` is the graph's last, and shares its arrays with it.
 static void round_output(glia_graph_t *graph, glia_instruction_t *instruction, int k,
                          int64_t seed) {
-  glia_view_t *output = &instruction->views[k], narrow = distinct_elements(*output);
+  glia_view_t *output = &instruction->views[k], narrow = glia_view_distinct(*output);
   if (narrow.buffer < 0 || !is_narrow(narrow.dtype) ||
       !(instruction->opcode == GLIA_OP_MAP ? unround_map(instruction, k)
                                            : glia_operand_takes_any_float(instruction, k))) {
@@ -140,7 +132,7 @@ void glia_round_to_precision(glia_graph_t *graph, glia_precision_t precision, bo
   for (int64_t i = 0, count = graph->instructions.count; i < count && !graph->out_of_memory; i++) {
     glia_instruction_t instruction = graph->instructions.items[i];
     for (int k = 0; k < instruction.output_count; k++) {
-      glia_view_t view = distinct_elements(instruction.views[k]);
+      glia_view_t view = glia_view_distinct(instruction.views[k]);
       if (view.buffer < 0 || !graph->buffers.items[view.buffer].flags) continue;
       glia_dtype_t held = glia_precision_dtype(precision, view.dtype);
       if (held == view.dtype || is_statistic(&instruction, k)) continue;

@@ -11,7 +11,7 @@
 #include "graph/expression.h"
 #include "graph/view.h"
 
-enum { GLIA_MAX_MAP_VIEWS = 20, GLIA_MAX_ATTRIBUTES = 8 };
+enum { GLIA_MAX_MAP_VIEWS = 20 };
 
 typedef enum glia_opcode {
   // outputs... <- inputs...: views of one shape, and a body (expression.h) that writes each output

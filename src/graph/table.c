@@ -1,5 +1,7 @@
 #include "graph/table.h"
 
+#include <string.h>
+
 #define ATTENTION_INPUTS "t:BHQD! t:BGKD! t:BGKV! ?f:BHQK ?i: ?i:"
 
 const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT] = {
@@ -46,13 +48,18 @@ glia_convolution_views_t glia_convolution_views(const glia_instruction_t *instru
   }
 }
 
+bool glia_operand_takes_any_float(const glia_instruction_t *instruction, int k) {
+  const char *text = glia_opcodes[instruction->opcode].operands;
+  if (!text || instruction->node_count > 0) return false;
+  for (; k > 0; k--) text += strcspn(text, " ") + 1;
+  return text[*text == '?'] == 'f';
+}
+
 bool glia_writes_whole_buffer(const glia_graph_t *graph, const glia_instruction_t *instruction,
                               int k) {
   glia_view_t view = instruction->views[k];
   if (view.buffer < 0 || view.offset != 0 || instruction->opcode == GLIA_OP_SCATTER) return false;
-  for (int d = 0; d < view.ndim; d++) {
-    if (view.stride[d] == 0) view.shape[d] = glia_min(view.shape[d], 1);  // reduced away
-  }
+  view = glia_view_distinct(view);
   return glia_view_end(&view) == graph->buffers.items[view.buffer].bytes &&
          glia_view_is_dense(&view);
 }
@@ -64,7 +71,8 @@ const glia_node_t *glia_find_reduction(const glia_instruction_t *instruction) {
   return NULL;
 }
 
-bool glia_view_is_uniform(const glia_view_t *view) {
+// Whether every position of the view is the same element.
+static bool is_uniform(const glia_view_t *view) {
   for (int d = 0; d < view->ndim; d++) {
     if (view->shape[d] > 1 && view->stride[d] != 0) return false;
   }
@@ -75,10 +83,9 @@ void glia_find_uniform_nodes(const glia_instruction_t *instruction, bool uniform
   for (int n = 0; n < instruction->node_count; n++) {
     const glia_node_t *node = &instruction->nodes[n];
     // A load of an output is a matmul's epilogue reading the product, which comes too late.
-    uniform[n] = node->kind == GLIA_NODE_LOAD
-                     ? node->ref >= instruction->output_count &&
-                           glia_view_is_uniform(&instruction->views[node->ref])
-                     : !glia_node_writes(node);
+    uniform[n] = node->kind == GLIA_NODE_LOAD ? node->ref >= instruction->output_count &&
+                                                    is_uniform(&instruction->views[node->ref])
+                                              : !glia_node_writes(node);
     for (int a = 0; a < glia_node_arity(node); a++) uniform[n] &= uniform[node->arg[a]];
   }
 }

@@ -45,6 +45,12 @@ static inline int glia_input_count(const glia_instruction_t *instruction) {
   return instruction->view_count - instruction->output_count;
 }
 
+// A host call or an NKI kernel. The passes leave these in their order, and they run outside the
+// team.
+static inline bool glia_is_opaque(const glia_instruction_t *instruction) {
+  return instruction->opcode == GLIA_OP_HOST_CALL || instruction->opcode == GLIA_OP_NKI;
+}
+
 typedef struct glia_convolution_views {
   const glia_view_t *x, *w, *y;
 } glia_convolution_views_t;
@@ -52,15 +58,15 @@ typedef struct glia_convolution_views {
 // The operands of any of the three convolution instructions.
 glia_convolution_views_t glia_convolution_views(const glia_instruction_t *instruction);
 
+// Whether operand `k` of a kernel may be any of float32, bfloat16 and float16.
+bool glia_operand_takes_any_float(const glia_instruction_t *instruction, int k);
+
 // Whether output `k` gives a value to every byte of its buffer.
 bool glia_writes_whole_buffer(const glia_graph_t *graph, const glia_instruction_t *instruction,
                               int k);
 
 // The body's REDUCE node, or NULL.
 const glia_node_t *glia_find_reduction(const glia_instruction_t *instruction);
-
-// Whether every position of the view is the same element.
-bool glia_view_is_uniform(const glia_view_t *view);
 
 // Marks the nodes whose value is the same at every position.
 void glia_find_uniform_nodes(const glia_instruction_t *instruction, bool uniform[GLIA_MAX_NODES]);

@@ -87,6 +87,13 @@ bool glia_view_may_overlap(const glia_view_t *a, const glia_view_t *b) {
          b->offset * glia_dtype_size(b->dtype) < glia_view_end(a);
 }
 
+glia_view_t glia_view_distinct(glia_view_t view) {
+  for (int d = 0; d < view.ndim; d++) {
+    if (view.stride[d] == 0) view.shape[d] = glia_min(view.shape[d], 1);
+  }
+  return view;
+}
+
 bool glia_view_reshape(glia_view_t *view, int ndim, const int64_t *shape) {
   glia_view_t result = glia_view_contiguous(view->buffer, view->dtype, ndim, shape);
   result.offset = view->offset;

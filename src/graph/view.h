@@ -53,6 +53,9 @@ bool glia_view_may_overlap_itself(const glia_view_t *view);
 // False only if the views share no byte.
 bool glia_view_may_overlap(const glia_view_t *a, const glia_view_t *b);
 
+// The view with size 1 along each dimension that it repeats itself in, or is reduced over.
+glia_view_t glia_view_distinct(glia_view_t view);
+
 // Gives `view` another shape with the same elements in row-major order, if strides can express it.
 bool glia_view_reshape(glia_view_t *view, int ndim, const int64_t *shape);
 

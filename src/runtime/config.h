@@ -15,8 +15,7 @@ typedef struct glia_config {
   bool profile;               // GLIA_PROFILE: print the time per kernel at exit
   bool stochastic_rounding;   // NEURON_RT_STOCHASTIC_ROUNDING_EN
   int64_t rounding_seed;      // NEURON_RT_STOCHASTIC_ROUNDING_SEED
-  bool delegate_bf16_matmul;  // GLIA_DELEGATE_BF16_MATMUL, or whether the CPU has matrix units for
-                              // it
+  bool delegate_bf16_matmul;  // GLIA_DELEGATE_BF16_MATMUL, or whether the CPU has matrix units
   glia_precision_t lazy_precision;  // XLA_USE_BF16 and XLA_DOWNCAST_BF16
   bool lazy_stochastic_rounding;    // which those two switch on
   bool trial;  // NEURON_EXTRACT_GRAPHS_ONLY: save new graphs for compiling later

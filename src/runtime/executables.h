@@ -14,6 +14,11 @@ typedef struct glia_executable {
   int64_t workspace_bytes, scratch_bytes;  // the most that any step needs; scratch is per worker
 } glia_executable_t;
 
+// The memory that a run needs for its kernels, besides that of its buffers.
+static inline int64_t glia_executable_team_bytes(const glia_executable_t *executable) {
+  return executable->workspace_bytes + executable->threads * executable->scratch_bytes;
+}
+
 // Makes the steps of an executable that has only its program.
 glia_status_t glia_executable_prepare(glia_executable_t *executable);
 

@@ -76,8 +76,7 @@ void glia_publisher_load(const glia_executable_t *executable, uint64_t hash, int
   row->core = state.only_core >= 0 ? state.only_core : execution.core;
   row->instructions = executable->program.graph.instructions.count;
   row->code_bytes = bytes;
-  row->scratch_bytes = executable->program.temporary_bytes + executable->workspace_bytes +
-                       executable->threads * executable->scratch_bytes;
+  row->scratch_bytes = executable->program.temporary_bytes + glia_executable_team_bytes(executable);
   row->runs = 0;
   glia_page_fence();
   row->id = ++state.programs_loaded;

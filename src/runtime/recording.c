@@ -11,12 +11,6 @@ bool glia_handle_list_add(glia_handle_list_t *list, int32_t handle) {
   return true;
 }
 
-void glia_handle_list_release(glia_handle_list_t *list) {
-  glia_free(list->handles.items);
-  glia_free(list->index.items);
-  *list = (glia_handle_list_t){0};
-}
-
 int32_t glia_recording_enlist(glia_recording_t *recording, int32_t handle, int64_t bytes) {
   int32_t at = glia_handle_list_find(&recording->list, handle);
   if (at >= 0) return at;
@@ -149,6 +143,7 @@ void glia_recording_release(glia_recording_t *recording) {
   glia_free(recording->buffers.items);
   glia_free(recording->written.items);
   glia_free(recording->placements.items);
-  glia_handle_list_release(&recording->list);
+  glia_free(recording->list.handles.items);
+  glia_free(recording->list.index.items);
   *recording = (glia_recording_t){0};
 }

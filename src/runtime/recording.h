@@ -24,7 +24,6 @@ static inline int32_t glia_handle_list_find(const glia_handle_list_t *list, int3
 
 // Appends a handle that is not in the list. False for lack of memory.
 bool glia_handle_list_add(glia_handle_list_t *list, int32_t handle);
-void glia_handle_list_release(glia_handle_list_t *list);
 
 typedef enum glia_written {
   GLIA_UNWRITTEN,

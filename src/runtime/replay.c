@@ -170,7 +170,7 @@ static glia_status_t replay(replay_t *r) {
   glia_graph_t *graph = &r->executable.program.graph;
   GLIA_TRY(glia_executable_prepare(&r->executable));
   const glia_executable_t *executable = &r->executable;
-  int64_t bytes = executable->workspace_bytes + executable->threads * executable->scratch_bytes + 1;
+  int64_t bytes = glia_executable_team_bytes(executable) + 1;
   r->memory = GLIA_ARENA_NEW(&graph->arena, char *, graph->buffers.count);
   r->slots = GLIA_ARENA_NEW(&graph->arena, slot_t, graph->buffers.count);
   char *block = r->memory && r->slots ? glia_host_take(bytes) : NULL;

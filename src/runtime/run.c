@@ -3,6 +3,7 @@
 #include "runtime/run.h"
 
 #include "base/clock.h"
+#include "graph/table.h"
 #include "runtime/counters.h"
 #include "runtime/damage.h"
 #include "runtime/host_memory.h"
@@ -21,10 +22,6 @@ static glia_buffer_t *buffer_of(const glia_run_t *run, int64_t b) {
                                        : NULL;
 }
 
-static int64_t team_bytes(const glia_executable_t *executable) {
-  return executable->workspace_bytes + executable->threads * executable->scratch_bytes;
-}
-
 static void bind_buffer(glia_run_t *run, int64_t b) {
   const glia_program_t *program = &run->executable->program;
   glia_buffer_t *buffer = buffer_of(run, b);
@@ -36,7 +33,7 @@ static void bind_buffer(glia_run_t *run, int64_t b) {
   } else if (program->offsets[b] == GLIA_UNPLACED) {
     return;
   } else if (run->block && !run->scattered) {
-    *memory = run->block + team_bytes(run->executable) + program->offsets[b];
+    *memory = run->block + glia_executable_team_bytes(run->executable) + program->offsets[b];
   } else if (program->graph.buffers.items[b].bytes <= SMALL_TEMPORARY) {
     *memory = glia_host_take(program->graph.buffers.items[b].bytes);
   }
@@ -58,13 +55,13 @@ glia_status_t glia_run_begin(glia_run_t *run, const glia_executable_t *executabl
   run->recording = recording;
   run->next = 0;
   run->damaged = false;
-  run->block_bytes = team_bytes(executable) + executable->program.temporary_bytes;
+  run->block_bytes = glia_executable_team_bytes(executable) + executable->program.temporary_bytes;
   run->block = run->block_bytes ? glia_host_take(run->block_bytes) : NULL;
   run->scattered = run->block_bytes && !run->block;
   if (run->scattered) {
     // The work that is too large fails like a bad index. Were it kept, it would block the queue.
     glia_damage_fail(run, GLIA_OUT_OF_MEMORY);
-    run->block_bytes = team_bytes(executable);
+    run->block_bytes = glia_executable_team_bytes(executable);
     run->block = glia_host_take(run->block_bytes);
     if (!run->block) {
       glia_failure_assign(&run->failure, NULL);
@@ -165,8 +162,7 @@ static void lead(crew_t *crew, glia_worker_t *leader) {
   double unclocked = 0;
   while (run->next < run->executable->program.graph.instructions.count && !crew->out_of_time) {
     const glia_step_t *step = &run->executable->steps[run->next];
-    glia_opcode_t opcode = step->instruction->opcode;
-    bool leaves_team = opcode == GLIA_OP_HOST_CALL || opcode == GLIA_OP_NKI;
+    bool leaves_team = glia_is_opaque(step->instruction);
     if (leader ? leaves_team : step->parallel) return;
     int64_t start = glia_profile_is_on() ? glia_clock_ns() : 0;
     run_step(crew, step, leader);

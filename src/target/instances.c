@@ -25,6 +25,10 @@ const glia_instance_t glia_instances[] = {
 };
 const int glia_instance_count = GLIA_COUNT(glia_instances);
 
+int glia_instance_cores(const glia_instance_t *instance, int lnc) {
+  return instance->chips * instance->physical_cores / lnc;
+}
+
 int64_t glia_instance_usable_bytes(const glia_instance_t *instance) {
   if (instance->stack_bytes == 0) return GIB(1 << 20);  // beyond any host, and far from overflow
   int64_t cores = instance->physical_cores / instance->stacks;
@@ -68,15 +72,11 @@ static glia_status_t choose_instance(const glia_instance_t **out_instance) {
   return GLIA_INVALID;
 }
 
-static int core_count(const glia_instance_t *instance, int lnc) {
-  return instance->chips * instance->physical_cores / lnc;
-}
-
 static glia_status_t choose_cores(glia_target_t *target) {
   int64_t lnc = target->instance->max_lnc;
   GLIA_TRY(glia_setting_integer("NEURON_LOGICAL_NC_CONFIG", 1, lnc, &lnc));
   target->lnc = (int)lnc;
-  int all = core_count(target->instance, target->lnc);
+  int all = glia_instance_cores(target->instance, target->lnc);
 
   const char *visible = glia_setting("NEURON_RT_VISIBLE_CORES");
   if (visible) {
@@ -108,7 +108,7 @@ static const glia_instance_t *instance_with(const glia_target_t *target, int cor
     const glia_instance_t *instance = &glia_instances[i];
     if (target->lnc > instance->max_lnc && glia_setting("NEURON_LOGICAL_NC_CONFIG")) continue;
     int lnc = glia_setting("NEURON_LOGICAL_NC_CONFIG") ? target->lnc : instance->max_lnc;
-    if (core_count(instance, lnc) < cores) continue;
+    if (glia_instance_cores(instance, lnc) < cores) continue;
     if (strcmp(instance->platform, target->instance->platform) == 0) return instance;
     if (!found) found = instance;
   }
@@ -131,7 +131,7 @@ glia_status_t glia_target_assign_rank(glia_target_t *target, int local_rank, int
     return glia_fail(GLIA_INVALID, "LOCAL_RANK is %d, but the host has %d ranks", local_rank,
                      local_size);
   }
-  int all = core_count(target->instance, target->lnc);
+  int all = glia_instance_cores(target->instance, target->lnc);
   if (local_size > all) return too_many_ranks(target, local_size, all);
   bool listed = glia_setting("NEURON_RT_VISIBLE_CORES");
   if (listed && target->device_count > 1 && target->device_count < local_size) {

@@ -25,6 +25,9 @@ typedef struct glia_instance {
 extern const glia_instance_t glia_instances[];
 extern const int glia_instance_count;
 
+// Its logical cores, when each is made of `lnc` physical ones.
+int glia_instance_cores(const glia_instance_t *instance, int lnc);
+
 // What tensors may take of one stack.
 int64_t glia_instance_usable_bytes(const glia_instance_t *instance);
 

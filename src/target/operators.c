@@ -7,6 +7,8 @@
 
 #include "target/rules.h"
 
+_Static_assert(GLIA_TRAIT_COUNT <= 32, "a set of traits is one uint32_t");
+
 // NOLINTBEGIN(bugprone-suspicious-missing-comma): each row is one text of words
 static const char *const names[GLIA_TRAIT_COUNT] = {
     [GLIA_TRAIT_FREE] =
