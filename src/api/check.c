@@ -155,7 +155,7 @@ void glia_check_collective(const glia_seen_call_t *call, const glia_seen_collect
 void glia_check_waited(void) {
   if (!glia_lock_unless_forked()) return;
   glia_groups_note_wait();
-  glia_watch_sum_ends(true);
+  glia_watch_sums_awaited();
   glia_unlock();
 }
 

@@ -115,8 +115,11 @@ void glia_buffers_drop(int32_t handle) {
 }
 
 glia_status_t glia_buffers_bind(glia_buffer_t *buffer) {
-  if (!buffer->memory) buffer->memory = glia_host_take(buffer->bytes);
-  return buffer->memory ? GLIA_OK : GLIA_OUT_OF_MEMORY;
+  if (buffer->memory) return GLIA_OK;
+  buffer->memory = glia_host_take(buffer->bytes);
+  if (!buffer->memory) return GLIA_OUT_OF_MEMORY;
+  if (buffer->zeroed) memset(buffer->memory, 0, (size_t)buffer->bytes);
+  return GLIA_OK;
 }
 
 void *glia_buffers_address(int32_t handle) {

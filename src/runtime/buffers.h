@@ -30,6 +30,7 @@ typedef struct glia_buffer {
   int device;
   int64_t born;  // how many programs had run
   bool unknown;  // a dry run passed over its contents (dry.h)
+  bool zeroed;   // its memory is to start as zeros
   bool owned;    // the host program has not freed it
   bool charged;  // to its device's ledger; a capture's placeholders are not
 } glia_buffer_t;
@@ -40,7 +41,7 @@ glia_buffer_t *glia_buffers_get(int32_t handle);
 int32_t glia_buffers_slot_count(void);
 
 static inline bool glia_buffer_has_contents(const glia_buffer_t *buffer) {
-  return buffer->memory || buffer->failure || buffer->unknown;
+  return buffer->memory || buffer->failure || buffer->unknown || buffer->zeroed;
 }
 
 glia_status_t glia_buffers_create(int device, int64_t bytes, bool charged, int32_t *out_handle);

@@ -11,9 +11,9 @@ static const char score_matrices[] = "attention scores";
 
 glia_runs_t glia_watch_call_begins(const glia_seen_call_t *call) {
   glia_caller = (glia_caller_t){call->site, call->name};
-  glia_watch_sum_ends(false);
   glia_runs_t runs = glia_calls_judge(call);
   if (runs == GLIA_RUNS_NOTHING) return runs;
+  glia_watch_sums_used(call);
   glia_groups_judge_device(call);
   if (runs == GLIA_RUNS_ON_DEVICE) {
     glia_watch_integers(call, 0, call->argument_count, glia_calls_integer_limit(call));
@@ -35,9 +35,13 @@ static void count_scores(const glia_seen_call_t *call) {
 
 void glia_watch_call_ends(const glia_seen_call_t *call, glia_runs_t runs) {
   glia_caller = (glia_caller_t){call->site, ""};
+  if (strcmp(call->name, "_c10d_functional::wait_tensor") == 0) glia_watch_sums_used(call);
   if (runs == GLIA_RUNS_NOTHING && !glia_has_trait(call->traits, GLIA_TRAIT_FREE)) return;
   glia_calls_judge_results(call);
-  if (runs == GLIA_RUNS_NOTHING) return;
+  if (runs == GLIA_RUNS_NOTHING) {
+    glia_watch_integers_unset(call);
+    return;
+  }
   bool is_eager = !(call->flags & (GLIA_SEEN_LAZY | GLIA_SEEN_COMPILED));
   glia_variety_note_call(call, is_eager && runs == GLIA_RUNS_ON_DEVICE);
   count_scores(call);
@@ -52,11 +56,12 @@ void glia_watch_collective(const glia_seen_call_t *call, const glia_seen_collect
   glia_caller = (glia_caller_t){call->site, call->name};
   glia_journal()->used_device = true;
   glia_integer_limit_t limit = glia_groups_judge_collective(call, collective);
-  glia_watch_sum_ends(false);
-  if (strcmp(collective->function, "all_reduce") == 0 && call->argument_count == 1) {
-    glia_watch_sum_begins(call);
+  glia_watch_sums_used(call);
+  if (limit == GLIA_24_BITS) glia_watch_sums_begin(call);
+  // A scatter's first argument is for its results, and holds nothing yet.
+  int first = 0;
+  if (strstr(call->name, "scatter")) {
+    while (first < call->argument_count && call->tensors[first].argument == 0) first++;
   }
-  // A scatter's first tensors are for its results, and hold nothing yet.
-  bool has_output = call->argument_count > 1 && strstr(call->name, "scatter");
-  glia_watch_integers(call, has_output ? call->argument_count - 1 : 0, call->argument_count, limit);
+  glia_watch_integers(call, first, call->argument_count, limit);
 }

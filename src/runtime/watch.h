@@ -37,10 +37,16 @@ void glia_watch_memory_stays(int32_t handle, int64_t bytes, const char *name);
 void glia_watch_integers(const glia_seen_call_t *call, int begin, int end,
                          glia_integer_limit_t limit);
 
-// An all_reduce may sum small integers to a large one. That is looked at if the program waits for
-// it before its next call.
-void glia_watch_sum_begins(const glia_seen_call_t *call);
-void glia_watch_sum_ends(bool has_arrived);
+// After a call that computes nothing, such as torch.empty. Its new integers will read as 0, and not
+// as whatever their memory last held, which could pass for a large value.
+void glia_watch_integers_unset(const glia_seen_call_t *call);
+
+// A reducing collective may sum small integers to a large one. The result is looked at once it must
+// have arrived: when a call uses it, or when the program waits with no call in between.
+void glia_watch_sums_begin(const glia_seen_call_t *call);
+void glia_watch_sums_used(const glia_seen_call_t *call);
+void glia_watch_sums_awaited(void);
+void glia_watch_sums_freed(int32_t handle);
 
 // Whether the addition overwrites integers that are still to be looked at; if asked, forgets them.
 bool glia_watch_integers_are_overwritten(const glia_addition_t *addition, bool forget);

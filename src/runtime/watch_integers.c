@@ -19,22 +19,25 @@ typedef struct probe {
 } probe_t;
 
 static GLIA_ARRAY(probe_t) probes;
-static int64_t inexact_count;  // of the findings about 24 bits
 
-// The tensor of the all_reduce that was the latest call, which is there once it has been waited
-// for.
-static struct {
-  bool is_held;
+// The result of a reducing collective, which has not been seen to arrive. It holds no buffer.
+typedef struct sum {
   probe_t probe;
-  int64_t inexact_count;  // before its input was looked at
-} sum;
+  bool is_latest;    // the program has made no call since
+  bool is_reported;  // its line has a finding already, such as for its input
+} sum_t;
+
+static GLIA_ARRAY(sum_t) sums;
 
 static void look(const probe_t *probe, const char *memory) {
   const char *name = glia_short_name(probe->caller.name);
   int64_t value, exact = 1 << 24;
   if (probe->limit == GLIA_24_BITS) {
     if (!glia_values_find_outside(&probe->view, memory, -exact, exact, &value)) return;
-    inexact_count++;
+    for (int64_t s = 0; s < sums.count; s++) {
+      sum_t *sum = &sums.items[s];
+      sum->is_reported |= glia_same_line(sum->probe.caller.site, probe->caller.site);
+    }
     glia_journal_find("integers-as-floats", probe->caller.site, "",
                       "%s meets the integer %" PRId64
                       ", and Trainium computes it in float32, which is exact only up to 2^24.",
@@ -57,7 +60,16 @@ static void look_when_computed(const probe_t *probe) {
   }
 }
 
-// A tensor that the call fills, wholly or in part, may come from torch.empty and hold anything.
+// ---- Calls ----
+
+// Whether it is on the device, and its type has integers past the limit.
+static bool is_wide(const glia_seen_tensor_t *tensor, glia_integer_limit_t limit) {
+  glia_dtype_t dtype = tensor->view.dtype;
+  return glia_seen_on_device(tensor) &&
+         (dtype == GLIA_I64 || (dtype == GLIA_I32 && limit == GLIA_24_BITS));
+}
+
+// A tensor that the call fills, wholly or in part, may hold anything until then.
 static bool may_be_unset(const glia_seen_call_t *call, int i) {
   const glia_seen_tensor_t *tensor = &call->tensors[i];
   if (glia_has_trait(call->traits, GLIA_TRAIT_WRITES_PART) && tensor->argument == 0) return true;
@@ -71,10 +83,8 @@ void glia_watch_integers(const glia_seen_call_t *call, int begin, int end,
                          glia_integer_limit_t limit) {
   for (int i = begin; i < end && limit != GLIA_ANY_INTEGER; i++) {
     const glia_seen_tensor_t *tensor = &call->tensors[i];
-    const glia_view_t *view = &tensor->view;
-    bool is_wide = view->dtype == GLIA_I64 || (view->dtype == GLIA_I32 && limit == GLIA_24_BITS);
-    if (!glia_seen_on_device(tensor) || !is_wide || may_be_unset(call, i)) continue;
-    probe_t probe = {*view,
+    if (!is_wide(tensor, limit) || may_be_unset(call, i)) continue;
+    probe_t probe = {tensor->view,
                      {call->site, call->name},
                      limit,
                      call->flags & (GLIA_SEEN_LAZY | GLIA_SEEN_COMPILED)};
@@ -82,22 +92,78 @@ void glia_watch_integers(const glia_seen_call_t *call, int begin, int end,
   }
 }
 
-void glia_watch_sum_begins(const glia_seen_call_t *call) {
-  const glia_view_t *view = &call->tensors->view;
-  if (view->buffer < 0 || (view->dtype != GLIA_I64 && view->dtype != GLIA_I32)) return;
-  sum.is_held = true;
-  sum.probe = (probe_t){*view, {call->site, call->name}, GLIA_24_BITS, false};
-  sum.inexact_count = inexact_count;
-  glia_buffers_get(view->buffer)->holds++;
+void glia_watch_integers_unset(const glia_seen_call_t *call) {
+  for (int i = call->argument_count; i < call->tensor_count; i++) {
+    const glia_seen_tensor_t *tensor = &call->tensors[i];
+    if (!is_wide(tensor, GLIA_24_BITS) || glia_queue_is_in_the_way(tensor->view.buffer, true)) {
+      continue;
+    }
+    glia_buffer_t *buffer = glia_buffers_get(tensor->view.buffer);
+    if (buffer->charged && !glia_buffer_has_contents(buffer)) buffer->zeroed = true;
+  }
 }
 
-void glia_watch_sum_ends(bool has_arrived) {
-  if (!sum.is_held) return;
-  sum.is_held = false;
-  // On the lazy device it has only joined the graph.
-  if (has_arrived && sum.inexact_count == inexact_count) look_when_computed(&sum.probe);
-  glia_buffers_drop(sum.probe.view.buffer);
+// ---- Sums over ranks ----
+
+void glia_watch_sums_begin(const glia_seen_call_t *call) {
+  for (int i = 0; i < call->argument_count && sums.count < MAX_PROBES; i++) {
+    const glia_seen_tensor_t *tensor = &call->tensors[i];
+    if (tensor->argument != 0 || !is_wide(tensor, GLIA_24_BITS)) continue;
+    probe_t probe = {tensor->view, {call->site, call->name}, GLIA_24_BITS, false};
+    (void)GLIA_PUSH(sums, (sum_t){probe, .is_latest = true});
+  }
 }
+
+// Takes the last one's place, so that a loop must go from the end.
+static sum_t take_sum(int64_t at) {
+  sum_t sum = sums.items[at];
+  sums.items[at] = sums.items[--sums.count];
+  return sum;
+}
+
+static void sum_arrives(int64_t at) {
+  sum_t sum = take_sum(at);
+  // On the lazy device it has only joined the graph.
+  if (!sum.is_reported) look_when_computed(&sum.probe);
+}
+
+static bool takes(const glia_seen_call_t *call, const glia_view_t *view) {
+  for (int i = 0; i < call->argument_count; i++) {
+    const glia_view_t *argument = &call->tensors[i].view;
+    if (argument->dtype < GLIA_DTYPE_COUNT && glia_view_may_overlap(argument, view)) return true;
+  }
+  return false;
+}
+
+void glia_watch_sums_used(const glia_seen_call_t *call) {
+  for (int64_t s = sums.count - 1; s >= 0; s--) {
+    sums.items[s].is_latest = false;
+    if (takes(call, &sums.items[s].probe.view)) sum_arrives(s);
+  }
+}
+
+// The wait may have been for an earlier collective, so the result's first use looks again.
+void glia_watch_sums_awaited(void) {
+  for (int64_t s = sums.count - 1; s >= 0; s--) {
+    sum_t *sum = &sums.items[s];
+    if (!sum->is_latest) continue;
+    sum->is_latest = false;
+    const char *memory = glia_watch_settled(sum->probe.view.buffer);
+    if (!memory) {
+      sum_arrives(s);
+    } else if (!sum->is_reported) {
+      look(&sum->probe, memory);
+    }
+  }
+}
+
+void glia_watch_sums_freed(int32_t handle) {
+  for (int64_t s = sums.count - 1; s >= 0; s--) {
+    if (sums.items[s].probe.view.buffer == handle) take_sum(s);
+  }
+}
+
+// ---- The queue ----
 
 static void remove_probe(int64_t at) {
   glia_buffers_drop(probes.items[at].view.buffer);

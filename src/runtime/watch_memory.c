@@ -80,6 +80,7 @@ void glia_watch_buffer_made(int32_t handle) {
 }
 
 void glia_watch_buffer_freed(int32_t handle) {
+  glia_watch_sums_freed(handle);
   if (handle >= by_handle.count) return;
   int device = glia_buffers_get(handle)->device;
   refund(device, by_handle.items[handle].own);

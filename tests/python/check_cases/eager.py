@@ -47,6 +47,18 @@ def integers():
     torch.cumsum(index, 0, out=unset)
 
 
+def unwritten_integers():
+    for _ in range(3):
+        torch.full((20000,), 2**40).to(device).amax().item()  # leaves its memory for reuse
+        padded = torch.empty(20000, dtype=torch.long, device=device)
+        padded[:2] = 1
+        assert padded.cumsum(0)[1].item() == 2
+        del padded
+    padded = torch.empty(8, dtype=torch.long, device=device)
+    padded[0] = 2**40
+    padded.cumsum(0)  # finds: int64-range
+
+
 def support():
     nn.GRU(16, 4).to(device)(x)  # finds: unsupported-op
     nn.LSTM(16, 4).to(device)(x)
@@ -168,6 +180,6 @@ def forks():
     os.wait()
 
 
-cases = precision, integers, support, fallbacks, attention, not_a_number, shapes, memory, kernels
-for case in (*cases, forks):
+cases = precision, integers, unwritten_integers, support, fallbacks, attention, not_a_number
+for case in (*cases, shapes, memory, kernels, forks):
     case()
