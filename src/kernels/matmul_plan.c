@@ -13,7 +13,9 @@ enum {
   BLOCK_DEPTH = 256,
   BLOCK_COLUMNS = 1024,
   MOST_BLOCK_DEPTH = 1024,
-  MOST_SUMS_FLOATS = 1 << 19,     // per worker
+  // Per worker: whole chunks of a widest block, enough for 512 rows. With room for just under a
+  // power of two, the usual sizes would be cut once more, and b packed once more.
+  MOST_SUMS_FLOATS = 11 * CHUNK_ROWS * (BLOCK_COLUMNS + GLIA_LINE_FLOATS),
   MOST_PARTIAL_FLOATS = 1 << 21,  // in all
   LEAST_PART_DEPTH = 128,
   LEAST_SHARED_ROWS = 96,  // per worker
