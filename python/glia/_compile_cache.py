@@ -8,7 +8,6 @@ folder is its user's alone, so that nobody else can plant a program, and no two 
 """
 
 import contextlib
-import ctypes
 import datetime
 import hashlib
 import json
@@ -62,7 +61,6 @@ def root(flags: Flags) -> Path:
 
 def version_folder(root: Path) -> Path:
     library = _library.load()
-    library.glia_build_number.restype = ctypes.c_uint64
     version, build = library.glia_version().decode(), library.glia_build_number() >> 32
     return root / f"neuronxcc-{version}+glia.{build:08x}.{os.geteuid()}"
 
@@ -79,6 +77,10 @@ def is_private(folder: Path) -> bool:
         return False
     is_own = found.st_uid == os.geteuid() and not found.st_mode & 0o022
     return is_own and stat.S_ISDIR(found.st_mode)
+
+
+def is_under_wrapper() -> bool:
+    return bool(os.environ.get(NOTES_VARIABLE))
 
 
 def note_for_trial(folder: Path) -> None:

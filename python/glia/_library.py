@@ -23,6 +23,16 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     UNSUPPORTED: NotImplementedError,
 }
 
+# The functions that return neither a status nor an int.
+_RESULT_TYPES = {
+    "glia_version": ctypes.c_char_p,
+    "glia_last_error": ctypes.c_char_p,
+    "glia_build_number": ctypes.c_uint64,
+    "glia_devices_started": ctypes.c_bool,
+    "glia_is_dry": ctypes.c_bool,
+    "glia_is_trial": ctypes.c_bool,
+    "glia_lazy_news": ctypes.c_bool,
+}
 
 # Called, without libglia's lock, whenever a call into it has paused. They may raise.
 on_pause: list[Callable[[], None]] = []
@@ -39,15 +49,15 @@ def _load_torch_openmp() -> None:
 
 @functools.cache
 def load() -> ctypes.CDLL:
-    """The library. Its calls release the GIL, and return an int unless `restype` is set."""
+    """The library. Its calls release the GIL."""
     if not LIBRARY_PATH.exists():
         raise OSError(
             f"{LIBRARY_PATH} is missing: run `make build` in a checkout, or install Glia again"
         )
     _load_torch_openmp()
     library = ctypes.CDLL(str(LIBRARY_PATH))
-    library.glia_version.restype = ctypes.c_char_p
-    library.glia_last_error.restype = ctypes.c_char_p
+    for name, result_type in _RESULT_TYPES.items():
+        getattr(library, name).restype = result_type
     return library
 
 

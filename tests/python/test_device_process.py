@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from runtime_modes import settings
 
+from glia import _library, _settings
 from glia.torch import _build, _startup
 
 WITHOUT_DEVICE = """
@@ -64,10 +66,35 @@ def test_another_outside_device_is_left_alone(run_python):
     assert "'other' has taken it" in message
 
 
-def test_unknown_value_of_the_switch_names_the_valid_ones(monkeypatch):
+@pytest.mark.parametrize("text", ["", "0", "1", "No", "YES", "off", "on", "false", "True"])
+def test_python_reads_a_flag_as_libglia_does(text):
+    with settings(GLIA_SHAPES_ONLY=text):
+        assert _settings.flag("GLIA_SHAPES_ONLY") == _library.load().glia_is_dry()
+
+
+def test_unknown_value_of_a_flag_names_the_valid_ones(monkeypatch):
     monkeypatch.setenv("GLIA_DISABLE", "maybe")
-    with pytest.raises(Exception, match="valid values are 0 and 1"):
-        _startup._is_disabled()
+    with pytest.raises(RuntimeError, match="valid values are 0 and 1"):
+        _settings.flag("GLIA_DISABLE")
+
+
+def test_settings_may_follow_the_imports(run_python, tmp_path):
+    for name in ("parent", "child"):
+        (tmp_path / name).write_text("real")
+    run_python(f"""
+        import os, torch, torch_neuronx
+        os.environ.update(NEURON_EXTRACT_GRAPHS_ONLY="1", TORCH_NEURONX_METRICS_ENABLED="yes")
+        assert torch_neuronx.metrics.is_enabled()
+        placeholder = (torch.ones(999, device="neuron") * 2).cpu()
+        torch.neuron.reset_accumulated_memory_stats()
+        os.chdir({str(tmp_path)!r})
+        if os.fork() == 0:
+            torch.save(placeholder, "child")
+            os._exit(0)
+        assert os.wait()[1] == 0
+        torch.save(placeholder, "parent")
+    """)
+    assert [(tmp_path / name).read_bytes() for name in ("parent", "child")] == [b"real"] * 2
 
 
 def test_old_torch_is_refused(monkeypatch):

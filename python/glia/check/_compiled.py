@@ -15,6 +15,7 @@ from torch import fx
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.utils import get_metrics_context
 
+from glia import _stack
 from glia.check import _journal
 
 _COMPILED, _FULL_GRAPH = 8, 16  # GLIA_SEEN_*
@@ -34,7 +35,7 @@ def _translator() -> Any:
 def _caller() -> _journal.Site:
     """The line that calls the compiled function: the function's own frame has lost its lines."""
     # A list of the frames would hold this one, and that cycle would keep all their tensors alive.
-    stack = [(frame.f_code, frame.f_lineno or 0) for frame in _journal.frames()]
+    stack = [(frame.f_code, frame.f_lineno or 0) for frame in _stack.frames()]
     entries = [i for i, (code, _) in enumerate(stack) if code.co_name == "compile_wrapper"]
     outside = stack[max(entries, default=0) :]
     return _journal.site_of((code.co_filename, line) for code, line in outside)

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import inspect
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 from torch.nn.parallel import DistributedDataParallel
 
-from glia import check
+from glia import _settings, _stack, check
 from glia.check import _journal
 from glia.torch import _distributed
 
@@ -23,7 +22,7 @@ _has_world = False
 def _note_world(rank: int, size: int, *, lazy: bool) -> None:
     global _has_world
     _has_world = True
-    local = [_distributed.number(name) or 0 for name in ("LOCAL_RANK", "LOCAL_WORLD_SIZE")]
+    local = [_settings.number(name) or 0 for name in ("LOCAL_RANK", "LOCAL_WORLD_SIZE")]
     where = ctypes.byref(_journal.here())
     _journal.library().glia_check_world(where, rank, size, *local, ctypes.c_bool(lazy))
 
@@ -58,7 +57,7 @@ def _watch_making() -> None:
         try:
             return reserve_core(local_rank, local_size)
         except RuntimeError:
-            if not any(f.f_code.co_filename.startswith("<frozen imp") for f in _journal.frames()):
+            if not any(f.f_code.co_filename.startswith("<frozen imp") for f in _stack.frames()):
                 note_lazy_world()
             raise
 
@@ -140,8 +139,8 @@ def _play(size: int) -> None:
 
 
 def watch() -> None:
-    if played := os.environ.get(check.PLAYED_RANKS):
-        _play(int(played))
+    if played := _settings.number(check.PLAYED_RANKS):
+        _play(played)
     _watch_making()
     _watch_function("monitored_barrier", "group")
     _watch_function("split_group", "parent_pg")

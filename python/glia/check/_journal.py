@@ -1,21 +1,12 @@
 """This process's journal, and the user's line for what goes into it. It does not import torch."""
 
-import contextlib
 import ctypes
 import functools
 import os
-import site
-import sys
-import sysconfig
-from collections.abc import Callable, Iterable, Iterator
-from importlib.util import find_spec
-from pathlib import Path
-from types import FrameType
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from glia import _library, check
-
-_USER, _LIBRARY, _FRAMEWORK = range(3)  # glia_owner_t
+from glia import _library, _stack, check
 
 Line = tuple[str, int]
 
@@ -29,35 +20,12 @@ class Site(ctypes.Structure):
     )
 
 
-def _roots() -> Iterator[tuple[str, int]]:
-    paths = sysconfig.get_paths()
-    folders = {paths["stdlib"]: _FRAMEWORK, paths["scripts"]: _LIBRARY}
-    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    folders |= dict.fromkeys([*installed, *site.getsitepackages()], _LIBRARY)
-    # Where transformers keeps the code of models from the Hub.
-    hub = os.environ.get("HF_HOME") or os.path.expanduser("~/.cache/huggingface")
-    folders[os.path.join(hub, "modules")] = _LIBRARY
-    for name in ("torch", "glia", "torch_neuronx", "neuronxcc", "nki"):
-        with contextlib.suppress(ValueError):
-            spec = find_spec(name)
-            for package in (spec and spec.submodule_search_locations) or ():
-                folders[package] = _FRAMEWORK
-    for folder, kind in folders.items():
-        yield from (
-            (os.path.join(each, ""), kind) for each in {folder, str(Path(folder).resolve())}
-        )
-    # Generated code has names such as <string>, and so has a program that is not in a file.
-    yield "<", _FRAMEWORK
-    typed = ["<stdin>", "<ipython-input", "<python-input"]
-    yield from ((name, _USER) for name in typed + ["<string>"] * (sys.argv[:1] == ["-c"]))
-
-
 @functools.cache
 def library() -> ctypes.CDLL:
     """libglia, watching."""
     handle = _library.load()
     _library.check(handle.glia_check_start(os.fsencode(os.environ[check.FOLDER])))
-    for start, kind in _roots():
+    for start, kind in _stack.roots().items():
         _library.check(handle.glia_check_add_root(os.fsencode(start), kind))
     return handle
 
@@ -73,22 +41,15 @@ def site_of(lines: Iterable[Line], *, needs_line: bool = True) -> Site:
     inner = 0, 0
     for name, line in lines:
         kind, file = _file(name)
-        if kind == _USER:
+        if kind == _stack.USER:
             return Site(file, line, *inner)
-        if kind == _LIBRARY and not inner[0]:
+        if kind == _stack.LIBRARY and not inner[0]:
             inner = file, line
     return Site(*inner) if needs_line else Site(0, 0, *inner)
 
 
-def frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-
-
 def here() -> Site:
-    return site_of((frame.f_code.co_filename, frame.f_lineno or 0) for frame in frames())
+    return site_of((frame.f_code.co_filename, frame.f_lineno or 0) for frame in _stack.frames())
 
 
 def encoded(text: str) -> bytes:

@@ -1,6 +1,5 @@
 """What the NKI front ends tell `glia check`, with or without PyTorch."""
 
-import ctypes
 import re
 
 from glia.check import _journal
@@ -22,8 +21,6 @@ def note_overwrite(message: str) -> None:
 
 def note_launch(name: str, identity: int) -> None:
     """Trying a kernel on NumPy arrays of many shapes is no finding, and so gets no line."""
-    started = _journal.library().glia_devices_started
-    started.restype = ctypes.c_bool
-    where = _journal.here() if started() else _journal.Site()
+    where = _journal.here() if _journal.library().glia_devices_started() else _journal.Site()
     detail = "each new shape or constant argument is another kernel"
     _journal.note_graph(where, f"The kernel {name}", identity, detail)

@@ -49,7 +49,7 @@ def _note_graph(graph: _graphs.Graph) -> None:
     _journal.library().glia_check_lazy_graph(
         ctypes.byref(_journal.here()),
         ctypes.c_uint64(graph.identity),
-        _graphs._CAUSES.index(graph.cause),
+        _graphs.CAUSES.index(graph.cause),
         _journal.encoded(graph.difference.rstrip(".")),
     )
 

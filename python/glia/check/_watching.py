@@ -18,7 +18,7 @@ import torch
 from torch._compile import _disable_dynamo
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from glia import check
+from glia import _stack, check
 from glia.check import _groups, _journal, _lazy
 from glia.torch import _devices, _shim
 
@@ -47,7 +47,7 @@ def _any_on_device(tensors: Iterable[torch.Tensor]) -> bool:
 
 def _is_inner_step() -> bool:
     """Whether another optimizer's step has called this one, as a sharded optimizer's does."""
-    codes = [frame.f_code for frame in _journal.frames()]
+    codes = [frame.f_code for frame in _stack.frames()]
     steps = [c for c in codes if c.co_name == "wrapper" and c.co_filename.endswith("/optimizer.py")]
     return len(steps) > 1
 

@@ -6,14 +6,12 @@ to be compiled, so it stays 0 in a second process. The queue's programs are neve
 process has some `InMemoryMisses`.
 """
 
-import os
-import time
-from collections import Counter, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
-from glia import _programs
+from glia import _programs, _settings
+from glia.torch._samples import Metric
 
 _PREFIX = "CompilationCache."
 _COUNTER_NAMES = {
@@ -21,34 +19,18 @@ _COUNTER_NAMES = {
     for cache in ("", "InMemory", "Persistent")
     for event in ("Hits", "Misses")
 }
-_MAX_SAMPLES = 1024
+_TIME, _SIZE = f"{_PREFIX}CompilationTime", f"{_PREFIX}NeffSize"
+_UNITS = {_TIME: "ns", _SIZE: "B"}
 
-
-@dataclass
-class _Metric:
-    unit: str
-    accumulator: int = 0
-    total_samples: int = 0
-    samples: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=_MAX_SAMPLES))
-
-
-_enabled = os.environ.get("TORCH_NEURONX_METRICS_ENABLED", "").lower() in ("1", "true", "on")
+_enabled: bool | None = None  # what `set_enabled` was told
 _counters: Counter[str] = Counter()
-_metrics: dict[str, _Metric] = {}
+_metrics: dict[str, Metric] = defaultdict(Metric)
 _collected: Counter[str] = Counter()  # libglia's own counters, when they were last read
 
 
 def _count(event: str, times: int = 1) -> None:
-    if _enabled and times:
+    if times and is_enabled():
         _counters[_PREFIX + event] += times
-
-
-def _sample(name: str, unit: str, value: int) -> None:
-    if _enabled:
-        metric = _metrics.setdefault(_PREFIX + name, _Metric(unit))
-        metric.accumulator += value
-        metric.total_samples += 1
-        metric.samples.append((time.time(), value))
 
 
 def _growth(name: str) -> int:
@@ -70,14 +52,14 @@ def note_graph(from_cache: bool, cache_is_on: bool, nanoseconds: int, size: int)
     _count(event)
     if cache_is_on:
         _count(f"Persistent{event}")
-    if not from_cache:
-        _sample("CompilationTime", "ns", nanoseconds)
-        _sample("NeffSize", "B", size)
+    if not from_cache and is_enabled():
+        _metrics[_TIME].add(nanoseconds)
+        _metrics[_SIZE].add(size)
 
 
 def is_enabled() -> bool:
     """False unless `set_enabled` or TORCH_NEURONX_METRICS_ENABLED=1 says otherwise."""
-    return _enabled
+    return _settings.flag("TORCH_NEURONX_METRICS_ENABLED") if _enabled is None else _enabled
 
 
 def set_enabled(enabled: bool) -> None:
@@ -109,10 +91,10 @@ def get_metric_data(name: str) -> dict[str, Any] | None:
     if (metric := _metrics.get(name)) is None:
         return None
     return {
-        "accumulator": metric.accumulator,
-        "total_samples": metric.total_samples,
-        "repr": f"{metric.accumulator} {metric.unit}",
-        "samples": list(metric.samples),
+        "accumulator": metric.total,
+        "total_samples": metric.count,
+        "repr": f"{metric.total} {_UNITS[name]}",
+        "samples": list(metric.latest),
     }
 
 

@@ -6,7 +6,6 @@ new shape compiles again.
 """
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,16 +16,12 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._pytree import tree_map_only
 
-from glia import check
+from glia import _settings, check
 from glia.check import _compiled
 from glia.torch import _devices, _fx, _shim
 from glia.torch._program import Program
 
 _log = logging.getLogger("glia")
-
-
-def _is_set(name: str) -> bool:
-    return os.environ.get(f"TORCH_NEURONX_{name}", "").lower() in ("1", "true", "on")
 
 
 def _refuse_dynamic_shapes(options: dict[str, Any], inputs: Sequence[Any]) -> None:
@@ -81,7 +76,7 @@ def backend(
     _fix_sizes(inputs)
 
     from_host = any(isinstance(x, torch.Tensor) and x.is_cpu and x.dim() > 0 for x in inputs)
-    if from_host and _is_set("DYNAMO_DISABLE_CPU_AUTOCOPY"):
+    if from_host and _settings.flag("TORCH_NEURONX_DYNAMO_DISABLE_CPU_AUTOCOPY"):
         raise RuntimeError(
             "an input of the compiled graph is on the CPU, and"
             " TORCH_NEURONX_DYNAMO_DISABLE_CPU_AUTOCOPY is set: move it with .to('neuron')"
@@ -95,6 +90,6 @@ def backend(
     )(graph, inputs)
     if check.is_on:
         compiled = _compiled.counted(compiled)
-    if not from_host or _is_set("RETAIN_DEVICE_MODE"):
+    if not from_host or _settings.flag("TORCH_NEURONX_RETAIN_DEVICE_MODE"):
         return compiled
     return lambda *args: tree_map_only(torch.Tensor, lambda x: x.to("neuron"), compiled(*args))

@@ -11,6 +11,8 @@ from glia.torch import _shim
 
 Device = torch.device | str | int | None
 
+KINDS = ("neuron", "xla")
+
 _MAX_DEVICES = 127  # PyTorch keeps a device's index in a signed byte
 _started_in: int | None = None  # the process that first asked for the device
 
@@ -23,13 +25,14 @@ class DeviceProperties:
     """The bytes of the core's HBM stack."""
 
 
-def device_index(device: Device) -> int:
-    """The index of a device that exists, where None and "neuron" mean the current one."""
+def device_index(device: Device, kind: str = "neuron") -> int:
+    """The index of a device that exists, where None and a bare kind mean the current one."""
     if isinstance(device, str):
         device = torch.device(device)
     if isinstance(device, torch.device):
-        if device.type != "neuron":
-            raise ValueError(f"expected a neuron device, but got {device}")
+        if device.type != kind:
+            wanted = "an xla" if kind == "xla" else "a neuron"
+            raise ValueError(f"expected {wanted} device, but got {device}")
         device = device.index
     if device is None:
         return current_device()
@@ -39,7 +42,7 @@ def device_index(device: Device) -> int:
     count = device_count()
     if not 0 <= device < count:
         _library.check(_library.load().glia_ranks_fit())
-        raise ValueError(f"there is no neuron:{device}: the valid indices are 0 to {count - 1}")
+        raise ValueError(f"there is no {kind}:{device}: the valid indices are 0 to {count - 1}")
     return device
 
 

@@ -13,16 +13,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from glia import _library
+from glia import _library, _settings
 from glia.torch import _devices, _sharded_attention, _sync_batch_norm
-
-
-def number(name: str) -> int | None:
-    if not (value := os.environ.get(name)):
-        return None
-    if not (value.isascii() and value.isdecimal() and len(value) < 9):
-        raise ValueError(f"{name} is {value!r}; its valid values are whole numbers")
-    return int(value)
 
 
 def reserve_core(local_rank: int, local_size: int) -> bool:
@@ -87,8 +79,7 @@ def connect(
 def _create(options: Any, _backend_options: object) -> Any:
     """A whole group, not a bare back end, since PyTorch would not make that a group's default."""
     is_world = not options.global_ranks_in_group
-    local_rank, local_size = number("LOCAL_RANK"), number("LOCAL_WORLD_SIZE")
-    launched = local_rank is not None and local_size is not None
+    local_rank, local_size = _settings.number("LOCAL_RANK"), _settings.number("LOCAL_WORLD_SIZE")
     if is_world and local_rank is not None and local_size is not None:
         _take_core(local_rank, local_size)
 
@@ -96,7 +87,7 @@ def _create(options: Any, _backend_options: object) -> Any:
     group, (found_rank, found_size) = connect(
         options.store, options.group_rank, ranks, options.timeout
     )
-    if is_world and not launched:
+    if is_world and (local_rank is None or local_size is None):
         local_rank = found_rank if local_rank is None else local_rank
         _take_core(local_rank, max(found_size, local_rank + 1))
     return group

@@ -11,6 +11,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from torch.utils._pytree import tree_map_only
 
+from glia.torch._devices import KINDS
+
 aten = torch.ops.aten
 
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -57,7 +59,7 @@ def _is_fixed(value: Any) -> bool:
 
 def uses_device(graph: fx.GraphModule) -> bool:
     nodes = (node for module in _modules(graph) for node in module.graph.nodes)
-    return any(device.type in ("neuron", "xla") for node in nodes for device in _devices(node))
+    return any(device.type in KINDS for node in nodes for device in _devices(node))
 
 
 def has_collectives(graph: fx.Graph) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from glia.torch import _dry_saves
+from glia.torch import _devices, _saves
 
 
 def adapt_trainer() -> None:
@@ -22,7 +22,7 @@ def adapt_trainer() -> None:
     """
     if trainer_type := getattr(sys.modules.get("transformers.trainer"), "Trainer", None):
         _keep_random_state(trainer_type)
-        _dry_saves.guard_trainer(trainer_type)
+        _saves.guard_trainer(trainer_type)
 
 
 @functools.cache
@@ -105,7 +105,7 @@ def adapt_safetensors() -> None:
 
         def __call__(cls, filename: Any, framework: str, device: Any = "cpu", **more: Any) -> Any:
             kind = str(device).partition(":")[0]
-            if kind not in ("neuron", "xla") or framework not in ("pt", "torch"):
+            if kind not in _devices.KINDS or framework not in ("pt", "torch"):
                 return original(filename, framework, device, **more)
             return _Moving(original(filename, framework, "cpu", **more), torch.device(device))
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from glia.torch import _dry_saves, _shim
+from glia.torch import _devices, _saves, _shim
 
 
 class _Engine(torch._C._ImperativeEngine):
@@ -41,7 +41,7 @@ class _Engine(torch._C._ImperativeEngine):
 
 def _byteswap(storage: torch.UntypedStorage, element_size: int) -> None:
     """PyTorch's own would dereference the opaque address."""
-    host = storage.cpu() if storage.device.type in ("neuron", "xla") else storage
+    host = storage.cpu() if storage.device.type in _devices.KINDS else storage
     torch._C.StorageBase._byteswap(host, element_size)  # type: ignore[attr-defined]
     if host is not storage:
         storage.copy_(host)
@@ -119,7 +119,7 @@ def apply() -> None:
     _profile_through_kineto()
     _reroute_inductor()
     _keep_data_parallel_whole()
-    _dry_saves.guard()
+    _saves.guard()
     torch.autograd.Variable._execution_engine = _Engine()
     torch.UntypedStorage._byteswap = _byteswap  # type: ignore[assignment]
     # Recurrent layers call these on every accelerator, and the CPU has no kernel to delegate to.

@@ -147,7 +147,8 @@ class _Segment:
         self.record.torch_neuronx_lower_us += (lowered - started) // 1000
         self.record.torch_neuronx_compile_us += (time.perf_counter_ns() - lowered) // 1000
         _cache_metrics.note_graph(*report)
-        _compile_cache.note_for_trial(_programs.cache_settings().folder)
+        if _compile_cache.is_under_wrapper():
+            _compile_cache.note_for_trial(_programs.cache_settings().folder)
         constants = {n: traced[n] for n in self.outputs if not torch.is_tensor(traced[n])}
         return _Capture(graph, inputs, results, constants, layouts)
 

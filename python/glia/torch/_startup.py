@@ -6,28 +6,18 @@ on the CPU need its hooks.
 
 import functools
 import importlib.util
-import os
 import sys
 from pathlib import Path
 
 import torch
 from torch.utils import backend_registration
 
-from glia import _library, check
+from glia import _library, _settings, check
 from glia.torch import _build, _shim, _tracking
-
-_FLAG_VALUES = {"0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
 
 
 class _Unavailable(Exception):
     """Its message completes "the neuron device is not available, because ..."."""
-
-
-def _is_disabled() -> bool:
-    value = os.environ.get("GLIA_DISABLE") or "0"
-    if value.lower() not in _FLAG_VALUES:
-        raise _Unavailable(f"GLIA_DISABLE is {value!r}: its valid values are 0 and 1")
-    return _FLAG_VALUES[value.lower()]
 
 
 def _check_alone() -> None:
@@ -79,7 +69,7 @@ def _install() -> None:
 @functools.cache
 def start() -> None:
     try:
-        if _is_disabled():
+        if _settings.flag("GLIA_DISABLE"):
             _shim.set_unavailable("GLIA_DISABLE is set")
         else:
             _install()

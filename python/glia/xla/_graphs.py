@@ -13,7 +13,7 @@ from glia._text import printable
 from glia.torch import _devices
 
 # glia_cause_t and glia_lazy_state_t
-_CAUSES = ("sync", "read", "fallback", "size")
+CAUSES = ("sync", "read", "fallback", "size")
 _UNPLACED, _KNOWN, _COMPILED, _LOADED, _SKIPPED = range(5)
 
 
@@ -94,7 +94,6 @@ def _find_place(identity: int) -> Place:
     target = () if given.names_target else (f"--target={_devices.get_platform_target()}",)
     flags, module = (*target, *given.for_compiler), None
     library = _library.load()
-    library.glia_is_dry.restype = library.glia_is_trial.restype = ctypes.c_bool
     if given.uses_cache:
         root = _compile_cache.root(given)
         if root == read_only_root:
@@ -131,7 +130,7 @@ def _settle(news: _News) -> Graph:
         is_new=news.state != _KNOWN,
         from_disk=news.state == _LOADED,
         was_compiled=news.state == _COMPILED,
-        cause=_CAUSES[news.cause],
+        cause=CAUSES[news.cause],
         instructions=news.instructions,
         compile_ns=news.compile_ns,
         difference=news.difference.decode(),
@@ -141,7 +140,6 @@ def _settle(news: _News) -> Graph:
 
 def hear_news() -> None:
     take, news = _library.load().glia_lazy_news, _News()
-    take.restype = ctypes.c_bool
     while take(ctypes.byref(news)):
         if news.state == _UNPLACED:
             _place(news.identity)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.multiprocessing.spawn import start_processes
 
-from glia.torch import _distributed
+from glia import _settings
 from glia.xla import _native, _startup, _world
 
 
@@ -43,7 +43,7 @@ def spawn(
             f"nprocs is {nprocs!r}, but may only be None or 1."
             " NEURONCORE_NUM_DEVICES sets the number of processes"
         )
-    size = 1 if nprocs == 1 else _distributed.number("NEURONCORE_NUM_DEVICES")
+    size = 1 if nprocs == 1 else _settings.number("NEURONCORE_NUM_DEVICES")
     if size == 0:
         raise ValueError("NEURONCORE_NUM_DEVICES is 0; its valid values are 1 and more")
     if size is None or size == 1 or _world.is_launched():

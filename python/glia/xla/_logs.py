@@ -1,15 +1,12 @@
 """What the `xla` device says about its graphs: AWS's log lines, and PT_XLA_DEBUG_LEVEL's."""
 
+import linecache
 import os
 import shlex
-import site
 import sys
-import sysconfig
-import traceback
 import warnings
 
-import glia
-from glia import _compile_cache
+from glia import _compile_cache, _stack
 from glia._text import printable
 from glia.xla import _graphs
 from glia.xla._graphs import Graph
@@ -40,25 +37,17 @@ def _log_compilation(graph: Graph) -> None:
         sys.stderr.write(f"{_compile_cache.PASSED}\n")
 
 
-def _user_frame() -> traceback.FrameSummary:
-    """The innermost frame outside Python's own files, installed packages and Glia."""
-    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    libraries = (*(folder + os.sep for folder in [*folders, *glia.__path__]), "<frozen")
-    stack = traceback.extract_stack()
-    return next((f for f in reversed(stack) if not f.filename.startswith(libraries)), stack[0])
-
-
 def _warn_of_size(graph: Graph) -> None:
     if graph.cause == "size":
-        frame = _user_frame()
+        file, line, _ = _stack.user_line()
         warnings.warn_explicit(
             f"the xla device's graph has {graph.instructions:,} operations and has not been synced."
             " Glia cuts one at 100,000 operations or 512 MiB of inputs that are no longer in use,"
             " and runs the work as it comes until the next sync. Trainium would try to compile all"
             " of it: call torch_xla.sync() once in each step",
             RuntimeWarning,
-            frame.filename,
-            frame.lineno or 0,
+            file,
+            line,
             registry=globals().setdefault("__warningregistry__", {}),
         )
 
@@ -76,7 +65,9 @@ def _analyse(graph: Graph) -> None:
     level = _debug_level()
     if level == 0 or (level == 1 and not graph.is_new):
         return
-    frame, kind = _user_frame(), "Compilation" if graph.is_new else "Execution"
+    kind = "Compilation" if graph.is_new else "Execution"
+    file, number, function = _stack.user_line()
+    source = linecache.getline(file, number).strip()
     lines = [
         "=" * 60,
         f"{kind} Cause",
@@ -85,8 +76,8 @@ def _analyse(graph: Graph) -> None:
         f"  Graph Hash: {graph.identity}",
         f"  Number of Operations: {graph.instructions}",
         "Python Frame Triggered Execution:",
-        f"  {frame.name} ({frame.filename}:{frame.lineno})",
-        *([f"    {frame.line}"] if frame.line else []),
+        f"  {function} ({file}:{number})",
+        *([f"    {source}"] if source else []),
     ]
     if graph.difference:
         lines += ["Difference From the Nearest Earlier Graph:", f"  {graph.difference}"]

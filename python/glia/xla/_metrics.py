@@ -5,46 +5,29 @@ it, and `ExecuteTime` one for each graph that ran. A counter named after an oper
 calls that took values to the host.
 """
 
-import time
-from collections import Counter, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 import torch
 
 from glia import _programs
+from glia.torch._samples import Metric
 from glia.xla._graphs import Graph
 
-_MAX_SAMPLES = 1024
 _SHORT_METRICS = ("CompileTime", "ExecuteTime")
 _SHORT_COUNTERS = ("CachedCompile", "UncachedCompile", "MarkStep")
 _PERCENTILES = (1, 5, 10, 20, 50, 80, 90, 95, 99)
 
-
-@dataclass
-class _Metric:
-    count: int = 0
-    total: float = 0
-    samples: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_MAX_SAMPLES))
-
-
 _counters: Counter[str] = Counter()
-_metrics: dict[str, _Metric] = {}
+_metrics: dict[str, Metric] = defaultdict(Metric)
 _cleared_fallbacks: Counter[str] = Counter()
 _latest_run_start: int | None = None  # of libglia's lazy_run_ns, until that run has its sample
-
-
-def _sample(name: str, nanoseconds: int) -> None:
-    metric = _metrics.setdefault(name, _Metric())
-    metric.count += 1
-    metric.total += nanoseconds
-    metric.samples.append((time.time(), float(nanoseconds)))
 
 
 def _sample_latest_run() -> None:
     global _latest_run_start
     if _latest_run_start is not None:
-        _sample("ExecuteTime", _programs.counter("lazy_run_ns") - _latest_run_start)
+        _metrics["ExecuteTime"].add(_programs.counter("lazy_run_ns") - _latest_run_start)
         _latest_run_start = None
 
 
@@ -58,7 +41,7 @@ def count_graph(graph: Graph) -> None:
     _latest_run_start = _programs.counter("lazy_run_ns")
     count("UncachedCompile" if graph.is_new else "CachedCompile")
     if graph.is_new:
-        _sample("CompileTime", graph.compile_ns)
+        _metrics["CompileTime"].add(graph.compile_ns)
     if graph.from_disk:
         count("PersistentCacheHit")
     elif graph.is_new:
@@ -89,8 +72,9 @@ def metric_names() -> list[str]:
 def metric_data(name: str) -> tuple[int, float, tuple[tuple[float, float], ...]] | None:
     """A metric's number of samples, their sum, and the latest of them as (time, value); or None."""
     _sample_latest_run()
-    metric = _metrics.get(name)
-    return None if metric is None else (metric.count, metric.total, tuple(metric.samples))
+    if (metric := _metrics.get(name)) is None:
+        return None
+    return metric.count, float(metric.total), tuple((at, float(ns)) for at, ns in metric.latest)
 
 
 def executed_fallback_ops() -> list[str]:

@@ -75,9 +75,9 @@ def refuse_sharding(input_sharding: object) -> None:
 def send_cpu_data_to_device(datas: Any, device: Device, input_sharding: object = None) -> Any:
     """A copy with its CPU tensors on the device. A lone tensor comes back in a list."""
     refuse_sharding(input_sharding)
-    target = torch.device(device) if isinstance(device, str) else device
-    if not isinstance(target, torch.device):
-        target = _devices.resolve(target)
+    target = (
+        torch.device(device) if isinstance(device, str | torch.device) else _devices.resolve(device)
+    )
     return to_device([datas] if isinstance(datas, torch.Tensor) else datas, target)
 
 

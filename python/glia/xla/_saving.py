@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from glia.torch import _dry_saves
+from glia.torch import _saves
 from glia.xla import _moving, _runtime
 
 
@@ -40,7 +40,7 @@ def save_in_pieces(
 ) -> None:
     """Like `xm.save`, with a file for each xla tensor, so that the host holds one at a time."""
     _moving.maybe_convert_to_cpu(data, convert=False)
-    if not _writes(master_only, global_master) or _dry_saves.withholds(path):
+    if not _writes(master_only, global_master) or _saves.withholds(path):
         return
     target, folder = Path(path), Path(f"{os.fspath(path)}.tensors")
     if target.is_dir():

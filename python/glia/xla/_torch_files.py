@@ -1,12 +1,11 @@
 """Makes `torch.load` take `map_location="xla"`, and `torch.save` refuse what would not load."""
 
-import functools
-import inspect
 import io
 from typing import Any
 
 import torch
 
+from glia.torch import _saves
 from glia.xla import _devices
 
 _PRIORITY = 27  # among PyTorch's own devices. It only has to differ from theirs
@@ -23,11 +22,14 @@ def _restore(storage: Any, location: str) -> Any:
     return as_bytes.to(_devices.resolve(location)).untyped_storage()
 
 
-def _refuse_device_tensors(data: object, pickle_module: Any, protocol: int) -> None:
+def _refuse_device_tensors(given: dict[str, Any]) -> None:
     """PyTorch saves an xla tensor as a CPU tensor that loading moves back. The legacy format fills
     CPU tensors only after that, so the move would copy memory that holds nothing yet."""
+    if given["_use_new_zipfile_serialization"]:
+        return
+    pickler = given["pickle_module"].Pickler
 
-    class Search(pickle_module.Pickler):  # type: ignore[misc]
+    class Search(pickler):  # type: ignore[misc,valid-type]
         def persistent_id(self, item: object) -> str | None:
             if isinstance(item, torch.Tensor) and item.device.type == "xla":
                 raise RuntimeError(
@@ -36,21 +38,9 @@ def _refuse_device_tensors(data: object, pickle_module: Any, protocol: int) -> N
                 )
             return "skipped" if torch.is_storage(item) else None
 
-    Search(io.BytesIO(), protocol=protocol).dump(data)
+    Search(io.BytesIO(), protocol=given["pickle_protocol"]).dump(given["obj"])
 
 
 def adapt() -> None:
     torch.serialization.register_package(_PRIORITY, _tag, _restore)
-    original = torch.serialization.save
-    signature = inspect.signature(original)
-
-    @functools.wraps(original)
-    def save(*args: Any, **kwargs: Any) -> None:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        given = bound.arguments
-        if not given["_use_new_zipfile_serialization"]:
-            _refuse_device_tensors(given["obj"], given["pickle_module"], given["pickle_protocol"])
-        original(*args, **kwargs)
-
-    torch.save = torch.serialization.save = save
+    _saves.checks.append(_refuse_device_tensors)

@@ -17,6 +17,7 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import FileStore, HashStore, PrefixStore
 from torch.distributed.rendezvous import register_rendezvous_handler, rendezvous
 
+from glia import _settings
 from glia.torch import _distributed
 from glia.xla import _native
 
@@ -48,7 +49,7 @@ def _default_group() -> Any:
 
 
 def _place(rank_name: str, size_name: str) -> tuple[int, int] | None:
-    rank, size = _distributed.number(rank_name), _distributed.number(size_name)
+    rank, size = _settings.number(rank_name), _settings.number(size_name)
     if rank is None or size is None:
         return None
     if rank >= size:
@@ -68,7 +69,7 @@ def local_place() -> tuple[int, int]:
     if found := _place("LOCAL_RANK", "LOCAL_WORLD_SIZE") or _local_place:
         return found
     rank, size = place()
-    local_rank = _distributed.number("LOCAL_RANK")
+    local_rank = _settings.number("LOCAL_RANK")
     return (rank, size) if local_rank is None else (local_rank, local_rank + 1)
 
 

@@ -1,33 +1,41 @@
-"""Keeps a run that computes nothing from putting its placeholders in place of real checkpoints.
+"""Stands before the functions that write checkpoints.
 
-Such a save is skipped, not refused, because scripts that save must get through their trial run.
+A run that computes nothing must not put its placeholders in place of real checkpoints. Such a save
+is skipped, not refused, because scripts that save must get through their trial run. The wrappers
+are always there, since a script may ask for such a run after its imports.
 """
 
-import ctypes
 import functools
 import importlib
+import inspect
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from glia import _library
-from glia.torch import _devices, _memory
 
+# Each gets the arguments of torch.save by name before the file is opened, and may raise.
+checks: list[Callable[[dict[str, Any]], None]] = []
 
-def _is_asked_for() -> bool:
-    """Spares all other programs the wrappers. Only libglia parses the values."""
-    return any(map(os.environ.get, ("NEURON_EXTRACT_GRAPHS_ONLY", "GLIA_SHAPES_ONLY")))
+_had_placeholders_at_fork = False  # libglia answers nothing in a forked child
 
 
 def _has_placeholders() -> bool:
     """A copy on the host looks like any tensor, so all is suspect once the device has held one."""
+    # Other programs must not wait for libglia's lock, which a running graph holds.
+    if not (os.environ.get("NEURON_EXTRACT_GRAPHS_ONLY") or os.environ.get("GLIA_SHAPES_ONLY")):
+        return False
     library = _library.load()
-    library.glia_is_dry.restype = ctypes.c_bool
-    cores = range(_devices.device_count()) if library.glia_is_dry() else ()
-    return any(_memory.memory_stats(core)["allocated_bytes.all.allocated"] for core in cores)
+    return _had_placeholders_at_fork or (library.glia_devices_started() and library.glia_is_dry())
+
+
+def _before_fork() -> None:
+    global _had_placeholders_at_fork
+    _had_placeholders_at_fork = _has_placeholders()
 
 
 def withholds(target: object) -> bool:
@@ -43,9 +51,14 @@ def withholds(target: object) -> bool:
 
 def _guard_torch() -> None:
     original = torch.serialization.save
+    signature = inspect.signature(original)
 
     @functools.wraps(original)
     def save(obj: object, f: Any, *args: Any, **kwargs: Any) -> None:
+        for check in checks:
+            call = signature.bind(obj, f, *args, **kwargs)
+            call.apply_defaults()
+            check(call.arguments)
         if not withholds(f):
             original(obj, f, *args, **kwargs)
             return
@@ -79,7 +92,7 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
 def guard_trainer(trainer_type: Any) -> None:
     """Trainer would delete real checkpoints for `save_total_limit`, and resume from empty ones."""
     original = getattr(trainer_type, "_get_output_dir", None)
-    if original is None or not _is_asked_for():
+    if original is None:
         return
 
     @functools.wraps(original)
@@ -91,6 +104,6 @@ def guard_trainer(trainer_type: Any) -> None:
 
 def guard() -> None:
     """Called as torch is imported, before libraries take their own references."""
-    if _is_asked_for():
-        _guard_torch()
-        _guard_safetensors()
+    _guard_torch()
+    _guard_safetensors()
+    os.register_at_fork(before=_before_fork)
