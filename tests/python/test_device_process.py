@@ -243,6 +243,22 @@ def test_ctrl_c_pauses_queued_work_and_loses_none(run_python):
     assert done.stdout.split() == ["handle_pause"]  # raised during the wait, not after it
 
 
+def test_process_ends_well_while_a_daemon_thread_uses_the_device(run_python):
+    run_python("""
+        import threading, torch
+        busy = threading.Event()
+
+        def work():
+            x = torch.eye(256).to("neuron")
+            while True:
+                (x @ x).sum().item()
+                busy.set()
+
+        threading.Thread(target=work, daemon=True).start()
+        busy.wait()
+    """)
+
+
 def test_running_out_of_host_memory_raises(run_python):
     run_python("""
         import resource, torch

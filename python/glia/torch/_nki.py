@@ -40,6 +40,18 @@ _CARRIERS = {
     _dtypes.float4_e2m1fn_x4: torch.uint16,
 }
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_UPDATE = 1  # GLIA_ACCESS_UPDATE
+
+
+class _Place(ctypes.Structure):
+    """glia_buffer_place_t"""
+
+    _fields_ = (
+        ("buffer", ctypes.c_int32),
+        ("device", ctypes.c_int),
+        ("offset", ctypes.c_int64),
+        ("bytes", ctypes.c_int64),
+    )
 
 
 def _dtype_in_kernel(tensor: Tensor) -> str:
@@ -101,13 +113,11 @@ def _host_address(tensor: Tensor) -> int:
     """Runs whatever queued work uses a device tensor, and finds where its memory is."""
     if tensor.is_cpu:
         return tensor.data_ptr()
-    library, memory = _library.load(), ctypes.c_void_p()
-    place = (ctypes.c_int32 * 6)()  # a glia_buffer_place_t, which starts with the handle
+    library, memory, place = _library.load(), ctypes.c_void_p(), _Place()
     storage = tensor.untyped_storage().data_ptr()
-    library.glia_buffer_locate(ctypes.c_void_p(storage), place)
-    offset, update = ctypes.c_int64.from_buffer(place, 8).value, 1
-    _library.resume(lambda: library.glia_buffer_map(place[0], update, ctypes.byref(memory)))
-    return (memory.value or 0) + offset + tensor.data_ptr() - storage
+    library.glia_buffer_locate(ctypes.c_void_p(storage), ctypes.byref(place))
+    _library.resume(lambda: library.glia_buffer_map(place.buffer, _UPDATE, ctypes.byref(memory)))
+    return (memory.value or 0) + int(place.offset) + tensor.data_ptr() - storage
 
 
 def _execute(program: Program, arguments: list[Tensor]) -> list[Tensor]:

@@ -11,14 +11,14 @@ from glia.torch._devices import Device
 
 
 @functools.cache
-def _generator_at(index: int) -> torch.Generator:
+def generator_at(kind: str, index: int) -> torch.Generator:
     with torch._C._DisableTorchDispatch():
-        generator: torch.Generator = torch.ops.glia.default_generator(index)
+        generator: torch.Generator = torch.ops.glia.default_generator(kind == "xla", index)
     return generator
 
 
 def _generator(device: Device = None) -> torch.Generator:
-    return _generator_at(_devices.device_index(device))
+    return generator_at("neuron", _devices.device_index(device))
 
 
 def manual_seed(seed: int) -> None:

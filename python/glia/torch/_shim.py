@@ -1,5 +1,6 @@
 """The loaded shim, or the reason why there is none."""
 
+import atexit
 import ctypes
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +25,7 @@ def load(device: Path, *others: Path) -> None:
     if failure := handle.glia_shim_install():
         raise RuntimeError(failure.decode(errors="replace"))
     kernels("glia").impl("handle_signals", _library.handle_pause, "CPU")
+    atexit.register(handle.glia_shim_prepare_for_exit)
     _handle = handle
 
 

@@ -5,7 +5,7 @@ import functools
 import torch
 
 from glia import _library
-from glia.torch import _shim
+from glia.torch import _random, _shim
 from glia.xla import _graphs, _logs, _metrics
 
 
@@ -34,8 +34,5 @@ def sync() -> None:
     _library.resume(_library.load().glia_queue_synchronize)
 
 
-@functools.cache
 def generator(index: int) -> torch.Generator:
-    with torch._C._DisableTorchDispatch():
-        found: torch.Generator = torch.ops.glia.xla_generator(index)
-    return found
+    return _random.generator_at("xla", index)

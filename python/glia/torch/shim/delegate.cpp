@@ -70,12 +70,11 @@ std::optional<at::mt19937> draw_engine(const Operator &op, Values arguments, c10
   return Generator::of(given, device).draw_host_engine();
 }
 
-void delegate(const Operator &op, Stack &stack) {
+void delegate(const Operator &op, Stack &stack, c10::Device device) {
   TORCH_CHECK_NOT_IMPLEMENTED(op.handle.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU),
                               op.name, " cannot run on the device with these arguments, ",
                               "and PyTorch has no CPU kernel to stand in for it");
   const Values arguments = op.arguments(stack);
-  const c10::Device device = common_device(op, arguments);
   // An operator from elsewhere may return a tensor that it keeps.
   Aliases aliases(device, /*adopts=*/op.name.starts_with("aten::"));
   Stack host;

@@ -17,8 +17,8 @@ c10::Device common_device(const Operator &op, Values arguments);
 // For an operator that draws: advances its generator, and returns what its CPU kernel draws from.
 std::optional<at::mt19937> draw_engine(const Operator &op, Values arguments, c10::Device device);
 
-// Replaces the call's arguments on the stack by its results.
-void delegate(const Operator &op, Stack &stack);
+// Replaces the call's arguments on the stack by its results. `device` is their common one.
+void delegate(const Operator &op, Stack &stack, c10::Device device);
 
 void count_delegation(const std::string &name);
 std::unordered_map<std::string, int64_t> delegation_counts();

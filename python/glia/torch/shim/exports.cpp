@@ -65,14 +65,13 @@ c10::Dict<std::string, int64_t> to_dict(const std::unordered_map<std::string, in
 
 void define_operators(torch::Library &library) {
   library.def("handle_signals() -> ()");
-  library.def("default_generator(int device) -> Generator?", [](int64_t device) {
-    return std::optional(default_generator(resolve_device(static_cast<c10::DeviceIndex>(device))));
-  });
+  // It takes no Device, which `glia check` would count as a use of the device.
+  library.def(
+      "default_generator(bool lazy, int index) -> Generator?", [](bool lazy, int64_t index) {
+        const c10::Device device(lazy ? kXla : kNeuron, static_cast<c10::DeviceIndex>(index));
+        return std::optional(default_generator(resolve_device(device)));
+      });
   library.def("install_xla() -> ()", [] { install_device(kXla); });
-  library.def("xla_generator(int device) -> Generator?", [](int64_t device) {
-    const c10::Device xla(kXla, static_cast<c10::DeviceIndex>(device));
-    return std::optional(default_generator(resolve_device(xla)));
-  });
   library.def("delegated_ops() -> Dict(str, int)", [] { return to_dict(delegation_counts()); });
   library.def("xla_fallbacks() -> Dict(str, int)", [] { return to_dict(fallback_counts()); });
   define_graph_operators(library);

@@ -11,32 +11,25 @@
 namespace glia {
 namespace {
 
-// One for every index that a device can have, since scripts seed before the count is settled.
-std::vector<at::Generator> &default_generators() {
-  static auto *const generators = [] {
-    auto *all = new std::vector<at::Generator>;
-    const uint64_t seed = c10::detail::getNonDeterministicRandom(/*is_cuda=*/true);
-    for (int i = 0; i < kMaxDevices; i++) {
-      all->push_back(at::make_generator<Generator>(neuron(i), glia_random_state_t{seed + i, 0}));
-    }
-    return all;
-  }();
-  return *generators;
-}
-
 // PyTorch/XLA starts every device from this seed, which torch.manual_seed leaves alone.
 constexpr uint64_t kXlaSeed = 101;
 
-const std::vector<at::Generator> &xla_generators() {
-  static auto *const generators = [] {
-    auto *all = new std::vector<at::Generator>;
-    for (int i = 0; i < kMaxDevices; i++) {
-      const c10::Device device(kXla, static_cast<c10::DeviceIndex>(i));
-      all->push_back(at::make_generator<Generator>(device, glia_random_state_t{kXlaSeed, 0}));
-    }
-    return all;
-  }();
-  return *generators;
+// One for every index that a device can have, since scripts seed before the count is settled.
+std::vector<at::Generator> *make_default_generators(c10::DeviceType type) {
+  auto *const all = new std::vector<at::Generator>;
+  const uint64_t seed = c10::detail::getNonDeterministicRandom(/*is_cuda=*/true);
+  for (int i = 0; i < kMaxDevices; i++) {
+    all->push_back(
+        at::make_generator<Generator>(c10::Device(type, static_cast<c10::DeviceIndex>(i)),
+                                      glia_random_state_t{type == kXla ? kXlaSeed : seed + i, 0}));
+  }
+  return all;
+}
+
+std::vector<at::Generator> &default_generators(c10::DeviceType type) {
+  static auto *const eager = make_default_generators(kNeuron);
+  static auto *const lazy = make_default_generators(kXla);
+  return type == kXla ? *lazy : *eager;
 }
 
 }  // namespace
@@ -92,11 +85,11 @@ c10::intrusive_ptr<c10::TensorImpl> Generator::get_state() const {
 }
 
 const at::Generator &default_generator(c10::Device device) {
-  return (device.is_xla() ? xla_generators() : default_generators()).at(device.index());
+  return default_generators(device.type()).at(device.index());
 }
 
 void seed_default_generators(uint64_t seed) {
-  for (at::Generator &generator : default_generators()) {
+  for (at::Generator &generator : default_generators(kNeuron)) {
     const std::scoped_lock lock(generator.mutex());
     generator.set_current_seed(seed);
   }

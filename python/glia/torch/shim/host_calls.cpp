@@ -265,17 +265,15 @@ bool can_wait(const Operator &op, Values arguments) {
 
 }  // namespace
 
-void capture_host_call(const Operator &op, Stack &stack) {
+void capture_host_call(const Operator &op, Stack &stack, c10::Device device) {
   TORCH_CHECK(!op.draws && meta_kernel_foretells(op), op.name, " cannot be captured");
   const Values arguments = op.arguments(stack);
-  const c10::Device device = common_device(op, arguments);
   Recorder recorder(op.name, arguments);
   record_operator(op, stack, device, recorder, foretell(op, arguments, device, recorder));
 }
 
-bool queue_host_call(const Operator &op, Stack &stack) {
+bool queue_host_call(const Operator &op, Stack &stack, c10::Device device) {
   const Values arguments = op.arguments(stack);
-  const c10::Device device = common_device(op, arguments);
   if (!(device.is_xla() || glia_is_dry()) || !can_wait(op, arguments)) return false;
   Recorder recorder(op.name, arguments);
   Stack results;

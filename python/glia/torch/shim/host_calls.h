@@ -13,8 +13,8 @@ namespace glia {
 // Each replaces the call's arguments on the stack by its results. The first records in this
 // thread's capture, and throws if it cannot. The second returns false if the call cannot wait, as
 // when its shapes depend on data.
-void capture_host_call(const Operator &op, Stack &stack);
-bool queue_host_call(const Operator &op, Stack &stack);
+void capture_host_call(const Operator &op, Stack &stack, c10::Device device);
+bool queue_host_call(const Operator &op, Stack &stack, c10::Device device);
 
 // Whether views can express all tensors among the arguments.
 GLIA_API bool fits_a_graph(Values arguments);

@@ -28,10 +28,13 @@ class GenericKernel final : public c10::OperatorKernel {
     if (row_ >= 0 && !at_once && enqueue(*stack)) return;
     if (op_.composite) {
       handle.callBoxedForDispatchKey(*op_.composite, *stack);
-    } else if (capturing()) {
-      capture_host_call(op_, *stack);
-    } else if (at_once || !queue_host_call(op_, *stack)) {
-      delegate(op_, *stack);
+      return;
+    }
+    const c10::Device device = common_device(op_, op_.arguments(*stack));
+    if (capturing()) {
+      capture_host_call(op_, *stack, device);
+    } else if (at_once || !queue_host_call(op_, *stack, device)) {
+      delegate(op_, *stack, device);
     }
   }
 
@@ -88,7 +91,8 @@ void register_generic(torch::Library &aten, c10::DispatchKey key, const c10::Ope
 }
 
 void delegate_any(const c10::OperatorHandle &handle, Stack *stack) {
-  delegate(Operator(handle), *stack);
+  const Operator op(handle);
+  delegate(op, *stack, common_device(op, op.arguments(*stack)));
 }
 
 void refuse(const c10::OperatorHandle & /*handle*/, Stack * /*stack*/) {

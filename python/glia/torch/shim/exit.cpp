@@ -1,0 +1,27 @@
+// Lets the process end well while a daemon thread is using the device.
+//
+// Once Python is finalizing, it ends any other thread that asks for the GIL with pthread_exit.
+// PyTorch asks in a destructor at the end of every operator, and unwinding out of that calls
+// std::terminate (https://github.com/python/cpython/issues/87135). Such a thread is made to sleep
+// until the process ends instead, as Python 3.14 does. It holds no lock of libglia, since none is
+// held while the GIL is asked for.
+#include <unistd.h>
+
+#include <exception>
+#include <thread>
+
+#include "api/private.h"
+
+// NOLINTNEXTLINE(readability-identifier-naming): the interpreter that loads the shim supplies it
+extern "C" GLIA_API int Py_IsInitialized();
+
+// Called by the thread that is about to finalize Python.
+extern "C" GLIA_API void glia_shim_prepare_for_exit() {
+  static const std::thread::id finalizer = std::this_thread::get_id();
+  static const std::terminate_handler previous = std::set_terminate([] {
+    const bool is_ended_by_python = Py_IsInitialized() == 0 && !std::current_exception() &&
+                                    std::this_thread::get_id() != finalizer;
+    if (!is_ended_by_python) previous();
+    for (;;) pause();
+  });
+}
