@@ -215,8 +215,7 @@ class NkiTensor(Operand):
             elif isinstance(item, Operand | DynamicSlice):
                 if indirection:
                     fail("a view has at most one run-time offset")
-                is_slice = isinstance(item, DynamicSlice)
-                source, count = (item.start, item.size) if is_slice else (item, -1)
+                source, count = (item, -1) if isinstance(item, Operand) else (item.start, item.size)
                 if count > size:
                     fail(f"axis {axis} has {size} elements, fewer than the slice's {count}")
                 indirection = Indirection(BY_SCALAR, stride, size - abs(count) + 1, source)
