@@ -37,15 +37,25 @@ static glia_term_t product(glia_map_t *m, const glia_term_t *x) {
   return binary(m, m->dtype == GLIA_BOOL ? GLIA_FN_AND : GLIA_FN_MUL, x[0], x[1]);
 }
 
+// In these two one rounding can change the result by 1, so they round where PyTorch does: a number
+// takes a 16-bit type as the dividend, and stays in float32 as the divisor.
+static glia_term_t floored_quotient(glia_map_t *m, const glia_term_t *x) {
+  return binary(m, GLIA_FN_FLOOR_DIV, glia_map_cast(m, x[0], m->dtype), x[1]);
+}
+
 static glia_term_t truncated_quotient(glia_map_t *m, const glia_term_t *x) {
-  glia_term_t quotient = divide(m, x[0], x[1]);
+  glia_term_t quotient = divide(m, glia_map_cast(m, x[0], m->dtype), x[1]);
   if (!is_float(m->dtype)) return quotient;
-  return unary(m, GLIA_FN_TRUNC, glia_map_cast(m, quotient, m->dtype));
+  // A 16-bit quotient is rounded first, unless the divisor is a single value.
+  const glia_view_t *divisor = tensor_at(m->builder, 1);
+  glia_view_t values = divisor ? glia_view_distinct(*divisor) : scalar_layout(m->dtype);
+  if (glia_view_count(&values) > 1) quotient = glia_map_cast(m, quotient, m->dtype);
+  return unary(m, GLIA_FN_TRUNC, quotient);
 }
 
 static bool lower_div_mode(glia_builder_t *b) {
   static const glia_pointwise_t exact = {"xx", TO_FLOAT, FUNCTION(DIV)};
-  static const glia_pointwise_t floored = {"xx", DIVIDES, FUNCTION(FLOOR_DIV)};
+  static const glia_pointwise_t floored = {"xx", DIVIDES, BODY(floored_quotient)};
   static const glia_pointwise_t truncated = {"xx", DIVIDES, BODY(truncated_quotient)};
   const glia_value_t *mode = &b->arguments[2];
   if (is_none(mode)) return glia_lower_pointwise_as(b, &exact);
@@ -147,8 +157,8 @@ static const glia_operator_t rows[] = {
     FOREACH("div", ".Tensor", DIV),
     ROW_AND_OUT("div.Tensor_mode", "div.out_mode", lower_div_mode, 0),
     ROW("div_.Tensor_mode", GLIA_IN_PLACE, lower_div_mode, 0),
-    NEW_AND_OUT("floor_divide", ".out", "xx", DIVIDES, FUNCTION(FLOOR_DIV)),
-    POINTWISE("floor_divide_.Tensor", GLIA_IN_PLACE, "xx", DIVIDES, FUNCTION(FLOOR_DIV)),
+    NEW_AND_OUT("floor_divide", ".out", "xx", DIVIDES, BODY(floored_quotient)),
+    POINTWISE("floor_divide_.Tensor", GLIA_IN_PLACE, "xx", DIVIDES, BODY(floored_quotient)),
     TENSOR_AND_SCALAR("remainder", ".Tensor_out", "xx", DIVIDES | ROUNDS, FUNCTION(REMAINDER)),
     POINTWISE("remainder.Scalar_Tensor", GLIA_NEW, "xx", DIVIDES | ROUNDS, FUNCTION(REMAINDER)),
     TENSOR_AND_SCALAR("fmod", ".Tensor_out", "xx", DIVIDES | ROUNDS, FUNCTION(FMOD)),

@@ -154,6 +154,18 @@ def test_operators_whose_cpu_kernels_lack_half_precision(call, dtype):
     assert_close(run(host.to("neuron")), want, check_device=False)
 
 
+@pytest.mark.parametrize("mode", ["floor", "trunc"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_whole_quotients_with_a_number_are_those_of_the_cpu(dtype, mode):
+    def quotients(x):
+        numbers = 0.7, torch.tensor(0.3, device=x.device), x.new_full([1], 0.3).expand_as(x)
+        pairs = [pair for n in (*numbers, x.flip(0)) for pair in ((x, n), (n, x))]
+        return torch.stack([torch.div(*pair, rounding_mode=mode) for pair in pairs])
+
+    x = (torch.arange(1, 1025) / 20).to(dtype)
+    assert_close(quotients(x.to("neuron")).cpu(), quotients(x), rtol=0, atol=0)
+
+
 def test_stand_in_for_an_output_is_resized_and_returned():
     out = torch.empty(0, dtype=torch.bfloat16, device="neuron")
     assert torch._C._nn.avg_pool3d(out.new_ones(1, 2, 2, 4), 2, out=out) is out
