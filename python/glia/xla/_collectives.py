@@ -6,6 +6,7 @@
 import itertools
 import pickle
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import torch
@@ -85,7 +86,14 @@ def _each(name: str, values: Any, output: Any, forward: _Map, backward: _Map | N
 def _scale_(tensor: Tensor, scale: float) -> Tensor:
     if scale == 1:
         return tensor
-    return tensor.mul_(scale) if tensor.is_floating_point() else tensor.copy_(tensor * scale)
+    if tensor.is_floating_point() or tensor.is_complex():
+        return tensor.mul_(scale)
+    # Through floats, large counts would be rounded, and 41 times 1 / 41 would be cut to 0.
+    ratio = Fraction(float(scale)).limit_denominator(1 << 20)
+    if float(ratio) != scale:
+        return tensor.copy_(tensor * scale)
+    scaled = tensor.long() * ratio.numerator
+    return tensor.copy_(scaled.div(ratio.denominator, rounding_mode="trunc"))
 
 
 def _reduce_(tensor: Tensor, operation: Any, scale: float, ranks: _Ranks) -> Tensor:

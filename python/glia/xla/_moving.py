@@ -1,11 +1,14 @@
 """Moves the tensors inside batches and checkpoints between the host and the device."""
 
 import copy
+import dataclasses
 import types
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import PackedSequence
 
 from glia.xla import _devices, _lacking, _steps
 from glia.xla._devices import Device
@@ -15,6 +18,12 @@ _OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType)
 
 def _differ(old: Any, new: Any) -> bool:
     return any(before is not after for before, after in zip(old, new, strict=True))
+
+
+def _fields(item: Any) -> dict[str, Any]:
+    if dataclasses.is_dataclass(item) and not hasattr(item, "__dict__"):  # it has slots
+        return {each.name: getattr(item, each.name, None) for each in dataclasses.fields(item)}
+    return getattr(item, "__dict__", {})
 
 
 def replace(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
@@ -41,15 +50,26 @@ def replace(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
             for key, value in zip(keys, values, strict=True):
                 result[key] = value
             return result
-        if isinstance(item, list | tuple | set | frozenset):
+        if isinstance(item, PackedSequence):  # PyTorch reads its batch_sizes on the host, unchecked
+            return PackedSequence(*(x if x is item.batch_sizes else visit(x) for x in item))
+        if isinstance(item, list | tuple | set | frozenset | deque):
             parts = [visit(part) for part in item]
-            return getattr(item, "_make", type(item))(parts) if _differ(item, parts) else item
-        if isinstance(item, (*_OPAQUE, torch.Tensor)) or not hasattr(item, "__dict__"):
+            if not _differ(item, parts):
+                return item
+            if isinstance(item, deque):
+                return type(item)(parts, item.maxlen)
+            return getattr(item, "_make", type(item))(parts)
+        if isinstance(item, (*_OPAQUE, torch.Tensor)):
             return item
-        if (fields := visit(vars(item))) is vars(item):
+        old = _fields(item)
+        if not old or (fields := visit(old)) is old:
             return item
         result = copy.copy(item)
-        vars(result).update(fields)
+        if hasattr(result, "__dict__"):
+            vars(result).update(fields)
+        else:
+            for name, value in fields.items():
+                object.__setattr__(result, name, value)
         return result
 
     return visit(data)

@@ -156,8 +156,9 @@ def initialize_cache(path: str | os.PathLike[str], readonly: bool = False) -> No
 
     With `readonly`, this process uses the graphs that are there and adds none.
     """
-    _graphs.read_only_root = Path(os.path.abspath(path)) if readonly else None
-    os.environ["NEURON_COMPILE_CACHE_URL"] = os.path.abspath(path)
+    root = os.path.abspath(os.path.expanduser(path))
+    _graphs.read_only_root = Path(root) if readonly else None
+    os.environ["NEURON_COMPILE_CACHE_URL"] = root
 
 
 def tensor_id(tensor: torch.Tensor) -> int:

@@ -159,6 +159,30 @@ def test_loader_moves_tensors_in_any_container_and_leaves_the_original():
     assert batch["a"].first is x and batch["b"][0].values is x
 
 
+def test_queues_and_slots_are_moved_too():
+    slotted = dataclasses.make_dataclass("Slotted", ["values"], slots=True, frozen=True)
+    batch = collections.deque([slotted(torch.ones(2))], maxlen=3)
+    moved = xm.send_cpu_data_to_device(batch, "xla")
+    assert moved[0].values.is_xla and moved.maxlen == 3 and batch[0].values.is_cpu
+
+
+def test_packed_batch_keeps_its_sizes_on_the_host():
+    batch = torch.nn.utils.rnn.pack_sequence([torch.rand(2, 2), torch.rand(3, 2)], False)
+    (moved,) = pl.MpDeviceLoader([batch], "xla")
+    assert moved.batch_sizes.is_cpu
+    model = torch.nn.LSTM(2, 2)
+    expected = model(batch)[0].data
+    assert_close(model.to("xla")(moved)[0].data.cpu(), expected)
+
+
+@pytest.mark.parametrize(
+    ("count", "scale", "expected"),
+    [(41, 1 / 41, 1), (2**25 + 2, 0.5, 2**24 + 1), (2**24 + 1, 2.0, 2**25 + 2), (-7, 0.5, -3)],
+)
+def test_integers_are_scaled_exactly(count, scale, expected):
+    assert xm.all_reduce("sum", torch.tensor(count).to("xla"), scale).item() == expected
+
+
 @pytest.mark.parametrize("seed", [0, 7, 2**62 + 5, -1])
 def test_random_state_is_an_integer_that_restores_the_stream(seed):
     def draw():
