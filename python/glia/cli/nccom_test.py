@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from glia import _library
+from glia import _library, _settings
 from glia.cli._arguments import whole_number
 
 _NOTICE = "These are the times of Glia on the host's CPUs, not those of Trainium."
@@ -208,8 +208,8 @@ def _row(args: argparse.Namespace, ranks: int, count: int, seconds: list[float])
     speeds = bandwidths(args.operation, ranks, size, _summarize(args.stats[0], seconds))
     row["algbw(GB/s)"], row["busbw(GB/s)"] = speeds
     if args.show_algorithm:
-        refused = os.environ.get("GLIA_SHARED_MEMORY", "").lower() in ("0", "false", "off", "no")
-        shared = not refused and args.operation not in ("sendrecv", "permute")
+        allowed = _settings.flag("GLIA_SHARED_MEMORY", default=True)
+        shared = allowed and args.operation not in ("sendrecv", "permute")
         row["algorithm"] = "shared-memory" if shared else "network"
     return row
 

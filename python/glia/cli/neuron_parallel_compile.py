@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from glia import _compile_cache, _compiler_flags, _programs
+from glia import _compile_cache, _compiler_flags, _programs, _settings
 from glia._compile_cache import Module
 from glia._text import printable
 from glia.cli import _analysis, _command
@@ -46,10 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _log(message: str, level: str = "INFO", tag: str = "NEURON_PARALLEL_COMPILE") -> None:
     _compile_cache.log(tag, message, level, sys.stdout)
-
-
-def _is_set(name: str) -> bool:
-    return os.environ.get(name, "").lower() in ("1", "true", "on", "yes")
 
 
 def _max_retries() -> int:
@@ -122,7 +118,7 @@ def _attempt(job: _Job, max_retries: int) -> dict[str, Any]:
         except (MemoryError, OSError, RuntimeError) as error:
             failure = printable(error)
     outcome: dict[str, Any] = {"status": failure is None, "retry": retry}
-    if _is_set("NEURON_PARALLEL_COMPILE_DUMP_RESULTS"):
+    if _settings.flag("NEURON_PARALLEL_COMPILE_DUMP_RESULTS"):
         outcome["compile_time"] = time.time() - started
     if failure:
         outcome["error"] = failure
@@ -158,7 +154,7 @@ def _collect_and_compile(
     command: list[str], folders: set[Path], args: argparse.Namespace, max_retries: int
 ) -> int:
     status, used = _collect(command)
-    if status != 0 and not _is_set("NEURON_IGNORE_TRAINING_SCRIPT_ERROR_AND_COMPILE"):
+    if status != 0 and not _settings.flag("NEURON_IGNORE_TRAINING_SCRIPT_ERROR_AND_COMPILE"):
         return status
     if args.command == "collect":
         _log(f"Total graphs: {len(_find_jobs(used or folders))}")

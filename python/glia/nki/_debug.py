@@ -8,11 +8,11 @@ import collections
 import contextlib
 import contextvars
 import functools
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from glia import _settings
 from glia.nki import _arguments, _program, _trace
 from glia.nki._dtypes import Array
 from glia.nki._native import lib
@@ -36,8 +36,7 @@ def debug() -> Iterator[None]:
 
 
 def is_on() -> bool:
-    setting = os.environ.get("GLIA_NKI_DEBUG", "")
-    return _debugging.get() or setting.lower() in ("1", "true", "on")
+    return _debugging.get() or _settings.flag("GLIA_NKI_DEBUG")
 
 
 class _Abandoned(BaseException):
