@@ -68,7 +68,7 @@ def test_ranks_are_merged(tmp_path):
     checked.assert_as_marked(CASES / "ranks.py")
     (fallback,) = checked.of("host-fallback")
     assert (fallback["count"], fallback["ranks"]) == (6, [0, 1])
-    assert [finding["count"] for finding in checked.of("int64-range")] == [4]
+    assert [finding["count"] for finding in checked.of("int64-range")] == [4, 2, 2, 1, 2, 2, 2]
     assert checked.says("collective", "rank 0 called all_reduce(1 x float32")
 
 
