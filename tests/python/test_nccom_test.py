@@ -75,6 +75,12 @@ def test_every_operation_passes_its_check_on_every_type():
     ranks.run(4, check_all)
 
 
+@pytest.mark.parametrize(("setting", "name"), [("", "shared-memory"), ("No", "network")])
+def test_the_algorithm_follows_the_setting(setting, name, monkeypatch):
+    monkeypatch.setenv("GLIA_SHARED_MEMORY", setting)
+    assert nccom_test._row(parse("-r 2 --show-algorithm allr"), 2, 8, [1.0])["algorithm"] == name
+
+
 def test_bandwidths_are_those_of_awss_example():
     assert nccom_test.bandwidths("all_reduce", 2, 33554432, 768e-6) == pytest.approx(
         (40.69, 40.69), abs=0.005

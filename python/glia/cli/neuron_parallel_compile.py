@@ -153,8 +153,9 @@ def _compile(folders: Iterable[Path], workers: int, max_retries: int) -> int:
 def _collect_and_compile(
     command: list[str], folders: set[Path], args: argparse.Namespace, max_retries: int
 ) -> int:
+    goes_on = _settings.flag("NEURON_IGNORE_TRAINING_SCRIPT_ERROR_AND_COMPILE")
     status, used = _collect(command)
-    if status != 0 and not _settings.flag("NEURON_IGNORE_TRAINING_SCRIPT_ERROR_AND_COMPILE"):
+    if status != 0 and not goes_on:
         return status
     if args.command == "collect":
         _log(f"Total graphs: {len(_find_jobs(used or folders))}")
