@@ -326,6 +326,12 @@ def test_neuron_top_prints_once_into_a_pipe_without_torch(job):
     assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
 
 
+def test_an_ascii_locale_takes_any_name(job):
+    done = tool("neuron-top", LC_ALL="C", PYTHONUTF8="0")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert str(job.pid) in done.stdout and done.stdout.isascii()
+
+
 def test_neuron_top_copes_with_no_job(tmp_path):
     assert "None of your processes" in tool("neuron-top", GLIA_MONITOR_DIR=str(tmp_path)).stdout
 

@@ -31,7 +31,7 @@ def _attach(module: ModuleType, parser: argparse.ArgumentParser) -> None:
 
 def _run(parser: argparse.ArgumentParser) -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name may hold what the locale lacks
     args = parser.parse_args()
     try:
