@@ -332,6 +332,14 @@ def test_an_ascii_locale_takes_any_name(job):
     assert str(job.pid) in done.stdout and done.stdout.isascii()
 
 
+@pytest.mark.parametrize(
+    "command", ["neuron-top >&-", "neuron-ls >&- 2>&-", "neuron-monitor-prometheus.py -p 0 <&-"]
+)
+def test_a_closed_stream_is_the_null_device(command):
+    done = subprocess.run(f"./{command}", shell=True, cwd=BIN, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_neuron_top_copes_with_no_job(tmp_path):
     assert "None of your processes" in tool("neuron-top", GLIA_MONITOR_DIR=str(tmp_path)).stdout
 

@@ -7,6 +7,7 @@ help, and it defines `add_arguments(parser)` and `run(args)`, which returns the 
 import argparse
 import importlib
 import io
+import os
 import signal
 import sys
 from functools import partial
@@ -29,7 +30,15 @@ def _attach(module: ModuleType, parser: argparse.ArgumentParser) -> None:
     module.add_arguments(parser)
 
 
+def _open_closed_streams() -> None:
+    """A stream that was closed when the tool started acts as the null device."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (it stays open)
+
+
 def _run(parser: argparse.ArgumentParser) -> int:
+    _open_closed_streams()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name may hold what the locale lacks
