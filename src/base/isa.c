@@ -74,3 +74,16 @@ bool glia_isa_has_bf16_matrix_unit(void) {
   return false;
 #endif
 }
+
+// Intel's CPUs have AVX512-BF16 too, but nearly all of those also have the matrix unit.
+bool glia_isa_multiplies_pairs(void) {
+#ifdef GLIA_TEST_WIDTHS
+  if (glia_isa() == GLIA_ISA_portable512) return true;
+#endif
+#if defined(__x86_64__)
+  return glia_isa() == GLIA_ISA_avx512 && __builtin_cpu_is("amd") &&
+         __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}

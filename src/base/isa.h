@@ -44,6 +44,9 @@ glia_status_t glia_isa_select(const char *name);
 // several times faster than any of our kernels.
 bool glia_isa_has_bf16_matrix_unit(void);
 
+// Whether the ISA in use multiplies pairs of bfloat16 faster than it does them widened.
+bool glia_isa_multiplies_pairs(void);
+
 #define GLIA_ISA_EXTERN(isa, type, table) extern const type table##_##isa;
 #define GLIA_ISA_ADDRESS(isa, table) &table##_##isa,
 

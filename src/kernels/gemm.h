@@ -5,6 +5,10 @@
 // registers. Elements of a are broadcast one at a time, so a may have any strides and often needs
 // no copy. Rows of b are loaded as vectors, so b is *packed*: float32, in panels of `panel`
 // columns.
+//
+// Some CPUs multiply two *pairs* of bfloat16 and add both products in the time of one float32
+// multiply-add. Their packed operands hold, in the place of each float, two neighbours of the
+// depth.
 #ifndef GLIA_KERNELS_GEMM_H
 #define GLIA_KERNELS_GEMM_H
 
@@ -120,6 +124,14 @@ typedef struct glia_thin_product {
   int64_t sums_stride;
 } glia_thin_product_t;
 
+// As their namesakes below, for bfloat16 sources with a stride of 1. Each depth counts pairs.
+typedef struct glia_pair_kernels {
+  void (*multiply)(const glia_block_product_t *product);
+  void (*pack_a)(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t depth);
+  void (*pack_b)(glia_panels_t target, glia_matrix_t source, int64_t depth, int64_t columns);
+  void (*pack_strips)(float *target, glia_matrix_t source, int64_t rows, int64_t depth);
+} glia_pair_kernels_t;
+
 typedef struct glia_gemm_kernels {
   int64_t lanes, panel;  // floats in a vector, and columns in a tile
   int64_t group_floats;  // of b, which stay in the second-level cache beside a and c
@@ -133,6 +145,8 @@ typedef struct glia_gemm_kernels {
   // target = sums + bias, rounded to target's type. Its column_stride is 1. `bias` is optional.
   void (*store)(glia_matrix_t target, const float *sums, int64_t sums_stride, glia_matrix_t bias,
                 int64_t rows, int64_t columns);
+
+  glia_pair_kernels_t pairs;  // only if glia_isa_multiplies_pairs()
 } glia_gemm_kernels_t;
 
 GLIA_ISA_DISPATCH(glia_gemm_kernels_t, glia_gemm_kernels)

@@ -115,24 +115,42 @@ static void finish(const runner_t *runner, const piece_t *chunk, glia_matrix_t s
   }
 }
 
+static bool is_paired(const glia_matmul_plan_t *plan, const piece_t *block) {
+  return plan->paired && length(block->depth) > 1;
+}
+
+static int64_t packed_depth(const glia_matmul_plan_t *plan, const piece_t *block) {
+  return glia_matmul_packed_depth(plan, length(block->depth));
+}
+
 // The chunk of a as the tiles read it. Of strips, that is the first.
 static glia_matrix_t prepare_a(const runner_t *runner, const piece_t *chunk) {
   glia_matrix_t a = a_of(runner->plan, chunk);
-  int64_t rows = length(chunk->rows), depth = length(chunk->depth);
+  const glia_gemm_kernels_t *kernels = runner->kernels;
+  int64_t rows = length(chunk->rows), depth = packed_depth(runner->plan, chunk);
+  bool paired = is_paired(runner->plan, chunk);
   if (runner->plan->access == GLIA_MATMUL_IN_PLACE) return a;
   if (runner->plan->access == GLIA_MATMUL_STRIPS) {
-    runner->kernels->pack_strips(runner->packed_a, a, rows, depth);
+    (paired ? kernels->pairs.pack_strips : kernels->pack_strips)(runner->packed_a, a, rows, depth);
     return (glia_matrix_t){runner->packed_a, GLIA_F32, 1, GLIA_TILE_ROWS};
   }
-  glia_panels_t copy = {runner->packed_a, glia_scratch_stride(depth), runner->kernels->panel};
-  runner->kernels->pack(copy, a, rows, depth);
+  glia_panels_t copy = {runner->packed_a, glia_scratch_stride(depth), kernels->panel};
+  (paired ? kernels->pairs.pack_a : kernels->pack)(copy, a, rows, depth);
   return glia_matrix_of_floats(copy.data, copy.row_stride);
 }
 
-static void multiply_strips(const runner_t *runner, glia_block_product_t tiles) {
+static void pack_b(const runner_t *runner, glia_panels_t target, const piece_t *block) {
+  const glia_gemm_kernels_t *kernels = runner->kernels;
+  (is_paired(runner->plan, block) ? kernels->pairs.pack_b : kernels->pack)(
+      target, b_of(runner->plan, block), packed_depth(runner->plan, block), length(block->columns));
+}
+
+typedef void multiply_fn(const glia_block_product_t *product);
+
+static void multiply_strips(multiply_fn *multiply, glia_block_product_t tiles) {
   for (int64_t left = tiles.rows;;) {
     tiles.rows = glia_strip_rows(left);
-    runner->kernels->multiply(&tiles);
+    multiply(&tiles);
     left -= tiles.rows;
     if (left == 0) return;
     tiles.a += glia_strip_stride(tiles.depth);
@@ -141,14 +159,15 @@ static void multiply_strips(const runner_t *runner, glia_block_product_t tiles) 
   }
 }
 
-static void multiply_chunk(const runner_t *runner, glia_block_product_t tiles) {
+static void multiply_chunk(const runner_t *runner, bool paired, glia_block_product_t tiles) {
+  multiply_fn *multiply = paired ? runner->kernels->pairs.multiply : runner->kernels->multiply;
   int64_t panels = runner->plan->group_panels, group = panels * runner->kernels->panel;
   for (int64_t left = tiles.columns;;) {
     tiles.columns = glia_min(left, group);
     if (runner->plan->access == GLIA_MATMUL_STRIPS) {
-      multiply_strips(runner, tiles);
+      multiply_strips(multiply, tiles);
     } else {
-      runner->kernels->multiply(&tiles);
+      multiply(&tiles);
     }
     left -= tiles.columns;
     if (left == 0) return;
@@ -176,12 +195,13 @@ static piece_t chunk_at(const glia_matmul_plan_t *plan, const piece_t *block, in
 static piece_t block_at(const glia_matmul_plan_t *plan, const piece_t *task, int64_t depth) {
   piece_t block = *task;
   block.depth = (glia_range_t){depth, glia_min(depth + plan->block_depth, task->depth.end)};
+  if (is_paired(plan, &block)) block.depth.end -= length(block.depth) % 2;
   return block;
 }
 
 static glia_panels_t panels_for(const runner_t *runner, float *memory, const piece_t *block) {
   return (glia_panels_t){memory, runner->kernels->panel,
-                         runner->kernels->panel * length(block->depth)};
+                         runner->kernels->panel * packed_depth(runner->plan, block)};
 }
 
 // Adds one block's products to a chunk of c, and finishes the chunk if that block is the last.
@@ -196,19 +216,20 @@ static void run_chunk(const runner_t *runner, const piece_t *task, const piece_t
     initial = result_at(&runner->product->bias, &place);
   }
   glia_matrix_t a = prepare_a(runner, chunk);
-  multiply_chunk(runner, (glia_block_product_t){.rows = length(chunk->rows),
-                                                .columns = length(chunk->columns),
-                                                .depth = length(chunk->depth),
-                                                .a = a.data,
-                                                .a_row_stride = a.row_stride,
-                                                .a_depth_stride = a.column_stride,
-                                                .b = b,
-                                                .c = sums.data,
-                                                .c_stride = sums.row_stride,
-                                                .initial = initial.data,
-                                                .initial_stride = initial.row_stride,
-                                                .ahead = ahead,
-                                                .ahead_count = ahead_count});
+  multiply_chunk(runner, is_paired(plan, chunk),
+                 (glia_block_product_t){.rows = length(chunk->rows),
+                                        .columns = length(chunk->columns),
+                                        .depth = packed_depth(plan, chunk),
+                                        .a = a.data,
+                                        .a_row_stride = a.row_stride,
+                                        .a_depth_stride = a.column_stride,
+                                        .b = b,
+                                        .c = sums.data,
+                                        .c_stride = sums.row_stride,
+                                        .initial = initial.data,
+                                        .initial_stride = initial.row_stride,
+                                        .ahead = ahead,
+                                        .ahead_count = ahead_count});
   if (plan->depth.parts == 1 && chunk->depth.end == plan->k) finish(runner, chunk, sums);
 }
 
@@ -217,7 +238,7 @@ static void run_block(const runner_t *runner, const piece_t *task, const piece_t
                       const piece_t *next) {
   const glia_matmul_plan_t *plan = runner->plan;
   glia_panels_t b = panels_for(runner, runner->packed_b, block);
-  runner->kernels->pack(b, b_of(plan, block), length(block->depth), length(block->columns));
+  pack_b(runner, b, block);
 
   glia_prefetch_t ahead[2] = {{0}};
   if (next) {
@@ -317,18 +338,16 @@ static bool pack_slice(const runner_t *runner, const piece_t *block, float *memo
                        int64_t number) {
   enum { SLICE = 64 };  // rows or columns, whichever are contiguous; whole panels on every ISA
   glia_panels_t b = panels_for(runner, memory, block);
-  glia_matrix_t source = b_of(runner->plan, block);
-  int64_t rows = length(block->depth), columns = length(block->columns), first = number * SLICE;
-  if (first >= (source.column_stride == 1 ? rows : columns)) return false;
-  if (source.column_stride == 1) {
-    b.data += first * b.row_stride;
-    runner->kernels->pack(b, glia_matrix_at(source, first, 0), glia_min(rows - first, SLICE),
-                          columns);
-  } else {
-    b.data += first / runner->kernels->panel * b.panel_stride;
-    runner->kernels->pack(b, glia_matrix_at(source, 0, first), rows,
-                          glia_min(columns - first, SLICE));
-  }
+  piece_t slice = *block;
+  bool by_rows = runner->plan->b.column_stride == 1;
+  glia_range_t *range = by_rows ? &slice.depth : &slice.columns;
+  int64_t first = number * SLICE;
+  if (first >= length(*range)) return false;
+  range->begin += first;
+  range->end = glia_min(range->begin + SLICE, range->end);
+  b.data += by_rows ? glia_matmul_packed_depth(runner->plan, first) * b.row_stride
+                    : first / runner->kernels->panel * b.panel_stride;
+  pack_b(runner, b, &slice);
   return true;
 }
 

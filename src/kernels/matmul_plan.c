@@ -18,7 +18,8 @@ enum {
   MOST_SUMS_FLOATS = 11 * CHUNK_ROWS * (BLOCK_COLUMNS + GLIA_LINE_FLOATS),
   MOST_PARTIAL_FLOATS = 1 << 21,  // in all
   LEAST_PART_DEPTH = 128,
-  LEAST_SHARED_ROWS = 96,  // per worker
+  LEAST_ODD_PAIRED_DEPTH = 64,  // which pays for one more pass over the sums
+  LEAST_SHARED_ROWS = 96,       // per worker
 };
 
 // Costs, in the time of one multiply-add of a tile. The first ones are per element.
@@ -70,6 +71,10 @@ static bool tiles_can_write_c(const glia_matmul_t *product) {
          (!bias->data || (bias->dtype == GLIA_F32 && (bias->stride[2] == 1 || product->n == 1)));
 }
 
+static bool can_be_paired(glia_matrix_t matrix) {
+  return matrix.dtype == GLIA_BF16 && (matrix.row_stride == 1 || matrix.column_stride == 1);
+}
+
 static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernels_t *kernels) {
   bool few_rows = plan->m <= FEW_ROWS && plan->b.column_stride == 1;
   if (plan->a.column_stride == 1) {
@@ -80,6 +85,9 @@ static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernel
     plan->access = plan->a.row_stride == 1 ? GLIA_MATMUL_STRIPS : GLIA_MATMUL_ROWS;
   }
   plan->chunk_rows = CHUNK_ROWS;
+  plan->paired = can_be_paired(plan->a) && can_be_paired(plan->b) &&
+                 (plan->k % 2 == 0 || plan->k > LEAST_ODD_PAIRED_DEPTH) &&
+                 glia_isa_multiplies_pairs();
 
   int64_t floats = BLOCK_DEPTH * BLOCK_COLUMNS, depth = BLOCK_DEPTH;
   if (few_rows) {
@@ -90,10 +98,13 @@ static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernel
     // A narrow b leaves room for a deeper block, which reads longer runs of a.
     depth = glia_max(depth, glia_min(floats / plan->n, MOST_BLOCK_DEPTH));
   }
-  plan->block_depth = cut_at(plan->k, depth, GLIA_LINE_FLOATS).size;
-  int64_t columns = glia_min(floats / plan->block_depth, BLOCK_COLUMNS);
+  int64_t per_float = plan->paired ? 2 : 1;
+  plan->block_depth =
+      cut_at(plan->k - plan->k % per_float, depth * per_float, GLIA_LINE_FLOATS * per_float).size;
+  depth = plan->block_depth / per_float;
+  int64_t columns = glia_min(floats / depth, BLOCK_COLUMNS);
   plan->columns = cut_at(plan->n, columns, kernels->panel);
-  plan->group_panels = glia_max(kernels->group_floats / (plan->block_depth * kernels->panel), 1);
+  plan->group_panels = glia_max(kernels->group_floats / (depth * kernels->panel), 1);
   if (plan->staged && plan->block_depth < plan->k) {
     plan->rows = cut_at(plan->m, MOST_SUMS_FLOATS / glia_scratch_stride(plan->columns.size),
                         plan->chunk_rows);
@@ -128,15 +139,17 @@ static glia_matmul_plan_t coarsest_plan(const glia_matmul_t *product, bool flipp
     plan.columns = cut_at(plan.n, glia_min(THIN_SUMS_FLOATS / plan.m, THIN_RUN), kernels->panel);
   } else {
     choose_tiled_blocks(&plan, kernels);
-    plan.b_floats = glia_round_up(plan.columns.size, kernels->panel) * plan.block_depth;
-    plan.b_floats = glia_round_up(plan.b_floats, GLIA_LINE_FLOATS);
   }
 
   int64_t chunk = glia_min(plan.chunk_rows, plan.m), columns = plan.columns.size;
+  int64_t depth = glia_matmul_packed_depth(&plan, plan.block_depth);
+  if (!plan.thin) {
+    plan.b_floats = glia_round_up(glia_round_up(columns, kernels->panel) * depth, GLIA_LINE_FLOATS);
+  }
   if (plan.access == GLIA_MATMUL_ROWS) {
-    plan.a_floats = chunk * glia_scratch_stride(plan.block_depth);
+    plan.a_floats = chunk * glia_scratch_stride(depth);
   } else if (plan.access == GLIA_MATMUL_STRIPS) {
-    plan.a_floats = glia_ceil_div(chunk, GLIA_TILE_ROWS) * glia_strip_stride(plan.block_depth);
+    plan.a_floats = glia_ceil_div(chunk, GLIA_TILE_ROWS) * glia_strip_stride(depth);
   }
   if (plan.staged) {
     int64_t rows = plan.block_depth < plan.k ? plan.rows.size : chunk;
@@ -162,7 +175,8 @@ static double packing_cost(glia_matrix_t matrix) {
 }
 
 static double task_cost(const glia_matmul_plan_t *plan, int64_t lanes) {
-  double rows = (double)plan->rows.size, depth = (double)plan->depth.size;
+  double rows = (double)plan->rows.size;
+  double depth = (double)glia_matmul_packed_depth(plan, plan->depth.size);
   double columns = (double)((plan->columns.size + lanes - 1) & -lanes);
   double per_a = plan->access == GLIA_MATMUL_IN_PLACE ? COST_READ : packing_cost(plan->a);
   double per_b = packing_cost(plan->b);
@@ -195,7 +209,8 @@ static estimate_t estimate(const glia_matmul_plan_t *plan, int workers) {
 static double shared_time(const glia_matmul_plan_t *plan, int workers) {
   int64_t blocks = plan->batches.size * plan->rows.parts * plan->columns.parts *
                    glia_ceil_div(plan->k, plan->block_depth);
-  int64_t per_block = COST_BARRIER + TAIL_ROWS * plan->block_depth * plan->columns.size;
+  int64_t depth = glia_matmul_packed_depth(plan, plan->block_depth);
+  int64_t per_block = COST_BARRIER + TAIL_ROWS * depth * plan->columns.size;
   return estimate(plan, 1).work / workers + (double)blocks * (double)per_block;
 }
 

@@ -193,6 +193,28 @@ static void shared_blocks_are_exact(void **state) {
   assert_true(shared >= 6);
 }
 
+// On an ISA that multiplies pairs: every way to pack them, with odd depths, strides and addresses.
+static void bfloat16_products_are_exact(void **state) {
+  (void)state;
+  static const shape_t shapes[] = {{2, 9, 17, 2},     {1, 13, 70, 34},     {2, 20, 81, 65},
+                                   {1, 51, 290, 531}, {1, 413, 130, 1101}, {1, 330, 1030, 40},
+                                   {1, 16, 15, 5001}, {1, 40, 300, 2049}};
+  test_rng_t rng = {9};
+  int paired = 0, shared = 0, split = 0;
+  for (int i = 0; i < 4 * GLIA_COUNT(shapes); i++) {
+    layout_t layout = random_layout(&rng);
+    layout.a = i & 1 ? "0_1_2" : "0_2_1";
+    layout.b = i & 2 ? "0_1_2" : "0_2_1";
+    layout.a_type = layout.b_type = GLIA_BF16;
+    glia_matmul_plan_t plan = check(&rng, shapes[i / 4], layout, 1 + i % 3);
+    paired += plan.paired;
+    shared += plan.shared;
+    split += plan.depth.parts > 1;
+  }
+  assert_true(shared && split);
+  assert_int_equal(paired, glia_isa_multiplies_pairs() ? 4 * GLIA_COUNT(shapes) : 0);
+}
+
 static void many_workers_share_a_product(void **state) {
   (void)state;
   test_rng_t rng = {4};
@@ -206,10 +228,11 @@ static void many_workers_share_a_product(void **state) {
 static void infinities_and_nans_reach_only_their_own_results(void **state) {
   (void)state;
   test_rng_t rng = {5};
-  for (int variant = 0; variant < 8; variant++) {
-    int64_t m = variant & 4 ? 3 : 13, n = 21, k = 75;
+  for (int variant = 0; variant < 32; variant++) {
+    int64_t m = variant & 4 ? 3 : 13, n = 21, k = variant & 8 ? 75 : 76;
     trial_t trial = {0};
-    trial.a = test_floats(&rng, GLIA_F32, 3, (int64_t[]){1, m, k}, variant & 1 ? "12" : "21");
+    glia_dtype_t a_type = variant & 16 ? GLIA_BF16 : GLIA_F32;
+    trial.a = test_floats(&rng, a_type, 3, (int64_t[]){1, m, k}, variant & 1 ? "12" : "21");
     trial.b = test_floats(&rng, GLIA_BF16, 3, (int64_t[]){1, k, n}, variant & 2 ? "12" : "21");
     trial.c = test_floats(&rng, GLIA_F32, 3, (int64_t[]){1, m, n}, "12");
     for (int64_t p = 0; p < k; p++) {
@@ -293,6 +316,7 @@ int main(void) {
       cmocka_unit_test(random_products_are_exact),
       cmocka_unit_test(every_kind_of_plan_is_exact),
       cmocka_unit_test(shared_blocks_are_exact),
+      cmocka_unit_test(bfloat16_products_are_exact),
       cmocka_unit_test(many_workers_share_a_product),
       cmocka_unit_test(infinities_and_nans_reach_only_their_own_results),
       cmocka_unit_test(offsets_may_pass_32_bits),

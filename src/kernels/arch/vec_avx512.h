@@ -25,6 +25,12 @@ GLIA_INLINE vec_t vec_fma(vec_t a, vec_t b, vec_t c) {
   return _mm512_fmadd_ps(a, b, c);
 }
 
+// The intrinsic would need AVX512-BF16 enabled for the whole file.
+GLIA_INLINE vec_t vec_fma_pairs(uvec_t a, uvec_t b, vec_t c) {
+  __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+  return c;
+}
+
 GLIA_INLINE vec_t vec_sqrt(vec_t v) {
   return _mm512_sqrt_ps(v);
 }

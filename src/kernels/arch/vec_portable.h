@@ -38,6 +38,13 @@ GLIA_INLINE vec_t vec_fma(vec_t a, vec_t b, vec_t c) {
   return a * b + c;
 }
 
+#if GLIA_VECTOR_BYTES == 64
+GLIA_INLINE vec_t vec_fma_pairs(uvec_t a, uvec_t b, vec_t c) {
+  c = vec_fma((vec_t)(a & 0xffff0000U), (vec_t)(b & 0xffff0000U), c);
+  return vec_fma((vec_t)(a << 16), (vec_t)(b << 16), c);
+}
+#endif
+
 GLIA_INLINE vec_t vec_sqrt(vec_t v) {
   for (int i = 0; i < VEC_LANES; i++) v[i] = sqrtf(v[i]);
   return v;

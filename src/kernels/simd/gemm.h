@@ -8,16 +8,25 @@
 // Six rows of sums, a row of b and one element of a fill the registers.
 enum { TILE_VECTORS = GLIA_VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_VECTORS * VEC_LANES };
 
+// Only the widest ISAs multiply pairs, so only they spend code on it.
+#define GEMM_HAS_PAIRS (GLIA_VECTOR_BYTES == 64)
+
 #define gemm_multiply GLIA_SIMD(glia_gemm_multiply)
 #define gemm_multiply_thin GLIA_SIMD(glia_gemm_multiply_thin)
 #define gemm_pack GLIA_SIMD(glia_gemm_pack)
 #define gemm_pack_strips GLIA_SIMD(glia_gemm_pack_strips)
+#define gemm_pack_a_pairs GLIA_SIMD(glia_gemm_pack_a_pairs)
+#define gemm_pack_b_pairs GLIA_SIMD(glia_gemm_pack_b_pairs)
+#define gemm_pack_strip_pairs GLIA_SIMD(glia_gemm_pack_strip_pairs)
 #define gemm_store GLIA_SIMD(glia_gemm_store)
 
 void gemm_multiply(const glia_block_product_t *product);
 void gemm_multiply_thin(const glia_thin_product_t *product);
 void gemm_pack(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t columns);
 void gemm_pack_strips(float *target, glia_matrix_t source, int64_t rows, int64_t depth);
+void gemm_pack_a_pairs(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t depth);
+void gemm_pack_b_pairs(glia_panels_t target, glia_matrix_t source, int64_t depth, int64_t columns);
+void gemm_pack_strip_pairs(float *target, glia_matrix_t source, int64_t rows, int64_t depth);
 void gemm_store(glia_matrix_t target, const float *sums, int64_t sums_stride, glia_matrix_t bias,
                 int64_t rows, int64_t columns);
 

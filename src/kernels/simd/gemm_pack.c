@@ -76,51 +76,94 @@ static vec_t gather(const glia_matrix_t *matrix, int64_t row, int64_t column, in
   return vec_load(lanes);
 }
 
-GLIA_INLINE void prefetch(glia_dtype_t dtype, const void *array, int64_t index) {
-  __builtin_prefetch((const char *)array + index * glia_dtype_size(dtype), 0, 2);
+// What a lane gets from a source: one element, widened, or a pair from one line or from two.
+typedef enum lane { ONE_ELEMENT, PAIR_IN_LINE, PAIR_OF_LINES } lane_t;
+
+// A source as its rows or its columns, whichever are contiguous. Both of the numbers that say where
+// to read count lanes. Each packer gets a constant `dtype` and `lane`.
+typedef struct lines {
+  glia_dtype_t dtype;
+  lane_t lane;
+  const void *data;
+  int64_t stride;
+} lines_t;
+
+GLIA_INLINE int64_t index_of(lines_t lines, int64_t line, int64_t at) {
+  return line * (lines.lane == PAIR_OF_LINES ? 2 : 1) * lines.stride +
+         at * (lines.lane == PAIR_IN_LINE ? 2 : 1);
 }
 
-GLIA_INLINE void pack_rows(glia_dtype_t dtype, glia_panels_t target, glia_matrix_t source,
-                           int64_t rows, int64_t columns) {
+// Lanes past `count` are zero.
+GLIA_INLINE vec_t load_up_to(lines_t lines, int64_t line, int64_t at, int64_t count) {
+  int64_t index = index_of(lines, line, at);
+  if (lines.lane == PAIR_IN_LINE) {
+    const uint16_t *pairs = (const uint16_t *)lines.data + index;  // perhaps not aligned as floats
+    vec_t v = {0};
+    if (count >= VEC_LANES) {
+      memcpy(&v, pairs, sizeof v);
+    } else {
+      vec_copy_few(&v, pairs, count, sizeof(float));
+    }
+    return v;
+  }
+  vec_t first = vec_load_up_to(lines.dtype, lines.data, index, count);
+  if (lines.lane == ONE_ELEMENT) return first;
+  vec_t second = vec_load_up_to(lines.dtype, lines.data, index + lines.stride, count);
+  return (vec_t)((uvec_t)first >> 16 | (uvec_t)second);
+}
+
+GLIA_INLINE vec_t load(lines_t lines, int64_t line, int64_t at) {
+  return load_up_to(lines, line, at, VEC_LANES);
+}
+
+GLIA_INLINE void prefetch(lines_t lines, int64_t line, int64_t at) {
+  int64_t size = glia_dtype_size(lines.dtype);
+  const char *first = (const char *)lines.data + index_of(lines, line, at) * size;
+  __builtin_prefetch(first, 0, 2);
+  if (lines.lane == PAIR_OF_LINES) __builtin_prefetch(first + lines.stride * size, 0, 2);
+}
+
+GLIA_INLINE void pack_rows(glia_dtype_t dtype, lane_t lane, glia_panels_t target,
+                           glia_matrix_t source, int64_t rows, int64_t columns) {
   // Several rows at a time give each panel a run of lines to write, which the CPU can prefetch.
   enum { BAND = 8 };
 
+  const lines_t lines = {dtype, lane, source.data, source.row_stride};
   for (int64_t first = 0; first < rows; first += BAND) {
     int64_t end = glia_min(first + BAND, rows), column = 0;
     float *panel = target.data;
     for (; column + TILE_COLUMNS <= columns; column += TILE_COLUMNS, panel += target.panel_stride) {
       for (int64_t row = first; row < end; row++) {
-        prefetch(dtype, source.data, (row + BAND) * source.row_stride + column);
+        prefetch(lines, row + BAND, column);
 #pragma GCC unroll 4
         for (int64_t j = 0; j < TILE_COLUMNS; j += VEC_LANES) {
-          vec_t v = vec_load_as(dtype, source.data, row * source.row_stride + column + j);
-          vec_store(panel + row * target.row_stride + j, v);
+          vec_store(panel + row * target.row_stride + j, load(lines, row, column + j));
         }
       }
     }
     for (int64_t j = 0; column + j < columns; j += VEC_LANES) {
       for (int64_t row = first; row < end; row++) {
-        int64_t from = row * source.row_stride + column + j;
         vec_store(panel + row * target.row_stride + j,
-                  vec_load_up_to(dtype, source.data, from, columns - column - j));
+                  load_up_to(lines, row, column + j, columns - column - j));
       }
     }
   }
 }
 
 // A square at the edge, of which only `rows` x `columns` exist.
-static void pack_ragged_square(float *target, int64_t stride, glia_matrix_t source, int64_t rows,
+static void pack_ragged_square(float *target, int64_t stride, lines_t lines, int64_t rows,
                                int64_t columns) {
   vec_t square[VEC_LANES] = {0};
   for (int64_t j = 0; j < glia_min(columns, VEC_LANES); j++) {
-    square[j] = vec_load_up_to(source.dtype, source.data, j * source.column_stride, rows);
+    square[j] = load_up_to(lines, j, 0, rows);
   }
   transpose(square);
   for (int64_t i = 0; i < glia_min(rows, VEC_LANES); i++) vec_store(target + i * stride, square[i]);
 }
 
-GLIA_INLINE void pack_columns(glia_dtype_t dtype, glia_panels_t target, glia_matrix_t source,
-                              int64_t rows, int64_t columns) {
+GLIA_INLINE void pack_columns(glia_dtype_t dtype, lane_t lane, glia_panels_t target,
+                              glia_matrix_t source, int64_t rows, int64_t columns) {
+  const lines_t lines = {dtype, lane, source.data, source.column_stride};
   for (int64_t column = 0; column < columns; column += VEC_LANES) {
     float *to = place(target, 0, column);
     int64_t row = 0, whole_rows = column + VEC_LANES <= columns ? rows : 0;
@@ -129,28 +172,27 @@ GLIA_INLINE void pack_columns(glia_dtype_t dtype, glia_panels_t target, glia_mat
       // Each line of the next columns, once in the course of the squares that it spans.
       enum { PER_SQUARE = VEC_LANES * VEC_LANES / GLIA_LINE_FLOATS };
       int64_t next = column + VEC_LANES + row % GLIA_LINE_FLOATS / VEC_LANES * PER_SQUARE;
-      for (int64_t j = next; j < next + PER_SQUARE; j++)
-        prefetch(dtype, source.data, j * source.column_stride + row);
+      for (int64_t j = next; j < next + PER_SQUARE; j++) prefetch(lines, j, row);
 #pragma GCC unroll 16
-      for (int j = 0; j < VEC_LANES; j++) {
-        square[j] = vec_load_as(dtype, source.data, (column + j) * source.column_stride + row);
-      }
+      for (int j = 0; j < VEC_LANES; j++) square[j] = load(lines, column + j, row);
       transpose(square);
 #pragma GCC unroll 16
       for (int i = 0; i < VEC_LANES; i++) vec_store(to + (row + i) * target.row_stride, square[i]);
     }
     for (; row < rows; row += VEC_LANES) {
-      pack_ragged_square(to + row * target.row_stride, target.row_stride,
-                         glia_matrix_at(source, row, column), rows - row, columns - column);
+      lines_t edge = lines;
+      edge.data = (const char *)lines.data + index_of(lines, column, row) * glia_dtype_size(dtype);
+      pack_ragged_square(to + row * target.row_stride, target.row_stride, edge, rows - row,
+                         columns - column);
     }
   }
 }
 
 void gemm_pack(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t columns) {
   if (source.column_stride == 1) {
-    GEMM_FOR_DTYPE(source.dtype, pack_rows, target, source, rows, columns);
+    GEMM_FOR_DTYPE(source.dtype, pack_rows, ONE_ELEMENT, target, source, rows, columns);
   } else if (source.row_stride == 1) {
-    GEMM_FOR_DTYPE(source.dtype, pack_columns, target, source, rows, columns);
+    GEMM_FOR_DTYPE(source.dtype, pack_columns, ONE_ELEMENT, target, source, rows, columns);
   } else {
     for (int64_t row = 0; row < rows; row++) {
       for (int64_t column = 0; column < columns; column += VEC_LANES) {
@@ -162,28 +204,28 @@ void gemm_pack(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t
 
 // Stores are whole vectors, and what they put past a strip's six rows is overwritten by the next
 // step of the depth, or lands in the strip's padding.
-GLIA_INLINE void pack_strips(glia_dtype_t dtype, float *target, glia_matrix_t source, int64_t rows,
-                             int64_t depth) {
+GLIA_INLINE void pack_strips(glia_dtype_t dtype, lane_t lane, float *target, glia_matrix_t source,
+                             int64_t rows, int64_t depth) {
   enum { STEPS = 4 };  // of the depth at a time, whose lines stay in cache even if they share a set
+  const lines_t lines = {dtype, lane, source.data, source.column_stride};
   int64_t stride = glia_strip_stride(depth);
   for (int64_t first = 0; first < depth; first += STEPS) {
     int64_t steps = glia_min(depth - first, STEPS);
     float *to = target + first * GLIA_TILE_ROWS;
     for (int64_t row = 0; row < rows; row += glia_strip_rows(rows - row), to += stride) {
-      int64_t from = first * source.column_stride + row, left = rows - row;
+      int64_t left = rows - row;
       if (steps == STEPS && left >= glia_round_up(GLIA_TILE_ROWS, VEC_LANES)) {
 #pragma GCC unroll 4
         for (int64_t step = 0; step < STEPS; step++) {
           for (int64_t i = 0; i < GLIA_TILE_ROWS; i += VEC_LANES) {
-            vec_t v = vec_load_as(dtype, source.data, from + step * source.column_stride + i);
-            vec_store(to + step * GLIA_TILE_ROWS + i, v);
+            vec_store(to + step * GLIA_TILE_ROWS + i, load(lines, first + step, row + i));
           }
         }
         continue;
       }
-      for (int64_t step = 0; step < steps; step++, from += source.column_stride) {
+      for (int64_t step = 0; step < steps; step++) {
         for (int64_t i = 0; i < glia_min(left, GLIA_TILE_ROWS); i += VEC_LANES) {
-          vec_t v = vec_load_up_to(dtype, source.data, from + i, left - i);
+          vec_t v = load_up_to(lines, first + step, row + i, left - i);
           vec_store(to + step * GLIA_TILE_ROWS + i, v);
         }
       }
@@ -192,8 +234,26 @@ GLIA_INLINE void pack_strips(glia_dtype_t dtype, float *target, glia_matrix_t so
 }
 
 void gemm_pack_strips(float *target, glia_matrix_t source, int64_t rows, int64_t depth) {
-  GEMM_FOR_DTYPE(source.dtype, pack_strips, target, source, rows, depth);
+  GEMM_FOR_DTYPE(source.dtype, pack_strips, ONE_ELEMENT, target, source, rows, depth);
 }
+
+#if GEMM_HAS_PAIRS
+void gemm_pack_a_pairs(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t depth) {
+  pack_rows(GLIA_BF16, PAIR_IN_LINE, target, source, rows, depth);
+}
+
+void gemm_pack_b_pairs(glia_panels_t target, glia_matrix_t source, int64_t depth, int64_t columns) {
+  if (source.column_stride == 1) {
+    pack_rows(GLIA_BF16, PAIR_OF_LINES, target, source, depth, columns);
+  } else {
+    pack_columns(GLIA_BF16, PAIR_IN_LINE, target, source, depth, columns);
+  }
+}
+
+void gemm_pack_strip_pairs(float *target, glia_matrix_t source, int64_t rows, int64_t depth) {
+  pack_strips(GLIA_BF16, PAIR_OF_LINES, target, source, rows, depth);
+}
+#endif
 
 GLIA_INLINE void store(glia_dtype_t dtype, glia_matrix_t target, const float *sums,
                        int64_t sums_stride, glia_matrix_t bias, int64_t rows, int64_t columns) {

@@ -25,7 +25,22 @@ typedef struct tile {
   const float *initial;
 } tile_t;
 
-GLIA_INLINE void accumulate(int rows, int vectors, const tile_t *tile,
+// A pair's bits may be those of a signalling NaN, so no float arithmetic may touch them.
+GLIA_INLINE vec_t broadcast(bool pairs, const float *element) {
+  if (!pairs) return vec_splat(*element);
+  uint32_t bits;
+  memcpy(&bits, element, sizeof bits);
+  return (vec_t)(bits + (uvec_t){0});
+}
+
+GLIA_INLINE vec_t multiply_add(__attribute__((unused)) bool pairs, vec_t a, vec_t b, vec_t sum) {
+#if GEMM_HAS_PAIRS
+  if (pairs) return vec_fma_pairs((uvec_t)a, (uvec_t)b, sum);
+#endif
+  return vec_fma(a, b, sum);
+}
+
+GLIA_INLINE void accumulate(bool pairs, int rows, int vectors, const tile_t *tile,
                             vec_t sums[GLIA_TILE_ROWS][TILE_VECTORS]) {
   const float *a = tile->a, *b = tile->b;
   int64_t a_row = tile->product->a_row_stride, a_step = tile->product->a_depth_stride;
@@ -37,9 +52,11 @@ GLIA_INLINE void accumulate(int rows, int vectors, const tile_t *tile,
     for (int64_t v = 0; v < vectors; v++) row_of_b[v] = vec_load(b + v * VEC_LANES);
 #pragma GCC unroll 6
     for (int i = 0; i < rows; i++) {
-      vec_t factor = vec_splat(a[i * a_row]);
+      vec_t factor = broadcast(pairs, a + i * a_row);
 #pragma GCC unroll 4
-      for (int v = 0; v < vectors; v++) sums[i][v] = vec_fma(factor, row_of_b[v], sums[i][v]);
+      for (int v = 0; v < vectors; v++) {
+        sums[i][v] = multiply_add(pairs, factor, row_of_b[v], sums[i][v]);
+      }
     }
   }
 }
@@ -48,7 +65,7 @@ GLIA_INLINE void accumulate(int rows, int vectors, const tile_t *tile,
 // have kept the address of every row on the stack.
 #define FORGET(pointer) __asm__("" : "+r"(pointer))
 
-GLIA_INLINE void run_tile(int rows, int vectors, const tile_t *tile) {
+GLIA_INLINE void run_tile(bool pairs, int rows, int vectors, const tile_t *tile) {
   vec_t sums[GLIA_TILE_ROWS][TILE_VECTORS];
   float *c = tile->c;
 #pragma GCC unroll 6
@@ -61,7 +78,7 @@ GLIA_INLINE void run_tile(int rows, int vectors, const tile_t *tile) {
       if (v * VEC_LANES % GLIA_LINE_FLOATS == 0) __builtin_prefetch(c + v * VEC_LANES, 1, 3);
     }
   }
-  accumulate(rows, vectors, tile, sums);
+  accumulate(pairs, rows, vectors, tile, sums);
   if (tile->initial) {
     const float *initial = tile->initial;
 #pragma GCC unroll 6
@@ -84,12 +101,12 @@ GLIA_INLINE void run_tile(int rows, int vectors, const tile_t *tile) {
 }
 
 // Runs `count` tiles side by side.
-GLIA_INLINE void run_tiles(int rows, int vectors, tile_t tile, int64_t count) {
+GLIA_INLINE void run_tiles(bool pairs, int rows, int vectors, tile_t tile, int64_t count) {
   const glia_block_product_t product = *tile.product;  // which no store to c can then alias
   tile.product = &product;
   for (;;) {
     for (int i = 0; i < product.ahead_count; i++) prefetch_some(&product.ahead[i]);
-    run_tile(rows, vectors, &tile);
+    run_tile(pairs, rows, vectors, &tile);
     if (--count == 0) return;
     tile.b += product.b.panel_stride;
     tile.c += TILE_COLUMNS;
@@ -99,34 +116,41 @@ GLIA_INLINE void run_tiles(int rows, int vectors, tile_t tile, int64_t count) {
 
 typedef void tiles_fn(const tile_t *tile, int64_t count);
 
-#define DEFINE_TILES(rows, vectors)                                         \
-  static void tiles_##rows##x##vectors(const tile_t *tile, int64_t count) { \
-    run_tiles(rows, vectors, *tile, count);                                 \
+#define DEFINE_TILES(pairs, rows, vectors)                                            \
+  static void tiles_##pairs##_##rows##x##vectors(const tile_t *tile, int64_t count) { \
+    run_tiles(pairs, rows, vectors, *tile, count);                                    \
   }
-#define NAME_TILES(rows, vectors) tiles_##rows##x##vectors,
-#define EACH_HEIGHT(X, vectors) \
-  X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#define NAME_TILES(pairs, rows, vectors) tiles_##pairs##_##rows##x##vectors,
+#define EACH_HEIGHT(X, p, vectors) \
+  X(p, 1, vectors)                 \
+  X(p, 2, vectors) X(p, 3, vectors) X(p, 4, vectors) X(p, 5, vectors) X(p, 6, vectors)
 #if GLIA_VECTOR_REGISTERS == 32
-#define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#define EACH_SIZE(X, p) \
+  EACH_HEIGHT(X, p, 1) EACH_HEIGHT(X, p, 2) EACH_HEIGHT(X, p, 3) EACH_HEIGHT(X, p, 4)
 #else
-#define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#define EACH_SIZE(X, p) EACH_HEIGHT(X, p, 1) EACH_HEIGHT(X, p, 2)
+#endif
+#if GEMM_HAS_PAIRS
+#define EACH_TILE(X) EACH_SIZE(X, 0) EACH_SIZE(X, 1)
+#else
+#define EACH_TILE(X) EACH_SIZE(X, 0)
 #endif
 
-EACH_SIZE(DEFINE_TILES)
+EACH_TILE(DEFINE_TILES)
 
-static tiles_fn *tiles_of_size(int64_t rows, int64_t vectors) {
-  static tiles_fn *const table[] = {EACH_SIZE(NAME_TILES)};
-  return table[(vectors - 1) * GLIA_TILE_ROWS + rows - 1];
+static tiles_fn *tiles_of_size(bool pairs, int64_t rows, int64_t vectors) {
+  static tiles_fn *const table[] = {EACH_TILE(NAME_TILES)};
+  return table[((pairs ? TILE_VECTORS : 0) + vectors - 1) * GLIA_TILE_ROWS + rows - 1];
 }
 
 // A tile whose last vector is not whole goes through memory of its own.
-static void run_ragged_tile(const tile_t *tile, int64_t rows, int64_t columns) {
+static void run_ragged_tile(bool pairs, const tile_t *tile, int64_t rows, int64_t columns) {
   const glia_block_product_t *product = tile->product;
   _Alignas(GLIA_CACHE_LINE) float sums[GLIA_TILE_ROWS * TILE_COLUMNS];
   glia_block_product_t aside = *product;
   aside.c_stride = TILE_COLUMNS;
   tile_t whole = {&aside, tile->a, tile->b, sums, NULL};
-  tiles_of_size(rows, glia_ceil_div(columns, VEC_LANES))(&whole, 1);
+  tiles_of_size(pairs, rows, glia_ceil_div(columns, VEC_LANES))(&whole, 1);
   for (int64_t i = 0; i < rows; i++) {
     for (int64_t j = 0; j < columns; j += VEC_LANES) {
       vec_t v = vec_load(sums + i * TILE_COLUMNS + j);
@@ -138,7 +162,7 @@ static void run_ragged_tile(const tile_t *tile, int64_t rows, int64_t columns) {
   }
 }
 
-void gemm_multiply(const glia_block_product_t *product) {
+GLIA_INLINE void multiply(bool pairs, const glia_block_product_t *product) {
   int64_t whole = product->columns / TILE_COLUMNS, rest = product->columns % TILE_COLUMNS;
   for (int64_t row = 0; row < product->rows;) {
     int64_t rows = glia_strip_rows(product->rows - row);
@@ -146,18 +170,28 @@ void gemm_multiply(const glia_block_product_t *product) {
                    product->c + row * product->c_stride,
                    product->initial ? product->initial + row * product->initial_stride : NULL};
     row += rows;
-    if (whole > 0) tiles_of_size(rows, TILE_VECTORS)(&tile, whole);
+    if (whole > 0) tiles_of_size(pairs, rows, TILE_VECTORS)(&tile, whole);
     if (rest == 0) continue;
     tile.b += whole * product->b.panel_stride;
     tile.c += whole * TILE_COLUMNS;
     if (tile.initial) tile.initial += whole * TILE_COLUMNS;
     if (rest % VEC_LANES == 0) {
-      tiles_of_size(rows, rest / VEC_LANES)(&tile, 1);
+      tiles_of_size(pairs, rows, rest / VEC_LANES)(&tile, 1);
     } else {
-      run_ragged_tile(&tile, rows, rest);
+      run_ragged_tile(pairs, &tile, rows, rest);
     }
   }
 }
+
+void gemm_multiply(const glia_block_product_t *product) {
+  multiply(false, product);
+}
+
+#if GEMM_HAS_PAIRS
+static void multiply_pairs(const glia_block_product_t *product) {
+  multiply(true, product);
+}
+#endif
 
 // A group takes a quarter of the smallest second-level cache that is common for the ISA: 512 KB
 // with 32-byte vectors or less, 1 MB with 64.
@@ -170,4 +204,7 @@ const glia_gemm_kernels_t GLIA_SIMD(glia_gemm_kernels) = {
     .pack = gemm_pack,
     .pack_strips = gemm_pack_strips,
     .store = gemm_store,
+#if GEMM_HAS_PAIRS
+    .pairs = {multiply_pairs, gemm_pack_a_pairs, gemm_pack_b_pairs, gemm_pack_strip_pairs},
+#endif
 };

@@ -68,6 +68,11 @@ GLIA_INLINE bool vec_any(ivec_t mask);
 GLIA_INLINE vec_t vec_max(vec_t a, vec_t b);           // a > b ? a : b, so b if either is NaN
 GLIA_INLINE vec_t vec_min(vec_t a, vec_t b);           // a < b ? a : b, so b if either is NaN
 GLIA_INLINE vec_t vec_fma(vec_t a, vec_t b, vec_t c);  // a * b + c, rounded once where the ISA can
+// c plus the products of the two bfloat16 in each lane. It may take subnormal numbers for zero.
+// Only ISAs with 64 bytes define it, and glia_isa_multiplies_pairs tells whether it runs.
+#if GLIA_VECTOR_BYTES == 64
+GLIA_INLINE vec_t vec_fma_pairs(uvec_t a, uvec_t b, vec_t c);
+#endif
 GLIA_INLINE vec_t vec_sqrt(vec_t v);
 GLIA_INLINE vec_t vec_round(vec_t v);  // ties to even
 // The full products of the low halves of each pair.
