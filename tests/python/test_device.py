@@ -166,6 +166,14 @@ def test_pickle_and_map_location(tmp_path):
     assert_same(torch.load(tmp_path / "ones.pt", map_location="neuron", mmap=True), torch.ones(2))
 
 
+def test_torchscript_still_knows_save(tmp_path):
+    def keep(x: torch.Tensor, path: str):
+        torch.save(x, path)
+
+    torch.jit.script(keep)(torch.ones(2), str(tmp_path / "ones.pt"))
+    assert torch.load(tmp_path / "ones.pt").tolist() == [1, 1]
+
+
 def test_pinned_memory():
     pinned = torch.arange(8.0).pin_memory()
     assert pinned.is_pinned()

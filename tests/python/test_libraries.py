@@ -1,5 +1,7 @@
 """transformers, accelerate, peft and safetensors on the device, with no special code."""
 
+import pickle
+
 import accelerate
 import pytest
 import safetensors.torch
@@ -216,6 +218,11 @@ def test_safetensors_round_trip(tmp_path, device):
     with safetensors.safe_open(path, "np") as file:
         assert isinstance(file, safetensors.safe_open)
         assert file.get_tensor("a").tolist() == ROWS.tolist()
+
+
+@pytest.mark.parametrize("writer", [torch.save, safetensors.serialize_file])
+def test_guarded_writers_can_go_to_other_processes(writer):
+    assert pickle.loads(pickle.dumps(writer)) is writer
 
 
 @pytest.mark.slow

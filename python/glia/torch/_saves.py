@@ -66,6 +66,8 @@ def _guard_torch() -> None:
             original(obj, nowhere, *args, **kwargs)
 
     torch.save = torch.serialization.save = save
+    # TorchScript knows its builtins by identity, and would try to compile the wrapper.
+    torch.jit._builtins._register_builtin(save, "aten::save")
 
 
 def _guard_safetensors() -> None:
@@ -80,6 +82,7 @@ def _guard_safetensors() -> None:
         if not withholds(filename):
             original(tensor_dict, filename, *args, **kwargs)
 
+    serialize_file.__module__ = module.__name__  # where pickle will look for it
     module.serialize_file = serialize_file
 
 
