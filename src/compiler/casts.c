@@ -39,7 +39,8 @@ static void redirect(glia_pass_t *pass, glia_instruction_t *kernel, int k,
   glia_pass_count(pass, kernel, 1);
 }
 
-static void fold_widening(glia_pass_t *pass, glia_instruction_t *kernel, int k) {
+static void fold_widening(glia_pass_t *pass, int64_t position, int k) {
+  glia_instruction_t *kernel = glia_pass_instruction(pass, position);
   const glia_view_t *wide = &kernel->views[k];
   int64_t from = glia_pass_writer(pass, wide, GLIA_OP_MAP);
   if (from < 0 || wide->dtype != GLIA_F32 || !glia_operand_takes_any_float(kernel, k)) return;
@@ -50,9 +51,12 @@ static void fold_widening(glia_pass_t *pass, glia_instruction_t *kernel, int k) 
       touches(kernel, kernel->output_count, map->views[1].buffer)) {
     return;
   }
+  bool is_last_reader = glia_pass_is_value(pass, buffer) && pass->usage[buffer].reads == 1;
+  glia_footprint_keep_inputs(pass, map, position);
+  if (is_last_reader) glia_footprint_resize(pass, buffer, 0);
+  if (!glia_footprint_fits(pass)) return;
   redirect(pass, kernel, k, &map->views[1]);
-  if (glia_pass_is_value(pass, buffer) && pass->usage[buffer].reads == 0)
-    glia_pass_remove(pass, from);
+  if (is_last_reader) glia_pass_remove(pass, from);
 }
 
 // Returns where the conversion at `position` ends up.
@@ -70,6 +74,9 @@ static int64_t fold_narrowing(glia_pass_t *pass, int64_t position) {
     if (kernel->views[k].buffer == wide->buffer && kernel->views[k].dtype == GLIA_F32 &&
         glia_operand_takes_any_float(kernel, k) &&
         glia_writes_whole_buffer(pass->graph, kernel, k)) {
+      glia_footprint_keep(pass, narrow->buffer, from);
+      glia_footprint_resize(pass, wide->buffer, 0);
+      if (!glia_footprint_fits(pass)) break;
       redirect(pass, kernel, k, narrow);
       glia_pass_remove(pass, position);
       return from;
@@ -83,7 +90,7 @@ void glia_pass_fold_casts(glia_pass_t *pass) {
     glia_instruction_t *instruction = glia_pass_instruction(pass, i);
     int64_t position = is_conversion(pass->graph, instruction) ? fold_narrowing(pass, i) : i;
     for (int k = instruction->output_count; k < instruction->view_count; k++) {
-      if (instruction->node_count == 0) fold_widening(pass, instruction, k);
+      if (instruction->node_count == 0) fold_widening(pass, i, k);
     }
     glia_pass_visit(pass, position);
   }

@@ -83,7 +83,7 @@ static bool begin_pass(glia_pass_t *pass) {
     graph->instructions.items[kept++] = instruction;
   }
   graph->instructions.count = kept;
-  return true;
+  return glia_footprint_begin(pass);
 }
 
 // The passes leave their drafts in the source's arena; the program keeps only the result.

@@ -94,12 +94,14 @@ static int64_t fuse_into_product(glia_pass_t *pass, int64_t position, int64_t la
     // Past other heavy work it moves only if that keeps nothing in memory for longer.
     int host = find_host(pass, &map.instruction, k);
     bool is_free = rises && host >= 0 && reader->output_count == 1;
-    if ((from != latest_heavy && !is_free) || !combine(matmul, &map.instruction, k, host, &fused)) {
+    int64_t target = rises ? from : position;
+    if ((from != latest_heavy && !is_free) || !combine(matmul, &map.instruction, k, host, &fused) ||
+        !glia_footprint_fits_merged(pass, from, position, &fused.instruction, target)) {
       continue;
     }
-    glia_pass_remove(pass, rises ? position : from);
-    glia_pass_replace(pass, rises ? from : position, &fused.instruction);
-    return rises ? from : position;
+    glia_pass_remove(pass, from + position - target);
+    glia_pass_replace(pass, target, &fused.instruction);
+    return target;
   }
   return position;
 }

@@ -95,6 +95,7 @@ static bool merge(glia_pass_t *pass, int64_t producer, int64_t consumer, int inp
   if (!glia_group_finish(&group, reader->origin, &map) || map.instruction.output_count == 0) {
     return false;
   }
+  if (!glia_footprint_fits_merged(pass, producer, consumer, &map.instruction, target)) return false;
   glia_space_settle(&map.instruction);
   glia_pass_remove(pass, producer + consumer - target);
   glia_pass_replace(pass, target, &map.instruction);

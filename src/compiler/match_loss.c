@@ -19,6 +19,11 @@ static void match_gradient(glia_pass_t *pass, int64_t position) {
       glia_view_may_overlap(&backward->views[0], &spread->views[2])) {
     return;
   }
+  int32_t one_hot = spread->views[0].buffer;
+  bool is_last_reader = glia_pass_is_value(pass, one_hot) && pass->usage[one_hot].reads == 1;
+  glia_footprint_keep_inputs(pass, spread, position);
+  if (is_last_reader) glia_footprint_resize(pass, one_hot, 0);
+  if (!glia_footprint_fits(pass)) return;
   glia_view_t views[] = {backward->views[0], backward->views[2], spread->views[2], spread->views[1],
                          GLIA_NO_VIEW};
   glia_pass_replace(pass, position,
@@ -27,10 +32,7 @@ static void match_gradient(glia_pass_t *pass, int64_t position) {
                                           .view_count = GLIA_COUNT(views),
                                           .origin = backward->origin,
                                           .views = views});
-  int32_t one_hot = spread->views[0].buffer;
-  if (glia_pass_is_value(pass, one_hot) && pass->usage[one_hot].reads == 0) {
-    glia_pass_remove(pass, from);
-  }
+  if (is_last_reader) glia_pass_remove(pass, from);
 }
 
 // What is known about the readers of one log-softmax's result.
@@ -101,9 +103,13 @@ void glia_pass_match_loss(glia_pass_t *pass) {
     const glia_instruction_t *instruction = glia_pass_instruction(pass, i);
     if (!is_log_softmax(instruction, GLIA_OP_SOFTMAX)) continue;
     int32_t y = instruction->views[0].buffer;
-    if (glia_pass_is_value(pass, y) && readers[y].count > 0 &&
-        readers[y].count == pass->usage[y].reads) {
-      use_logits(pass, i, &readers[y]);
+    if (!glia_pass_is_value(pass, y) || readers[y].count == 0 ||
+        readers[y].count != pass->usage[y].reads) {
+      continue;
     }
+    // The logits may be a slice of something much larger.
+    glia_footprint_keep_inputs(pass, instruction, glia_max(readers[y].pick, readers[y].backward));
+    glia_footprint_resize(pass, y, 0);
+    if (glia_footprint_fits(pass)) use_logits(pass, i, &readers[y]);
   }
 }

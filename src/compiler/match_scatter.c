@@ -1,7 +1,22 @@
 // The gradient of an embedding is a few rows scattered into zeros. Where that is only added to
-// another gradient, as with a tied output layer or in gradient accumulation, the rows are scattered
-// straight into that one, and the table of zeros never exists.
+// another gradient, as with a tied output layer or in gradient accumulation, the table of zeros
+// never exists: the terms of each row are summed, and that sum is added to the other gradient. The
+// roundings are the same, so small terms are not lost in a large total.
 #include "compiler/pass.h"
+
+// Sorting a row costs about as much as filling and adding this many elements of the table.
+enum { ELEMENTS_PER_ROW = 64 };
+
+// An upper bound on the rows that the kernel sorts (kernels/index.h).
+static int64_t count_rows(const glia_instruction_t *scatter) {
+  const glia_view_t *dense = &scatter->views[1];
+  int last = dense->ndim - 1;
+  bool by_rows = last >= 0 && dense->stride[last] == 1 && scatter->views[0].stride[last] == 1;
+  for (int k = 2; k < scatter->view_count && by_rows; k++) {
+    by_rows = scatter->views[k].stride[last] == 0;
+  }
+  return glia_view_count(dense) / (by_rows ? dense->shape[last] : 1);
+}
 
 static bool is_whole(const glia_graph_t *graph, const glia_view_t *view) {
   return view->buffer >= 0 && view->offset == 0 && view->dtype == GLIA_F32 &&
@@ -55,13 +70,23 @@ static void match(glia_pass_t *pass, int64_t position, int side) {
   glia_instruction_t scatter = *glia_pass_instruction(pass, from);
   int32_t zero = zero_fill(pass->graph, glia_pass_instruction(pass, usage->first_use));
   glia_instruction_t *redirected = sum == term ? NULL : find_redirectable(pass, term, sum);
-  if (zero < 0 || !scatter.attributes[0].integer || scatter.views[0].dtype != GLIA_F32 ||
-      !glia_pass_inputs_unchanged(pass, &scatter, from) || (sum != term && !redirected)) {
+  if (zero < 0 || scatter.attributes[0].integer == GLIA_SCATTER_REPLACE ||
+      scatter.views[0].dtype != GLIA_F32 || !glia_pass_inputs_unchanged(pass, &scatter, from) ||
+      (sum != term && !redirected)) {
     return;
   }
   for (int k = 1; k < scatter.view_count; k++) {
     if (scatter.views[k].buffer == sum) return;
   }
+  int64_t elements = pass->graph->buffers.items[table].bytes / (int64_t)sizeof(float);
+  if (count_rows(&scatter) > elements / ELEMENTS_PER_ROW) return;
+  glia_footprint_keep_inputs(pass, &scatter, position);
+  glia_footprint_resize(pass, table, 0);
+  if (redirected) {
+    glia_footprint_keep(pass, sum, pass->usage[term].latest_write);
+    glia_footprint_resize(pass, term, 0);
+  }
+  if (!glia_footprint_fits(pass)) return;
   glia_pass_guard(pass, zero, -1);
   glia_pass_remove(pass, usage->first_use);
   glia_pass_remove(pass, from);
@@ -73,6 +98,7 @@ static void match(glia_pass_t *pass, int64_t position, int side) {
     pass->usage[sum].writes++;
   }
   scatter.views[0].buffer = sum;
+  scatter.attributes[0].integer = GLIA_SCATTER_ADD_SUMS;
   glia_pass_replace(pass, position, &scatter);
 }
 

@@ -1,10 +1,14 @@
-// What the passes share. Each rewrites the graph in place, in time linear in its length.
+// What the passes share. Each rewrites the graph in place, in time n log n at most.
 //
 // Passes reason about whole buffers: two instructions that touch one buffer stay in order unless
 // both only read it. A pass that runs out of memory sets the graph's flag and may stop anywhere.
+//
+// No pass may let the error bound of a result grow, and one that keeps a buffer for longer asks the
+// footprint first.
 #ifndef GLIA_COMPILER_PASS_H
 #define GLIA_COMPILER_PASS_H
 
+#include "compiler/footprint.h"
 #include "compiler/program.h"
 #include "graph/table.h"
 
@@ -18,7 +22,7 @@ typedef struct glia_usage {
   int32_t latest_write, latest_use;
 } glia_usage_t;
 
-typedef struct glia_pass {
+struct glia_pass {
   glia_graph_t *graph;
   glia_program_t *program;
   int *origins;         // during the passes an instruction's origin is an index into these
@@ -27,7 +31,8 @@ typedef struct glia_pass {
   // Whether an instruction can fail on its data. What depends on it is then skipped, which shows
   // the earlier writes to an output: those must not be dropped as overwritten.
   bool can_fail;
-} glia_pass_t;
+  glia_footprint_t footprint;
+};
 
 #define GLIA_REMOVED GLIA_OP_COUNT  // the opcode of an instruction that a pass took out
 

@@ -60,7 +60,10 @@ static bool recompute_input(glia_pass_t *pass, int64_t position, int input) {
             : glia_group_import(&group, consumer, n, values);
   }
   glia_draft_t map;
-  if (!glia_group_finish(&group, reader->origin, &map)) return false;
+  if (!glia_group_finish(&group, reader->origin, &map) ||
+      !glia_footprint_fits_merged(pass, position, position, &map.instruction, position)) {
+    return false;
+  }
   glia_space_settle(&map.instruction);
   glia_pass_replace(pass, position, &map.instruction);
   return !pass->graph->out_of_memory;

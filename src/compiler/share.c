@@ -67,6 +67,18 @@ static bool repeats(const glia_pass_t *pass, int64_t earlier, int64_t later) {
   return true;
 }
 
+static bool has_room_to_keep(glia_pass_t *pass, int64_t earlier, int64_t later) {
+  const glia_instruction_t *a = glia_pass_instruction(pass, earlier);
+  const glia_instruction_t *b = glia_pass_instruction(pass, later);
+  for (int k = 0; k < a->output_count; k++) {
+    int32_t dropped = b->views[k].buffer;
+    if (dropped < 0) continue;
+    glia_footprint_keep(pass, a->views[k].buffer, pass->usage[dropped].last_use);
+    glia_footprint_resize(pass, dropped, 0);
+  }
+  return glia_footprint_fits(pass);
+}
+
 static void give_way(glia_pass_t *pass, int64_t earlier, int64_t later, int32_t *renamed) {
   const glia_instruction_t *a = glia_pass_instruction(pass, earlier);
   const glia_instruction_t *b = glia_pass_instruction(pass, later);
@@ -107,7 +119,7 @@ void glia_pass_share(glia_pass_t *pass) {
     }
     if (is_worth_sharing(instruction)) {
       int32_t *slot = &slots[hash_instruction(graph, instruction) % (uint64_t)slot_count];
-      if (*slot && repeats(pass, *slot - 1, i)) {
+      if (*slot && repeats(pass, *slot - 1, i) && has_room_to_keep(pass, *slot - 1, i)) {
         give_way(pass, *slot - 1, i, renamed);
         continue;
       }

@@ -69,7 +69,8 @@ typedef enum glia_opcode {
   // dense[p] = table[p, index1[p], ..., indexk[p]], or 0 if an index is out of range. The table has
   // stride 0 along the dimensions of S that it does not vary with. Indices are int64.
   GLIA_OP_GATHER,
-  // table <- dense, index1, ..., indexk; accumulate. The reverse; the rest of the table is kept.
+  // table <- dense, index1, ..., indexk; kind. The reverse; the rest of the table is kept.
+  // Kind 0 replaces, 1 adds term by term, and 2 (float32) sums each element's terms and adds that.
   GLIA_OP_SCATTER,
 
   // out[O, L, I] <- x[O, L, I]

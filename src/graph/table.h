@@ -21,6 +21,7 @@ extern const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT];
 
 // Names for the operands and attributes that passes and the executor pick out.
 enum { GLIA_SOFTMAX_KIND_LOG = 1, GLIA_SOFTMAX_KIND_COUNT = 3 };
+enum { GLIA_SCATTER_REPLACE, GLIA_SCATTER_ADD, GLIA_SCATTER_ADD_SUMS, GLIA_SCATTER_KIND_COUNT };
 enum { GLIA_MATMUL_A, GLIA_MATMUL_B, GLIA_MATMUL_BIAS, GLIA_MATMUL_INPUTS };
 enum { GLIA_GROUPED_ROWS, GLIA_GROUPED_COLUMNS, GLIA_GROUPED_DEPTH };
 enum { GLIA_MAX_CONVOLUTION_SIZE = 1 << 24, GLIA_MAX_CONVOLUTION_STEP = 1 << 13 };

@@ -268,6 +268,10 @@ static const char *check_indexing(const glia_instruction_t *instruction) {
   REQUIRE(dense->buffer >= 0 && table.buffer >= 0 && table.dtype == dense->dtype &&
               table.ndim == dense->ndim + indices,
           "the table does not suit the dense operand");
+  int64_t kind = gathers ? GLIA_SCATTER_REPLACE : instruction->attributes[0].integer;
+  REQUIRE((uint64_t)kind < GLIA_SCATTER_KIND_COUNT &&
+              (kind != GLIA_SCATTER_ADD_SUMS || dense->dtype == GLIA_F32),
+          "no such scatter");
   table.ndim = dense->ndim;
   REQUIRE(glia_view_same_shape(&table, dense), "the operands' shapes disagree");
   for (int k = 2; k < instruction->view_count; k++) {

@@ -9,6 +9,8 @@
 // table an owner, or else runs on one worker.
 #include "kernels/index.h"
 
+#include <stdlib.h>
+
 #include "kernels/element.h"
 #include "kernels/primitives.h"
 
@@ -266,4 +268,74 @@ void glia_scatter(const glia_indexing_t *indexing, bool accumulate, glia_worker_
     return;
   }
   visit(&walk, (glia_range_t){0, position_count(&walk)});
+}
+
+// ---- Adding sums ----
+
+typedef struct row {
+  int64_t partner, number, dense;  // the first and the last are offsets
+} row_t;
+
+static int by_partner(const void *a, const void *b) {
+  const row_t *x = a, *y = b;
+  if (x->partner != y->partner) return x->partner < y->partner ? -1 : 1;
+  return (x->number > y->number) - (x->number < y->number);
+}
+
+static int64_t row_length(const walk_t *walk) {
+  const int64_t *step = walk->stride[walk->ndim - 1];
+  bool is_row = step[DENSE] == 1 && step[TABLE] == 1;
+  for (int a = FIRST_INDEX; a < walk->array_count; a++) is_row &= step[a] == 0;
+  return is_row ? walk->shape[walk->ndim - 1] : 1;
+}
+
+static void sort_rows(const walk_t *walk, row_t *rows, int64_t count, int64_t length) {
+  for (int64_t r = 0; r < count; r++) {
+    int64_t at[MAX_ARRAYS] = {0};
+    for (int64_t d = walk->ndim - 1, rest = r * length; d >= 0; rest /= walk->shape[d--]) {
+      for (int a = 0; a < MAX_ARRAYS; a++) at[a] += rest % walk->shape[d] * walk->stride[d][a];
+    }
+    rows[r] = (row_t){.number = r, .dense = at[DENSE]};
+    find_partners(walk, at, 1, &rows[r].partner);
+  }
+  qsort(rows, (size_t)count, sizeof *rows, by_partner);
+}
+
+// The rows share their partner.
+static void add_sum(const walk_t *walk, const row_t *rows, int64_t count, int64_t length) {
+  glia_function_fn *add = glia_primitives()->function[GLIA_FN_ADD][GLIA_F32];
+  const float *dense = walk->indexing->dense.data;
+  float *table = (float *)walk->indexing->table.data + rows->partner;
+  for (int64_t done = 0; done < length; done += BATCH) {
+    int64_t batch = glia_min(BATCH, length - done);
+    float sums[BATCH];
+    const float *sum = dense + rows->dense + done;
+    for (int64_t r = 1; r < count; r++, sum = sums) {
+      add(sums, sum, dense + rows[r].dense + done, NULL, batch);
+    }
+    add(table + done, table + done, sum, NULL, batch);
+  }
+}
+
+void glia_scatter_sums(const glia_indexing_t *indexing, void *workspace, glia_worker_t *worker) {
+  walk_t walk;
+  plan(&walk, indexing, ACCUMULATE);
+  row_t *rows = workspace;
+  int64_t length = row_length(&walk), count = position_count(&walk) / length;
+  if (worker->index == 0) sort_rows(&walk, rows, count, length);
+  glia_worker_barrier(worker);
+  // A partner belongs to the worker that has its first row.
+  glia_range_t share = glia_worker_share(worker, count, 1);
+  for (int64_t r = share.begin; r < share.end; r++) {
+    int64_t partner = rows[r].partner, end = r + 1;
+    if (partner == NO_PARTNER || (r > 0 && rows[r - 1].partner == partner)) continue;
+    while (end < count && rows[end].partner == partner) end++;
+    add_sum(&walk, &rows[r], end - r, length);
+  }
+}
+
+int64_t glia_scatter_sums_workspace(const glia_indexing_t *indexing) {
+  walk_t walk;
+  plan(&walk, indexing, ACCUMULATE);
+  return position_count(&walk) / row_length(&walk) * (int64_t)sizeof(row_t);
 }

@@ -32,4 +32,10 @@ void glia_gather(const glia_indexing_t *indexing, glia_worker_t *worker);
 // partner take effect in row-major order.
 void glia_scatter(const glia_indexing_t *indexing, bool accumulate, glia_worker_t *worker);
 
+// For float32: sums the positions that share a partner, in row-major order, and adds each sum to
+// its partner once. It sorts the rows, or the single positions unless the last dimension is
+// contiguous in dense and table, and no index changes along it.
+void glia_scatter_sums(const glia_indexing_t *indexing, void *workspace, glia_worker_t *worker);
+int64_t glia_scatter_sums_workspace(const glia_indexing_t *indexing);
+
 #endif

@@ -324,7 +324,19 @@ static void run_gather(const glia_job_t *job, glia_worker_t *worker) {
 static void run_scatter(const glia_job_t *job, glia_worker_t *worker) {
   const glia_instruction_t *scatter = instruction_of(job);
   glia_indexing_t indexing = indexing_of(job, &scatter->views[1], &scatter->views[0]);
-  glia_scatter(&indexing, scatter->attributes[0].integer != 0, worker);
+  if (scatter->attributes[0].integer == GLIA_SCATTER_ADD_SUMS) {
+    glia_scatter_sums(&indexing, job->workspace, worker);
+  } else {
+    glia_scatter(&indexing, scatter->attributes[0].integer == GLIA_SCATTER_ADD, worker);
+  }
+}
+
+static int64_t scatter_workspace(const glia_job_t *job, int threads) {
+  (void)threads;
+  const glia_instruction_t *scatter = instruction_of(job);
+  if (scatter->attributes[0].integer != GLIA_SCATTER_ADD_SUMS) return 0;
+  glia_indexing_t indexing = indexing_of(job, &scatter->views[1], &scatter->views[0]);
+  return glia_scatter_sums_workspace(&indexing);
 }
 
 static void run_spread(const glia_job_t *job, glia_worker_t *worker) {
@@ -400,7 +412,7 @@ const glia_runner_t glia_runners[GLIA_OP_COUNT] = {
     [GLIA_OP_CROSS_ENTROPY] = {.run = run_cross_entropy},
     [GLIA_OP_CROSS_ENTROPY_BACKWARD] = {.run = run_cross_entropy},
     [GLIA_OP_GATHER] = {.run = run_gather},
-    [GLIA_OP_SCATTER] = {.run = run_scatter},
+    [GLIA_OP_SCATTER] = {.run = run_scatter, .workspace = scatter_workspace},
     [GLIA_OP_CUMSUM] = {.run = run_scan},
     [GLIA_OP_ARG_EXTREME] = {.run = run_scan},
     [GLIA_OP_ADAMW] = {.run = run_adamw},
