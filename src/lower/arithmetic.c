@@ -75,8 +75,10 @@ static glia_term_t power_by_number(glia_map_t *m, const glia_term_t *x) {
   if (exponent == 1) return x[0];
   if (exponent == 2) return square(m, x[0]);
   if (exponent == 3) return mul(m, square(m, x[0]), x[0]);
-  if (exponent == 0.5) return unary(m, GLIA_FN_SQRT, x[0]);
-  if (exponent == -0.5) return unary(m, GLIA_FN_RSQRT, x[0]);
+  // A root differs from the power at -0 and minus infinity. The CPU takes it for all but float16.
+  if (fabs(exponent) == 0.5 && m->dtype != GLIA_F16) {
+    return unary(m, exponent > 0 ? GLIA_FN_SQRT : GLIA_FN_RSQRT, x[0]);
+  }
   if (exponent == -1) return reciprocal(m, x);
   if (exponent == -2) return divide(m, constant(m, 1), square(m, x[0]));
   return binary(m, GLIA_FN_POW, x[0], parameter(m, 1));
@@ -130,8 +132,9 @@ static glia_term_t add_quotient(glia_map_t *m, const glia_term_t *x) {
   return add(m, x[0], divide(m, mul(m, parameter(m, 3), x[1]), x[2]));
 }
 
-#define ADD "xx", TAKES_BOOL, BODY(sum)
-#define SUB "xx", NO_BOOLS, BODY(difference)
+#define ADD "xx", TAKES_BOOL | ROUNDS, BODY(sum)
+#define SUB "xx", NO_BOOLS | ROUNDS, BODY(difference)
+#define RSUB "xx", NO_BOOLS | ROUNDS | REVERSED, BODY(reversed_difference)
 #define MUL "xx", TAKES_BOOL, BODY(product)
 #define DIV "xx", TO_FLOAT, FUNCTION(DIV)
 #define POW "xx", ROUNDS, FUNCTION(POW)
@@ -147,8 +150,8 @@ static const glia_operator_t rows[] = {
     FOREACH("add", ".Tensor", ADD),
     TENSOR_AND_SCALAR("sub", ".out", SUB),
     FOREACH_BINARY("sub", SUB),
-    POINTWISE("rsub.Tensor", GLIA_NEW, "xx", NO_BOOLS | REVERSED, BODY(reversed_difference)),
-    POINTWISE("rsub.Scalar", GLIA_NEW, "xx", NO_BOOLS | REVERSED, BODY(reversed_difference)),
+    POINTWISE("rsub.Tensor", GLIA_NEW, RSUB),
+    POINTWISE("rsub.Scalar", GLIA_NEW, RSUB),
     TENSOR_AND_SCALAR("mul", ".out", MUL),
     FOREACH_BINARY("mul", MUL),
     FOREACH("mul", ".Tensor", MUL),

@@ -2,8 +2,8 @@
 //
 // Both scale and shift each channel, by statistics that are taken over some *cells*. A cell is the
 // elements that share their statistics and their channel: all of a channel for batch norm, and a
-// channel of one sample for group norm. Whatever can be is computed per cell, which leaves one or
-// two multiply-adds per element.
+// channel of one sample for group norm. Whatever can be is computed per cell, which leaves two or
+// three operations per element.
 #include "lower/map.h"
 #include "lower/operators.h"
 
@@ -59,9 +59,13 @@ static void find_rstd(norm_t *n, const glia_view_t *squares, int64_t count, doub
 // Returns the sums of the squared deviations.
 static glia_view_t find_statistics(norm_t *n, double eps) {
   glia_map_t m;
-  glia_map_begin(&m, n->builder, &n->x, n->x.dtype);
-  glia_view_t sums = end_with_sums(&m, &n->per_statistic, load(&m, &n->x));
+  // In float64 the sum cannot overflow, and the mean of equal values is exact. An error there would
+  // be all of their deviation, and rstd would magnify it.
+  glia_view_t wide = glia_layout_contiguous(&n->per_statistic, GLIA_F64);
+  glia_map_begin(&m, n->builder, &n->x, GLIA_F64);
+  glia_view_t sums = end_with_sums(&m, &wide, load(&m, &n->x));
   n->mean = begin_temporary(&m, n, &n->per_statistic);
+  m.dtype = GLIA_F64;
   glia_map_finish(&m, &n->mean, divided(&m, &sums, sample_size(n)));
   glia_view_t squares = end_with_sums(&m, &n->per_statistic, square(&m, begin_centered(&m, n)));
   find_rstd(n, &squares, sample_size(n), eps);
@@ -82,14 +86,14 @@ static glia_term_t affine(glia_map_t *m, const glia_view_t *x, const glia_view_t
   return mul_add(m, value, load(m, factor), addend);
 }
 
+// The mean is subtracted first: folded into the bias, a large one would leave its rounding error.
 static void normalize(const norm_t *n, const glia_view_t *y) {
   glia_map_t m;
-  glia_view_t scale = find_scale(n), shift = begin_temporary(&m, n, &n->per_cell);
-  glia_term_t bias = is_present(&n->bias) ? load(&m, &n->bias) : constant(&m, 0);
-  glia_term_t mean = load(&m, &n->mean);
-  glia_map_finish(&m, &shift, sub(&m, bias, mul(&m, mean, load(&m, &scale))));
-  glia_map_begin(&m, n->builder, &n->x, n->x.dtype);
-  glia_map_finish(&m, y, affine(&m, &n->x, &scale, load(&m, &shift)));
+  glia_view_t scale = find_scale(n);
+  glia_term_t centered = begin_centered(&m, n), factor = load(&m, &scale);
+  glia_map_finish(&m, y,
+                  is_present(&n->bias) ? mul_add(&m, centered, factor, load(&m, &n->bias))
+                                       : mul(&m, centered, factor));
 }
 
 // Of grad_y, and of its product with the normalized x, over each cell.
@@ -310,10 +314,16 @@ static bool lower_batch_norm(glia_builder_t *b) {
   if (training) squares = find_statistics(&n, real_at(b, last));
   REQUIRE(training || use_running(&n, running, real_at(b, last)));
 
-  // As on CUDA, the statistics have the lane type, and are saved outside training too.
-  glia_view_t saved = GLIA_LAYOUT(n.per_channel.dtype, n.x.shape[1]);
-  copy_result(&n, 1, saved, &n.mean);
-  copy_result(&n, 2, saved, &n.rstd);
+  // As on CUDA, the statistics have the lane type, and are saved outside training too, which
+  // PyTorch's tracing counts on. The CPU's are empty then.
+  for (int i = 1; i <= 2; i++) {
+    if (training || !b->call->has_cpu_shapes) {
+      copy_result(&n, i, GLIA_LAYOUT(n.per_channel.dtype, n.x.shape[1]),
+                  i == 1 ? &n.mean : &n.rstd);
+    } else {
+      glia_build_result(b, i, GLIA_LAYOUT(n.per_channel.dtype, 0));
+    }
+  }
   for (int i = 0; i < 2 && variant == RETURNS; i++) {
     REQUIRE(is_present(&running[i]));
     copy_result(&n, 3 + i, GLIA_LAYOUT(running[i].dtype, n.x.shape[1]), &running[i]);

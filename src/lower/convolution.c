@@ -2,7 +2,7 @@
 //
 // The instructions take channels-last arrays, so other layouts pass through copies, which the
 // compiler fuses with their neighbours. A filter of one tap is a MATMUL on the tensors as they are,
-// and a 3 x 3 one over many channels goes by Winograd's method.
+// and a 3 x 3 one over many channels goes by Winograd's method if the script allows it.
 #include "graph/table.h"
 #include "lower/map.h"
 #include "lower/operators.h"
@@ -58,6 +58,7 @@ static bool emit_winograd(convolution_t *c, glia_opcode_t opcode) {
   glia_builder_t *b = c->builder;
   glia_winograd_t problem = {
       by_pixel(&c->x), by_pixel(&c->w), by_pixel(&c->y), c->bias, {c->padding[0], c->padding[1]}};
+  REQUIRE(b->call->may_trade_accuracy);
   REQUIRE(c->stride[0] * c->stride[1] == 1 && c->dilation[0] * c->dilation[1] == 1);
   REQUIRE(c->groups == 1 && glia_winograd_pays(&problem));
   bool writes_w = opcode == GLIA_OP_CONVOLUTION_WEIGHT;

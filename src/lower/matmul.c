@@ -80,7 +80,9 @@ static bool lower_biased_product(glia_builder_t *b) {
   multiply(b, 1, &product, NULL);
   glia_map_t m;
   glia_map_begin(&m, b, &result, GLIA_F32);
-  glia_term_t y = mul(&m, load(&m, &product), parameter(&m, alpha_place));
+  glia_term_t y = load(&m, &product);
+  // A sum of no terms stays 0, even if alpha is infinite.
+  if (!is_empty(tensor_at(b, 1))) y = mul(&m, y, parameter(&m, alpha_place));
   if (beta != 0) y = mul_add(&m, parameter(&m, beta_place), load(&m, &bias), y);
   glia_map_finish(&m, &result, y);
   return true;

@@ -66,8 +66,15 @@ static glia_term_t load_operand(glia_map_t *m, const glia_value_t *value, char r
     return glia_map_cast(m, glia_map_load(m, tensor), m->dtype);
   }
   bool must_fit = role == 'b' || !is_float(m->dtype);
-  glia_term_t number = must_fit ? glia_map_parameter(m, value) : glia_map_value(m, value);
-  return flags & ROUNDS && is_float(m->dtype) ? glia_map_cast(m, number, m->dtype) : number;
+  if (must_fit && !glia_number_fits(value, m->dtype)) return glia_map_decline(m);
+  // Rounded here, so that the passes still find a plain number.
+  if (rounds && m->dtype == GLIA_BF16) {
+    return constant(m, glia_bf16_to_f32(glia_f32_to_bf16((float)real_of(value))));
+  }
+  if (rounds && m->dtype == GLIA_F16) {
+    return constant(m, glia_f16_to_f32(glia_f32_to_f16((float)real_of(value))));
+  }
+  return glia_map_value(m, value);
 }
 
 static glia_term_t load_divisor(glia_map_t *m, const glia_value_t *value) {

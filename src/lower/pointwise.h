@@ -14,7 +14,7 @@ enum {
   ONE_TYPE = 1 << 4,    // all tensors must have the same type
   GIVES_BOOL = 1 << 5,
   // Numbers and tensors without dimensions are rounded to a 16-bit common type, as other tensors
-  // always are. Arithmetic keeps them in float32.
+  // always are. Products and quotients keep them in float32.
   ROUNDS = 1 << 6,
   DIVIDES = 1 << 7,     // in an integer type, the second operand may not hold a zero
   REVERSED = 1 << 8,    // the last operand has the first say in the result's strides

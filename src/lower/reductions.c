@@ -96,38 +96,57 @@ static bool lower_quantifier(glia_builder_t *b) {
   return true;
 }
 
-static void build_mean(const reduction_t *r, const glia_view_t *mean) {
-  glia_view_t total = partial_of(r, mean->dtype);
-  reduce_input(r, &total, GLIA_FN_ADD, total.dtype);
-  glia_map_t m;
-  glia_map_begin(&m, r->builder, mean, mean->dtype);
-  glia_map_finish(&m, mean, divide(&m, load(&m, &total), constant(&m, (double)r->count)));
-}
-
 static bool lower_mean(glia_builder_t *b) {
   reduction_t r;
   REQUIRE(plan(b, 1, 2, &r) && is_float(accumulated_type(b, r.x)));
-  glia_view_t result = result_of(&r, 0, accumulated_type(b, r.x));
-  build_mean(&r, &result);
+  glia_view_t mean = result_of(&r, 0, accumulated_type(b, r.x));
+  glia_view_t total = partial_of(&r, mean.dtype);
+  reduce_input(&r, &total, GLIA_FN_ADD, total.dtype);
+  glia_map_t m;
+  glia_map_begin(&m, b, &mean, mean.dtype);
+  glia_map_finish(&m, &mean, divide(&m, load(&m, &total), constant(&m, (double)r.count)));
   return true;
+}
+
+// A value to subtract from others, or 0 in place of an infinite one, which would make them NaN.
+static glia_term_t load_shift(glia_map_t *m, const glia_view_t *values) {
+  glia_term_t shift = load(m, values);
+  glia_term_t infinite = equal(m, unary(m, GLIA_FN_ABS, shift), constant(m, INFINITY));
+  return where(m, infinite, constant(m, 0), shift);
+}
+
+// A float64 mean that is exact if all the values are equal. Narrower ones then sum exactly anyway;
+// float64 values are summed as their distances from the first.
+static glia_view_t build_exact_mean(const reduction_t *r) {
+  bool shifts = r->x->dtype == GLIA_F64;
+  glia_view_t first = *r->x, total = partial_of(r, GLIA_F64), mean = partial_of(r, GLIA_F64);
+  memcpy(first.shape, r->kept.shape, sizeof first.shape);
+  glia_map_t m;
+  glia_term_t x = begin_over_input(&m, r, GLIA_F64);
+  glia_map_reduce(&m, &total, GLIA_FN_ADD, shifts ? sub(&m, x, load_shift(&m, &first)) : x);
+  glia_map_begin(&m, r->builder, &mean, GLIA_F64);
+  x = load(&m, &total);
+  x = divide(&m, x, constant(&m, (double)r->count));
+  glia_map_finish(&m, &mean, shifts ? add(&m, x, load_shift(&m, &first)) : x);
+  return mean;
 }
 
 enum { ROOT = 1, WITH_MEAN = 2 };
 
-// (x, dims, correction, keepdim), in two passes.
+// (x, dims, correction, keepdim), in two passes. Like the CPU's kernel it works in float64, where
+// the square of a float32 neither overflows nor vanishes.
 static bool lower_variance(glia_builder_t *b) {
   reduction_t r;
   REQUIRE(plan(b, 1, 3, &r) && is_float(r.x->dtype) && !is_empty(r.x));
   double freedom = (double)r.count - (is_given(b, 2) ? real_at(b, 2) : 1);
   REQUIRE(freedom > 0);  // PyTorch warns
-  glia_view_t mean = partial_of(&r, r.x->dtype), total = partial_of(&r, r.x->dtype);
-  build_mean(&r, &mean);
+  glia_view_t mean = build_exact_mean(&r), total = partial_of(&r, GLIA_F64);
   glia_map_t m;
-  glia_term_t x = begin_over_input(&m, &r, r.x->dtype);
+  glia_term_t x = begin_over_input(&m, &r, GLIA_F64);
   glia_map_reduce(&m, &total, GLIA_FN_ADD, square(&m, sub(&m, x, load(&m, &mean))));
 
   glia_view_t result = result_of(&r, 0, r.x->dtype);
-  glia_map_begin(&m, b, &result, result.dtype);
+  glia_map_begin(&m, b, &result, GLIA_F64);
   glia_term_t variance = divide(&m, load(&m, &total), constant(&m, freedom));
   glia_map_finish(&m, &result,
                   b->row->variant & ROOT ? unary(&m, GLIA_FN_SQRT, variance) : variance);
@@ -169,13 +188,6 @@ static bool lower_vector_norm(glia_builder_t *b) {
     glia_map_finish(&m, &result, x);
   }
   return true;
-}
-
-// The largest value, or 0 in place of an infinite one, which would turn differences into NaN.
-static glia_term_t load_shift(glia_map_t *m, const glia_view_t *largest) {
-  glia_term_t shift = load(m, largest);
-  glia_term_t infinite = equal(m, unary(m, GLIA_FN_ABS, shift), constant(m, INFINITY));
-  return where(m, infinite, constant(m, 0), shift);
 }
 
 static bool lower_logsumexp(glia_builder_t *b) {

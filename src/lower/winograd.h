@@ -1,8 +1,10 @@
 // Convolution with a 3 x 3 filter and stride 1, by Winograd's F(2 x 2, 3 x 3): 16 multiplications
 // for a square of four pixels in place of 36.
 //
-// Its coefficients are 1 and 1/2, so it is about as accurate as the plain sum; those of larger
-// squares are not. An infinity may turn into NaN within the squares that see it.
+// It mixes the pixels of a 3 x 3 window before it weights them, so its error follows the window's
+// largest pixel times the filter's largest tap, not the terms of the plain sum. A pixel under a tap
+// of 0 leaves its rounding error in the result, and an infinity may turn into NaN. Ruling that out
+// from the data would cost what the method saves, so only a script that offers accuracy gets it.
 #ifndef GLIA_LOWER_WINOGRAD_H
 #define GLIA_LOWER_WINOGRAD_H
 

@@ -11,6 +11,7 @@ from parity import DEVICE
 from test_operators import assert_lowered, normal, with_gradients
 
 import glia
+from glia import _programs
 
 aten = torch.ops.aten
 FORMATS = [torch.contiguous_format, torch.channels_last]
@@ -80,19 +81,37 @@ def test_wide_convolutions_are_exact_and_keep_the_layout(size, taps, stride, mem
     assert y.is_contiguous(memory_format=memory_format)
 
 
+@pytest.fixture
+def _lower_precision():
+    torch.set_float32_matmul_precision("high")
+    yield
+    torch.set_float32_matmul_precision("highest")
+
+
 @pytest.mark.parametrize(
     ("shape", "padding", "dtype"),
     [((5, 64, 29, 30), (0, 2), torch.float32), ((2, 64, 17, 16), 1, torch.bfloat16)],
 )
 @pytest.mark.parametrize("function", [F.conv2d, F.conv_transpose2d])
+@pytest.mark.usefixtures("_lower_precision")
 def test_winograd_is_exact_on_integers(function, shape, padding, dtype):
     operands = integers(*shape), integers(64, 64, 3, 3, seed=1), integers(64, seed=2)
     assert_exact(lambda *t: function(*t, padding=padding), *(t.to(dtype) for t in operands))
 
 
+@pytest.mark.usefixtures("_lower_precision")
 def test_winograd_is_as_accurate_as_the_cpu():
     x, w = normal(2, 96, 16, 16).relu(), normal(80, 96, 3, 3, seed=1) / 30
     assert_lowered(with_gradients(lambda x, w: F.conv2d(x, w, padding=1)), x, w)
+
+
+@pytest.mark.usefixtures("_lower_precision")
+def test_winograd_is_used_only_while_the_script_allows_it():
+    x, w = normal(2, 64, 16, 16).to(DEVICE), normal(64, 64, 3, 3).to(DEVICE)
+    for precision in ("high", "highest", "medium"):
+        torch.set_float32_matmul_precision(precision)
+        F.conv2d(x, w, padding=1).cpu()
+        assert ("matmul" in _programs.explain_latest()) == (precision != "highest")
 
 
 def test_a_convolution_in_three_dimensions_is_left_to_pytorch():

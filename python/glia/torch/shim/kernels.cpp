@@ -5,6 +5,8 @@
 // be declined, and PyTorch's own code then names the fault.
 #include "kernels.h"
 
+#include <ATen/Context.h>
+
 #include "delegate.h"
 #include "device.h"
 #include "generator.h"
@@ -17,10 +19,20 @@
 namespace glia {
 namespace {
 
+// By torch.set_float32_matmul_precision.
+bool is_matmul_precision_lowered() {
+  const at::Float32Precision precision =
+      at::globalContext().float32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL);
+  return precision == at::Float32Precision::TF32 || precision == at::Float32Precision::BF16;
+}
+
 class GenericKernel final : public c10::OperatorKernel {
  public:
   GenericKernel(const c10::OperatorHandle &handle, int row)
-      : op_(handle), row_(row), draws_(row >= 0 && glia_lowered_operator(row)->draws) {}
+      : op_(handle),
+        row_(row),
+        draws_(row >= 0 && glia_lowered_operator(row)->draws),
+        convolves_(op_.name.find("convolution") != std::string::npos) {}
 
   void operator()(const c10::OperatorHandle &handle, c10::DispatchKeySet /*keys*/, Stack *stack) {
     tracker_.note(op_, *stack);
@@ -56,6 +68,7 @@ class GenericKernel final : public c10::OperatorKernel {
     if (device.is_cpu() || arguments.has_several_devices()) return false;
 
     glia_call_t call = arguments.call(row_);
+    call.may_trade_accuracy = convolves_ && is_matmul_precision_lowered();
     const auto submit = [&](glia_random_state_t *random) {
       call.random = random;
       return glia_queue_call(device.index(), &call);
@@ -81,6 +94,7 @@ class GenericKernel final : public c10::OperatorKernel {
   Tracker tracker_;
   int row_;
   bool draws_;
+  bool convolves_;  // no other lowering asks about the precision, which takes a look-up
 };
 
 void register_generic(torch::Library &aten, c10::DispatchKey key, const c10::OperatorHandle &handle,
