@@ -294,3 +294,29 @@ def collectives_wait_in_the_graph(rank, join):
 
 def test_collectives_wait_in_the_graph_and_keep_their_order():
     ranks.run(2, collectives_wait_in_the_graph, backend=None)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x[:, :0].max(dim=1),
+        lambda x: x[:, :0].argmin(dim=1),
+        lambda x: x.uniform_(3, -1),
+        lambda x: torch.multinomial(x, 9),
+        lambda x: torch.bucketize(x, x),
+        lambda x: x.index_add(0, x.new_zeros(2).long(), x[:, :2]),
+        lambda x: F.conv1d(x, x[None], dilation=0),
+    ],
+)
+def test_wrong_arguments_raise_at_the_call(call):
+    with pytest.raises((IndexError, RuntimeError)) as expected:
+        call(torch.ones(2, 3))
+    with pytest.raises(expected.type):
+        call(torch.ones(2, 3).to("xla"))
+    _native.sync()
+
+
+def test_a_kernel_that_refuses_zeros_still_waits_in_the_graph(graphs):
+    drawn = torch.multinomial(torch.eye(3, device="xla"), 1)
+    assert not graphs
+    assert drawn.tolist() == [[0], [1], [2]]

@@ -14,6 +14,7 @@
 #include "delegate.h"
 #include "device.h"
 #include "host_kernel.h"
+#include "rehearsal.h"
 #include "status.h"
 #include "storage.h"
 #include "values.h"
@@ -224,6 +225,9 @@ Stack foretell(const Operator &op, Values arguments, c10::Device device, Recorde
   }
   recorder.add_inputs();
   TORCH_CHECK(recorder.has_outputs(), op.name, " has no result, so a graph would drop it");
+  // A dry run may have no memory for the tensors.
+  TORCH_CHECK(glia_is_dry() || passes_rehearsal(op, recorder.call().arguments), op.name,
+              " must run at once, since its CPU kernel may refuse these arguments");
   return results;
 }
 
