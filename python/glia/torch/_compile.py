@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._pytree import tree_map_only
 
 from glia import _settings, check
 from glia.check import _compiled
-from glia.torch import _devices, _fx, _shim
+from glia.torch import _devices, _fx, _overlap, _shim
+from glia.torch._partition import partition
 from glia.torch._program import Program
 
 _log = logging.getLogger("glia")
@@ -42,11 +42,7 @@ def _fix_sizes(inputs: Sequence[Any]) -> None:
             guard_scalar(value)
 
 
-def _lower(graph: fx.GraphModule, _inputs: Sequence[Any]) -> Program:
-    return Program(graph)
-
-
-def _lower_from_host(graph: fx.GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
+def _lower_from_host(graph: fx.GraphModule) -> Callable[..., Any]:
     """Runs a graph of CPU tensors on the device. AOTAutograd still gets what it traced."""
     device = torch.device("neuron", _devices.current_device())
     _fx.move_to_device(graph, device)
@@ -59,6 +55,29 @@ def _lower_from_host(graph: fx.GraphModule, _inputs: Sequence[Any]) -> Callable[
 
     run._boxed_call = True  # type: ignore[attr-defined]
     return run
+
+
+def _compile(graph: fx.GraphModule, inputs: Sequence[Any], from_host: bool) -> Callable[..., Any]:
+    lower = _lower_from_host if from_host else Program
+    written: list[bool] = []
+
+    def lower_forward(forward: fx.GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
+        written[:] = _overlap.traced_writes()
+        return lower(forward)
+
+    try:
+        compiled = aot_autograd(
+            fw_compiler=lower_forward,
+            bw_compiler=lambda backward, _inputs: lower(backward),
+            partition_fn=partition,
+            keep_inference_input_mutations=not from_host,
+        )(graph, inputs)
+    except (AssertionError, RuntimeError) as error:
+        # It refuses some writes to inputs that share a storage, such as views of different types.
+        if "mutat" in str(error) and _overlap.share_storage(inputs):
+            return graph.forward
+        raise
+    return _overlap.guarded(compiled, graph.forward, inputs, written)
 
 
 def backend(
@@ -83,11 +102,7 @@ def backend(
         )
     # A graph that uses the device already says where each tensor goes.
     from_host = from_host and not _fx.uses_device(graph)
-    compiled: Callable[..., Any] = aot_autograd(
-        fw_compiler=_lower_from_host if from_host else _lower,
-        partition_fn=min_cut_rematerialization_partition,
-        keep_inference_input_mutations=not from_host,
-    )(graph, inputs)
+    compiled = _compile(graph, inputs, from_host)
     if check.is_on:
         compiled = _compiled.counted(compiled)
     if not from_host or _settings.flag("TORCH_NEURONX_RETAIN_DEVICE_MODE"):

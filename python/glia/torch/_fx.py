@@ -78,7 +78,7 @@ def capture_device(node: fx.Node) -> torch.device | None:
     if len(devices) != 1 or not all(map(_is_fixed, values)):
         return None
     (device,) = devices
-    fits = not any(tensor.dtype.is_complex for tensor in tensors)
+    fits = not any(tensor.dtype.is_complex or tensor.is_neg() for tensor in tensors)
     return device if fits and device.type == "neuron" else None
 
 
@@ -87,6 +87,8 @@ def traced_layout(node: fx.Node) -> tuple[tuple[int, ...], tuple[int, ...]] | No
     value = node.meta.get("val")
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided or not _is_fixed(value):
         return None
+    if value.is_conj() or value.is_neg():
+        return None  # a copy would lose the bit
     shape, strides = tuple(map(int, value.shape)), tuple(map(int, value.stride()))
     reach = 1
     for stride, size in sorted(zip(strides, shape, strict=True)):

@@ -1,0 +1,54 @@
+"""Splits AOTAutograd's joint graph into forward and backward, with each random draw made once.
+
+PyTorch's partitioner needs help twice. It merges equal calls, sparing only a short list of random
+operators. And under a memory budget it repeats a draw in the backward graph with new numbers,
+unless the draw is marked as checkpointed, in which case it saves the generator's state for it.
+"""
+
+from typing import Any
+
+import torch
+from torch import fx
+from torch._functorch import config
+from torch._functorch.compile_utils import rand_ops
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils.checkpoint import CheckpointPolicy
+
+
+def _is_draw(node: fx.Node) -> bool:
+    target = node.target
+    if not isinstance(target, torch._ops.OpOverload):
+        return False
+    if torch.Tag.nondeterministic_seeded not in target.tags:
+        return False
+    for place, argument in enumerate(target._schema.arguments):
+        if argument.name == "dropout_p":  # attention has the tag even without dropout
+            default = node.kwargs.get(argument.name, argument.default_value)
+            return bool((node.args[place] if place < len(node.args) else default) != 0)
+    return True
+
+
+def _draws(module: fx.GraphModule) -> dict[str, Any]:
+    return {node.name: node for node in module.graph.nodes if _is_draw(node)}
+
+
+def partition(
+    joint: fx.GraphModule, inputs: Any, **options: Any
+) -> tuple[fx.GraphModule, fx.GraphModule]:
+    may_merge = all(node.target.overloadpacket in rand_ops for node in _draws(joint).values())
+    marked: set[str] = set()
+    while True:
+        with config.patch(cse=config.cse and may_merge):
+            forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
+        # A draw that is replayed from a saved state has become another operator.
+        repeated = _draws(forward).keys() & _draws(backward).keys()
+        if not repeated:
+            return forward, backward
+        if repeated <= marked:
+            raise RuntimeError(f"the backward pass would draw {sorted(repeated)} differently")
+        marked |= repeated
+        for node in map(_draws(joint).__getitem__, repeated):
+            node.meta["recompute"] = CheckpointPolicy.PREFER_RECOMPUTE
+            # With either of these the partitioner may take the mark away again.
+            node.meta.pop("ac_graph_id", None)
+            node.meta.pop("has_backward_hook", None)
