@@ -72,8 +72,8 @@ GLIA_API glia_status_t glia_tensor_describe(glia_tensor_t tensor, glia_tensor_in
 GLIA_API glia_status_t glia_tensor_view(glia_tensor_t base, const glia_tensor_info_t *info,
                                         glia_tensor_t *out_tensor);
 
-// Each copies all the elements, in row-major order, and `bytes` must be their size. Reading does
-// glia_synchronize first.
+// Each copies all the elements, in row-major order, and `bytes` must be their size. Reading first
+// runs all queued work, and reports an error in the calling thread's work or in this tensor's.
 GLIA_API glia_status_t glia_tensor_write(glia_tensor_t tensor, const void *data, size_t bytes);
 GLIA_API glia_status_t glia_tensor_read(glia_tensor_t tensor, void *out_data, size_t bytes);
 
@@ -122,7 +122,9 @@ GLIA_API const char *glia_operator_name(size_t index);
 // Restarts the process's random numbers. The first seed is 0.
 GLIA_API glia_status_t glia_seed(uint64_t seed);
 
-// Runs all queued work, and reports the first error that it has met since the last report.
+// Runs all queued work, and reports the first error in the calling thread's work since its last
+// report. An error that no other thread has been given is reported too, if its own thread has ended
+// or the caller is the main thread.
 GLIA_API glia_status_t glia_synchronize(void);
 
 // ---- Compiled graphs ----

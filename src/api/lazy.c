@@ -6,7 +6,7 @@
 
 glia_status_t glia_lazy_read(int32_t buffer) {
   GLIA_TRY(glia_enter());
-  return glia_leave(glia_queue_finish_for(buffer));
+  return glia_leave(glia_queue_finish_for(buffer, true));
 }
 
 bool glia_lazy_uses(int32_t buffer) {

@@ -93,6 +93,17 @@ glia_status_t glia_queue_synchronize(void) {
   return glia_leave(glia_queue_finish());
 }
 
+glia_status_t glia_queue_prepare_read(int32_t buffer) {
+  GLIA_TRY(refuse_in_capture());
+  GLIA_TRY(glia_enter());
+  return glia_leave(glia_queue_finish_for(buffer, false));
+}
+
+glia_status_t glia_queue_take_unraised(void) {
+  if (!glia_lock_unless_forked()) return GLIA_OK;
+  return glia_leave(glia_inbox_report(true));
+}
+
 bool glia_queue_is_idle(void) {
   glia_lock();
   bool idle = glia_queue_is_empty();

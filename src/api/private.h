@@ -65,9 +65,15 @@ GLIA_API const glia_operator_info_t *glia_lowered_operator(int op);
 // (with no message) declines. After anything but GLIA_OK, nothing was queued and `call` is intact.
 GLIA_API glia_status_t glia_queue_call(int device, glia_call_t *call);
 
-// Runs everything that is queued, and reports the first error in the data since the last report.
-// Every read of a value by the user starts with this.
+// Runs everything that is queued, and reports the first error in the data since this thread's last
+// report. runtime/failures.h says which thread hears of which error.
 GLIA_API glia_status_t glia_queue_synchronize(void);
+
+// The same, as the start of every read of a value by the user. `buffer` is negative if it is empty.
+GLIA_API glia_status_t glia_queue_prepare_read(int32_t buffer);
+
+// Runs nothing, and reports an error that has yet to be raised, whichever thread's it is.
+GLIA_API glia_status_t glia_queue_take_unraised(void);
 
 // Whether nothing is waiting to run.
 GLIA_API bool glia_queue_is_idle(void);

@@ -274,7 +274,7 @@ glia_status_t glia_tensor_write(glia_tensor_t tensor, const void *data, size_t b
 static glia_status_t read_tensor(glia_tensor_t tensor, void *out_data, size_t bytes) {
   glia_view_t view;
   GLIA_TRY(find_contents(tensor, out_data, bytes, &view));
-  GLIA_TRY(glia_queue_synchronize());
+  GLIA_TRY(glia_queue_prepare_read(view.buffer));
   if (bytes == 0) return GLIA_OK;
   void *memory;
   GLIA_TRY(glia_buffer_map(view.buffer, GLIA_ACCESS_READ, &memory));

@@ -9,7 +9,6 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -26,25 +25,6 @@ enum { OFFSET_BITS = 39, LOW_BITS = 16, MAX_BUFFERS = 1 << 22, CHUNK = 1024 };
 static glia_buffer_t *chunks[MAX_BUFFERS / CHUNK];
 static _Atomic int32_t slot_count;
 static int32_t first_free = -1;
-
-glia_failure_t *glia_failure_create(glia_status_t status) {
-  static glia_failure_t last_resort = {1, GLIA_OUT_OF_MEMORY, "the host is out of memory"};
-  glia_failure_t made = {.holds = 1, .status = status};
-  (void)snprintf(made.message, sizeof made.message, "%s", glia_message());
-  glia_failure_t *failure = glia_alloc(sizeof *failure);
-  if (!failure) {
-    last_resort.holds++;
-    return &last_resort;
-  }
-  *failure = made;
-  return failure;
-}
-
-void glia_failure_assign(glia_failure_t **slot, glia_failure_t *failure) {
-  if (failure) failure->holds++;
-  if (*slot && --(*slot)->holds == 0) glia_free(*slot);
-  *slot = failure;
-}
 
 glia_buffer_t *glia_buffers_get(int32_t handle) {
   return &chunks[handle / CHUNK][handle % CHUNK];
@@ -105,6 +85,7 @@ void glia_buffers_drop(int32_t handle) {
   glia_buffer_t *buffer = glia_buffers_get(handle);
   if (--buffer->holds > 0) return;
   glia_failure_assign(&buffer->failure, NULL);
+  glia_failure_assign(&buffer->missed, NULL);
   if (buffer->release) {
     buffer->release(buffer->release_context);
   } else {

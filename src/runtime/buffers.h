@@ -3,21 +3,7 @@
 #ifndef GLIA_RUNTIME_BUFFERS_H
 #define GLIA_RUNTIME_BUFFERS_H
 
-#include "base/status.h"
-#include "base/util.h"
-
-// An error in queued work, shared by the buffers that it left uncomputed.
-typedef struct glia_failure {
-  int holds;
-  glia_status_t status;
-  char message[GLIA_MESSAGE_BYTES];
-} glia_failure_t;
-
-// Takes this thread's message. Never NULL, and held once.
-glia_failure_t *glia_failure_create(glia_status_t status);
-
-// Makes `*slot` hold `failure`, and lets go of what it held. Either may be NULL.
-void glia_failure_assign(glia_failure_t **slot, glia_failure_t *failure);
+#include "runtime/failures.h"
 
 typedef struct glia_buffer {
   int64_t bytes;
@@ -25,6 +11,7 @@ typedef struct glia_buffer {
   void (*release)(void *);  // for adopted memory
   void *release_context;
   glia_failure_t *failure;  // why its contents were not computed
+  glia_failure_t *missed;   // why its latest update was skipped
   int32_t holds;            // by its owner, recordings and compiled graphs; 0 if the slot is free
   int32_t next_free;
   int device;

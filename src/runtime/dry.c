@@ -45,10 +45,16 @@ static bool others_wait_for(const glia_recording_t *recording,
          has_only_integers(instruction, instruction->view_count);
 }
 
-static void drop_instructions(const glia_recording_t *recording, glia_graph_t *graph,
-                              bool *unknown) {
+// Gives `part` the requests, renumbered to match. It has room for them.
+static void drop_instructions(const glia_recording_t *recording, glia_graph_t *graph, bool *unknown,
+                              glia_recording_t *part) {
   int64_t kept = 0;
   for (int64_t i = 0; i < graph->instructions.count; i++) {
+    int64_t r = part->requests.count;
+    if (r < recording->requests.count && recording->requests.items[r].first == i) {
+      part->requests.items[part->requests.count++] =
+          (glia_request_t){kept, recording->requests.items[r].inbox};
+    }
     glia_instruction_t instruction = graph->instructions.items[i];
     bool computed = can_compute(recording, graph, &instruction, unknown);
     for (int k = 0; k < instruction.output_count; k++) {
@@ -65,12 +71,12 @@ static glia_status_t reduce(const glia_recording_t *whole, glia_graph_t *graph,
                             glia_recording_t *part) {
   GLIA_TRY(glia_recording_decode(whole, graph));
   bool *unknown = GLIA_ARENA_NEW(&graph->arena, bool, graph->buffers.count);
-  if (!unknown) return GLIA_OUT_OF_MEMORY;
+  if (!unknown || !GLIA_RESERVE(part->requests, whole->requests.count)) return GLIA_OUT_OF_MEMORY;
   for (int64_t b = 0; b < graph->buffers.count; b++) {
     const glia_buffer_t *buffer = buffer_of(whole, b);
     unknown[b] = buffer && buffer->unknown;
   }
-  drop_instructions(whole, graph, unknown);
+  drop_instructions(whole, graph, unknown, part);
   GLIA_TRY(
       glia_recording_add(part, &(glia_addition_t){.graph = graph,
                                                   .handles = whole->list.handles.items,

@@ -184,8 +184,8 @@ glia_status_t glia_executables_get(const glia_recording_t *recording,
                                    const glia_executable_t **out_executable) {
   int at = find(recording);
   // A program from a file does not say which calls its kernels stem from.
-  if (at == slot_count ||
-      (glia_profile_is_tracing() && !slots[at].entry->executable.program.stems)) {
+  bool needs_stems = glia_profile_is_tracing() || recording->requests.count > 1;
+  if (at == slot_count || (needs_stems && !slots[at].entry->executable.program.stems)) {
     GLIA_TRY(compile_entry(recording));
     at = slot_count - 1;
   }

@@ -1,5 +1,8 @@
 #include "runtime/queue.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "runtime/config.h"
 #include "runtime/counters.h"
@@ -17,7 +20,6 @@ enum { NANOSECONDS_BEFORE_PAUSE = 50000000 };
 static glia_recording_t waiting;  // takes new calls
 static glia_recording_t running;  // belongs to `run`
 static glia_run_t run;
-static glia_failure_t *unreported;
 
 // About `waiting`.
 static struct {
@@ -81,7 +83,7 @@ static glia_status_t continue_run(int64_t deadline) {
   if (!done) return glia_fail(GLIA_PAUSED, "queued work has paused");
   glia_publisher_end(&run);
   const glia_executable_t *executable = run.executable;
-  glia_run_end(&run, &unreported);
+  glia_run_end(&run);
   if (glia_watching) glia_watch_run_ended(&running, executable);
   glia_recording_clear(&running);
   return GLIA_OK;
@@ -97,13 +99,6 @@ static glia_status_t flush(int64_t deadline, glia_cause_t cause) {
 
 static int64_t next_pause(void) {
   return glia_clock_ns() + NANOSECONDS_BEFORE_PAUSE;
-}
-
-static glia_status_t report(void) {
-  if (!unreported) return GLIA_OK;
-  glia_status_t status = glia_fail(unreported->status, "%s", unreported->message);
-  glia_failure_assign(&unreported, NULL);
-  return status;
 }
 
 // A product or a lookup that reads what the queue has updated in place is the next training step
@@ -139,9 +134,20 @@ glia_status_t glia_queue_make_room(const glia_addition_t *addition) {
   return is_due(addition) ? flush(next_pause(), GLIA_CAUSE_SIZE) : GLIA_OK;
 }
 
+// There is room for it.
+static void note_request(glia_request_t request) {
+  int64_t count = waiting.requests.count;
+  if (request.first == waiting.instruction_count) return;
+  if (count > 0 && waiting.requests.items[count - 1].inbox == request.inbox) return;
+  waiting.requests.items[waiting.requests.count++] = request;
+}
+
 glia_status_t glia_queue_add(const glia_addition_t *addition) {
+  glia_request_t request = {waiting.instruction_count, glia_inbox_current()};
+  if (!GLIA_RESERVE(waiting.requests, 1)) return GLIA_OUT_OF_MEMORY;
   if (glia_watching) glia_watch_adding(&waiting, addition);
   GLIA_TRY(glia_recording_add(&waiting, addition));
+  note_request(request);
   if (glia_profile_is_tracing()) glia_profile_note_addition(&waiting, addition);
   glia_counters.instructions_queued += addition->graph->instructions.count;
   facts.lazy |= addition->lazy && !overflowed;
@@ -151,13 +157,20 @@ glia_status_t glia_queue_add(const glia_addition_t *addition) {
   if (!glia_config.blocking || facts.lazy) return GLIA_OK;
   glia_status_t status = flush(INT64_MAX, GLIA_CAUSE_SYNC);
   if (status != GLIA_OK) glia_recording_clear(&waiting);  // it held only this call, which fails
-  return status == GLIA_OK ? report() : status;
+  return status == GLIA_OK ? glia_inbox_report(false) : status;
+}
+
+static glia_status_t drain(void) {
+  if (!glia_queue_is_empty()) GLIA_TRY(flush(next_pause(), GLIA_CAUSE_SYNC));
+  overflowed = false;
+  glia_inboxes_sweep();
+  return GLIA_OK;
 }
 
 glia_status_t glia_queue_finish(void) {
-  if (!glia_queue_is_empty()) GLIA_TRY(flush(next_pause(), GLIA_CAUSE_SYNC));
-  overflowed = false;
-  return report();
+  GLIA_TRY(drain());
+  // A thread of a pool may neither read nor end, so the main thread answers for the others.
+  return glia_inbox_report(syscall(SYS_gettid) == getpid());
 }
 
 bool glia_queue_is_in_the_way(int32_t handle, bool writes) {
@@ -165,13 +178,16 @@ bool glia_queue_is_in_the_way(int32_t handle, bool writes) {
   return at >= 0 && (writes || waiting.written.items[at]);
 }
 
-glia_status_t glia_queue_finish_for(int32_t handle) {
-  if (glia_queue_is_in_the_way(handle, false)) {
+glia_status_t glia_queue_finish_for(int32_t handle, bool lazy) {
+  if (!lazy) {
+    GLIA_TRY(drain());
+  } else if (glia_queue_is_in_the_way(handle, false)) {
     GLIA_TRY(flush(next_pause(), GLIA_CAUSE_READ));
   } else {
     GLIA_TRY(continue_run(next_pause()));
   }
-  return report();
+  if (handle >= 0) glia_inbox_warn(glia_inbox_current(), glia_buffers_get(handle)->missed);
+  return glia_inbox_report(false);
 }
 
 glia_status_t glia_queue_finish_collectives(void) {
@@ -185,12 +201,14 @@ glia_status_t glia_queue_await(int32_t handle, bool writes, bool replaces) {
     GLIA_TRY(continue_run(next_pause()));
   }
   glia_buffer_t *buffer = glia_buffers_get(handle);
-  if (!buffer->failure) return GLIA_OK;
   if (replaces) {
     glia_failure_assign(&buffer->failure, NULL);
-    return GLIA_OK;
+    glia_failure_assign(&buffer->missed, NULL);
   }
-  if (unreported == buffer->failure) return report();
+  if (buffer->missed) glia_inbox_warn(glia_inbox_current(), buffer->missed);
+  if (!buffer->failure) return GLIA_OK;
+  if (glia_inbox_holds(buffer->failure)) return glia_inbox_report(false);
+  buffer->failure->raised = true;
   return glia_fail(buffer->failure->status,
                    "this tensor was not computed, because of an earlier error: %s",
                    buffer->failure->message);

@@ -15,11 +15,13 @@ glia_status_t glia_queue_make_room(const glia_addition_t *addition);
 // Records a graph. With NEURON_LAUNCH_BLOCKING it also runs it, and reports its errors.
 glia_status_t glia_queue_add(const glia_addition_t *addition);
 
-// Runs everything, and reports the first failure since the last report.
+// Runs everything, and reports this thread's first failure since its last report. The main thread
+// also hears of other threads' failures that have not been raised yet.
 glia_status_t glia_queue_finish(void);
 
-// The same for a read on the lazy device, which starts a graph only if that writes the buffer.
-glia_status_t glia_queue_finish_for(int32_t handle);
+// The same for a read, which hears of a running thread's failure only if that damaged the buffer.
+// On the lazy device it starts a graph only if that writes the buffer. The handle may be negative.
+glia_status_t glia_queue_finish_for(int32_t handle, bool lazy);
 
 // Runs the queue if it holds a host call that other ranks wait for.
 glia_status_t glia_queue_finish_collectives(void);

@@ -127,7 +127,7 @@ glia_status_t glia_recording_decode(const glia_recording_t *recording, glia_grap
 
 void glia_recording_clear(glia_recording_t *recording) {
   recording->words.count = recording->instruction_count = recording->scalars.count = 0;
-  recording->notes.count = 0;
+  recording->notes.count = recording->requests.count = 0;
   truncate_buffers(recording, 0);
   while (recording->host_calls.count > 0) {
     glia_host_call_drop(recording->host_calls.items[--recording->host_calls.count]);
@@ -140,6 +140,7 @@ void glia_recording_release(glia_recording_t *recording) {
   glia_free(recording->scalars.items);
   glia_free((void *)recording->host_calls.items);
   glia_free(recording->notes.items);
+  glia_free(recording->requests.items);
   glia_free(recording->buffers.items);
   glia_free(recording->written.items);
   glia_free(recording->placements.items);

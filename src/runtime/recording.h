@@ -5,6 +5,7 @@
 
 #include "compiler/source.h"
 #include "lower/value.h"
+#include "runtime/failures.h"
 #include "runtime/host_call.h"
 
 enum { GLIA_NO_HANDLE = -1 };
@@ -38,6 +39,12 @@ typedef struct glia_call_note {
   int device, trace;
 } glia_call_note_t;
 
+// The thread that asked for the instructions from `first` on.
+typedef struct glia_request {
+  int64_t first;
+  glia_inbox_t *inbox;
+} glia_request_t;
+
 // Zero is empty.
 typedef struct glia_recording {
   glia_words_t words;  // the instructions
@@ -46,6 +53,7 @@ typedef struct glia_recording {
   int64_t next_nonce;
   GLIA_ARRAY(glia_host_call_t *) host_calls;  // each of which it holds
   GLIA_ARRAY(glia_call_note_t) notes;         // only while there is a trace (profile.h)
+  GLIA_ARRAY(glia_request_t) requests;        // one for each change of thread; only in the queue
   // Per buffer, in three parallel arrays. The recording holds each handle.
   glia_handle_list_t list;
   GLIA_ARRAY(glia_buffer_info_t) buffers;   // the flags are its user's to set

@@ -22,13 +22,22 @@ static glia_buffer_t *buffer_of(const glia_run_t *run, int64_t b) {
                                        : NULL;
 }
 
-static void bind_buffer(glia_run_t *run, int64_t b) {
+// `shortage` is why the temporaries are scattered, if they are.
+static void bind_buffer(glia_run_t *run, int64_t b, glia_failure_t *shortage) {
   const glia_program_t *program = &run->executable->program;
   glia_buffer_t *buffer = buffer_of(run, b);
   char **memory = &run->memory.items[b];
   *memory = NULL;
   if (buffer) {
-    if (glia_buffers_bind(buffer) != GLIA_OK) glia_damage_fail(run, GLIA_OUT_OF_MEMORY);
+    if (glia_buffers_bind(buffer) != GLIA_OK) {
+      glia_failure_t *failure = glia_failure_create(GLIA_OUT_OF_MEMORY);
+      glia_damage_mark(run, b, GLIA_UNCOMPUTED, failure);
+      glia_failure_assign(&failure, NULL);
+    } else if (buffer->failure) {
+      glia_damage_mark(run, b, GLIA_UNCOMPUTED, buffer->failure);
+    } else if (buffer->missed && !buffer->missed->raised_in_owner) {
+      glia_damage_mark(run, b, GLIA_INTACT, buffer->missed);
+    }
     *memory = buffer->memory;
   } else if (program->offsets[b] == GLIA_UNPLACED) {
     return;
@@ -37,17 +46,14 @@ static void bind_buffer(glia_run_t *run, int64_t b) {
   } else if (program->graph.buffers.items[b].bytes <= SMALL_TEMPORARY) {
     *memory = glia_host_take(program->graph.buffers.items[b].bytes);
   }
-  if (!*memory || (buffer && buffer->failure)) {
-    glia_damage_track(run);
-    run->damage.items[b] = GLIA_UNCOMPUTED;
-  }
+  if (!*memory && !buffer) glia_damage_mark(run, b, GLIA_UNCOMPUTED, shortage);
 }
 
 glia_status_t glia_run_begin(glia_run_t *run, const glia_executable_t *executable,
                              const glia_recording_t *recording) {
   int64_t count = executable->program.graph.buffers.count;
   if (!GLIA_RESERVE(run->memory, count) || !GLIA_RESERVE(run->damage, count) ||
-      !GLIA_RESERVE(run->definers, count)) {
+      !GLIA_RESERVE(run->definers, count) || !GLIA_RESERVE(run->causes, count)) {
     return GLIA_OUT_OF_MEMORY;
   }
   glia_host_settle();
@@ -58,36 +64,46 @@ glia_status_t glia_run_begin(glia_run_t *run, const glia_executable_t *executabl
   run->block_bytes = glia_executable_team_bytes(executable) + executable->program.temporary_bytes;
   run->block = run->block_bytes ? glia_host_take(run->block_bytes) : NULL;
   run->scattered = run->block_bytes && !run->block;
+  glia_failure_t *shortage = NULL;
   if (run->scattered) {
     // The work that is too large fails like a bad index. Were it kept, it would block the queue.
-    glia_damage_fail(run, GLIA_OUT_OF_MEMORY);
+    shortage = glia_failure_create(GLIA_OUT_OF_MEMORY);
+    glia_damage_track(run);
     run->block_bytes = glia_executable_team_bytes(executable);
     run->block = glia_host_take(run->block_bytes);
     if (!run->block) {
-      glia_failure_assign(&run->failure, NULL);
+      glia_failure_assign(&shortage, NULL);
       run->executable = NULL;
       return GLIA_OUT_OF_MEMORY;
     }
   }
-  for (int64_t b = 0; b < count; b++) bind_buffer(run, b);
+  for (int64_t b = 0; b < count; b++) bind_buffer(run, b, shortage);
+  glia_failure_assign(&shortage, NULL);
   return GLIA_OK;
 }
 
-void glia_run_end(glia_run_t *run, glia_failure_t **failure) {
+static void mark_buffer(const glia_run_t *run, int64_t b, glia_buffer_t *buffer) {
+  glia_damage_t damage = run->damage.items[b];
+  glia_failure_t *cause = run->causes.items[b];
+  glia_failure_assign(&buffer->failure, damage == GLIA_UNCOMPUTED ? cause : NULL);
+  if (run->recording->written.items[b]) {
+    glia_failure_assign(&buffer->missed, damage == GLIA_STALE ? cause : NULL);
+  }
+}
+
+void glia_run_end(glia_run_t *run) {
   const glia_graph_t *graph = &run->executable->program.graph;
   for (int64_t b = 0; b < graph->buffers.count && run->damaged; b++) {
     glia_buffer_t *buffer = buffer_of(run, b);
-    if (!buffer) {
-      if (run->scattered) glia_host_give(run->memory.items[b], graph->buffers.items[b].bytes);
-    } else if (run->damage.items[b] != GLIA_UNCOMPUTED) {
-      glia_failure_assign(&buffer->failure, NULL);
-    } else if (!buffer->failure) {
-      glia_failure_assign(&buffer->failure, run->failure);
+    if (buffer) {
+      mark_buffer(run, b, buffer);
+    } else if (run->scattered) {
+      glia_host_give(run->memory.items[b], graph->buffers.items[b].bytes);
     }
+    glia_failure_assign(&run->causes.items[b], NULL);
   }
   glia_host_give(run->block, run->block_bytes);
   glia_host_settle();
-  if (!*failure) glia_failure_assign(failure, run->failure);
   glia_failure_assign(&run->failure, NULL);
   glia_counters.programs_run++;
   glia_counters.instructions_run += graph->instructions.count;
@@ -152,7 +168,6 @@ static void run_step(crew_t *crew, const glia_step_t *step, glia_worker_t *leade
     glia_status_t status = run_fallible(crew, &job);
     if (status == GLIA_OK || run->paused_kernel) return;
     glia_damage_fail(run, status);
-    glia_damage_skip(run);
   }
 }
 

@@ -18,9 +18,10 @@ typedef struct glia_run {
   int64_t block_bytes;
   bool scattered;  // the temporaries did not fit the block, and have memory of their own or none
   bool damaged;    // `damage` is in use
-  GLIA_ARRAY(uint8_t) damage;              // per buffer
-  GLIA_ARRAY(int32_t) definers;            // per buffer: the first step that writes all of it
-  glia_failure_t *failure;                 // the first
+  GLIA_ARRAY(uint8_t) damage;           // per buffer
+  GLIA_ARRAY(int32_t) definers;         // per buffer: the first step that writes all of it
+  GLIA_ARRAY(glia_failure_t *) causes;  // per buffer: the failure that damaged it, which it holds
+  glia_failure_t *failure;              // the first that kept a step from its work
   struct glia_nki_machine *paused_kernel;  // the NKI kernel that step `next` is in the middle of
 } glia_run_t;
 
@@ -31,9 +32,8 @@ glia_status_t glia_run_begin(glia_run_t *run, const glia_executable_t *executabl
 // Runs steps until all are done, or `deadline` (of glia_clock_ns) has passed. True if all are done.
 bool glia_run_advance(glia_run_t *run, int64_t deadline);
 
-// Gives the memory back, and marks the buffers that were left uncomputed. Unless `*failure` already
-// holds one, it gets the run's.
-void glia_run_end(glia_run_t *run, glia_failure_t **failure);
+// Gives the memory back, and marks the buffers that were damaged.
+void glia_run_end(glia_run_t *run);
 
 // One GLIA_OP_HOST_CALL of the recording, by itself.
 glia_status_t glia_run_host_call(const glia_recording_t *recording, const glia_job_t *job);

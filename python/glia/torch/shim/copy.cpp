@@ -38,11 +38,9 @@ int32_t buffer_of(const at::Tensor &tensor) {
 
 // A read on the lazy device runs its graph only if that computes the tensor.
 void prepare_to_read(const at::Tensor &tensor) {
-  if (!tensor.is_xla()) {
-    synchronize();
-  } else if (tensor.storage().nbytes() > 0) {
-    check(resume([&] { return glia_lazy_read(buffer_of(tensor)); }));
-  }
+  const int32_t buffer = tensor.storage().nbytes() > 0 ? buffer_of(tensor) : -1;
+  check(resume(
+      [&] { return tensor.is_xla() ? glia_lazy_read(buffer) : glia_queue_prepare_read(buffer); }));
 }
 
 void download(const at::Tensor &to, const at::Tensor &from) {
