@@ -6,6 +6,7 @@ in OUTPUT_DIR/merged. Under torchrun the processes share out the data, and with
 --tensor_parallel_size the model too. docs/fine-tuning.md is the guide.
 """
 
+import contextlib
 import gc
 import hashlib
 import json
@@ -33,7 +34,7 @@ from transformers import (
 from transformers.pytorch_utils import Conv1D
 from transformers.trainer_utils import SaveStrategy
 
-from finetuning import InputError, dataset, memory, packing, ranks, saving, splitting
+from finetuning import InputError, Reading, dataset, memory, packing, ranks, saving, splitting
 
 # Where TrainingArguments' own suit a full training run on many devices.
 DEFAULTS = {
@@ -47,6 +48,8 @@ DEFAULTS = {
     "save_total_limit": 2,
 }
 DEFAULT_LENGTH = 512
+LENGTH_MULTIPLE = 128
+READER = "the reader's version"
 
 log = logging.getLogger("finetuning")
 
@@ -62,14 +65,18 @@ class Options:
     dataset: str | None = option(
         None, "a hub name, or a .jsonl, .json, .csv, .tsv or .txt file, if not the text-to-SQL set"
     )
+    dataset_encoding: str | None = option(None, "the file's encoding, such as cp1250")
+    dataset_quotes: bool | None = option(
+        None, "True if quotation marks enclose a table's cells, and False if they are text"
+    )
     max_seq_length: int | None = option(
-        None, f"tokens in a packed row, if not {DEFAULT_LENGTH} or the model's limit"
+        None, f"tokens in a packed row, if not {DEFAULT_LENGTH} or what the longest chat needs"
     )
     lora_r: int = option(16, "the adapters' rank")
     lora_alpha: float = option(32.0, "the adapters are scaled by alpha / r")
     lora_dropout: float = option(0.05, "dropout on the adapters' inputs")
     tensor_parallel_size: int = option(1, "how many processes share one copy of the model")
-    overwrite_output_dir: bool = option(False, "delete an earlier run's checkpoints")
+    overwrite_output_dir: bool = option(False, "replace an earlier run in the output folder")
 
 
 def parse_arguments() -> tuple[Options, Any]:
@@ -124,12 +131,13 @@ def load_config(name: str) -> Any:
     return config
 
 
-def row_length(options: Options, config: Any) -> int:
+def row_lengths(options: Options, config: Any) -> tuple[int, int]:
+    """The length that is asked for, and the most that the model takes."""
     limit = getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
     length = options.max_seq_length or min(DEFAULT_LENGTH, limit)
     if length > limit:
         raise InputError(f"--max_seq_length is {length}, and the model has {limit} positions")
-    return length
+    return length, limit
 
 
 def add_adapters(model: Any, options: Options) -> Any:
@@ -183,27 +191,43 @@ def load_model(options: Options, args: Any, config: Any, length: int) -> tuple[A
 
 
 def load_sequences(
-    options: Options, args: Any, config: Any, length: int
-) -> tuple[Any, list[packing.Tokens], list[packing.Tokens]]:
-    """The tokenizer, the sequences to train on, and those held out."""
+    options: Options, args: Any, config: Any, reading: Reading
+) -> tuple[Any, list[packing.Tokens], list[packing.Tokens], int]:
+    """The tokenizer, the sequences to train on, those held out, and the length of a row."""
+    length, limit = row_lengths(options, config)
     seed = args.seed if args.data_seed is None else args.data_seed
-    parts = dataset.hold_out(dataset.load(options.dataset), seed)
+    parts = dataset.hold_out(dataset.load(options.dataset, reading), seed)
     name = options.tokenizer_id or options.model_id
     tokenizer = load(AutoTokenizer, "--tokenizer_id", name)
     if tokenizer.eos_token_id is None:
         raise InputError(f"the tokenizer of {name} has no token to end a text with")
-    training, held_out = (packing.tokenize(part, tokenizer, length) for part in parts)
+    growth = None if options.max_seq_length or reading.first_version else limit
+    training, held_out = (packing.tokenize(part, tokenizer, length, growth) for part in parts)
+    if (longest := max(len(ids) for ids, _ in training + held_out)) > length:
+        length = min(longest + -longest % LENGTH_MULTIPLE, limit)
+        log.info("the longest chat has %d tokens, so a row has %d", longest, length)
     highest = max(tokenizer.eos_token_id, *(max(ids) for ids, _ in training + held_out))
     if highest >= (known := config.get_text_config().vocab_size):
         raise InputError(f"the tokenizer of {name} gives token {highest}; the model has {known}")
     log.info("%d examples to train on, and %d held out", *map(len, parts))
-    return tokenizer, training, held_out
+    return tokenizer, training, held_out, length
 
 
-def make_trainer(options: Options, args: Any) -> Any:
+def choose_reading(options: Options, checkpoint: Path | None) -> Reading:
+    first_version = checkpoint is not None and not saving.settings_of(checkpoint).get(READER)
+    if first_version:
+        log.warning(
+            "%s is from an earlier version of this script, and its run goes on as it began:"
+            " cells and lines are trimmed, messages have no weights, and long chats are cut short",
+            checkpoint,
+        )
+    return Reading(options.dataset_encoding, options.dataset_quotes, first_version)
+
+
+def make_trainer(options: Options, args: Any, checkpoint: Path | None = None) -> Any:
     config = load_config(options.model_id)
-    length = row_length(options, config)
-    tokenizer, training, held_out = load_sequences(options, args, config, length)
+    reading = choose_reading(options, checkpoint)
+    tokenizer, training, held_out, length = load_sequences(options, args, config, reading)
     model, fingerprint = load_model(options, args, config, length)
     groups = args.world_size // options.tensor_parallel_size
 
@@ -231,6 +255,7 @@ def make_trainer(options: Options, args: Any) -> Any:
         "--max_seq_length": length,
         "--lora_r": options.lora_r,
         "--lora_alpha": options.lora_alpha,
+        READER: None if reading.first_version else 2,
     }
     return ranks.GroupTrainer(
         settings,
@@ -257,11 +282,11 @@ def train(options: Options, args: Any, output: Path) -> None:
     checkpoint = saving.find_checkpoint(
         args.resume_from_checkpoint, output, options.overwrite_output_dir
     )
-    trainer = make_trainer(options, args)
+    trainer = make_trainer(options, args, checkpoint)
     if checkpoint:
         saving.check_settings(checkpoint, trainer.settings)
         log.info("resuming from %s", checkpoint)
-    elif args.should_save:
+    if args.should_save and not saving.continues(checkpoint, output):
         for earlier in saving.checkpoints(output).values():
             saving.discard(earlier)
 
@@ -273,6 +298,7 @@ def train(options: Options, args: Any, output: Path) -> None:
     if args.should_save:
         with saving.replacing(output / "adapter") as folder:
             trainer.model.save_pretrained(folder)
+            saving.check_finite(folder)
             trainer.processing_class.save_pretrained(folder)
 
     results |= measure(trainer)
@@ -300,9 +326,7 @@ def merge(model_id: str, output: Path) -> None:
     try:
         model = adapted.merge_and_unload(safe_merge=True)
     except ValueError:
-        raise InputError(
-            "training diverged: the adapter is not finite. Lower --learning_rate"
-        ) from None
+        raise InputError(saving.DIVERGED) from None
     tokenizer = AutoTokenizer.from_pretrained(output / "adapter")
     with saving.replacing(output / "merged") as folder:
         model.save_pretrained(folder)
@@ -318,20 +342,18 @@ def main() -> None:
         rehearse(options, args)
         return
     output = Path(args.output_dir)
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output).close()
-    except OSError as error:
-        raise InputError(f"--output_dir {output} cannot be written: {error.strerror}") from None
-
-    try:
-        train(options, args, output)
-    except torch.OutOfMemoryError as error:
-        raise InputError(f"{options.model_id} does not fit: {error}\n{memory.ADVICE}") from None
-    if args.should_save:
-        gc.collect()  # the trained model goes before another is loaded
-        merge(options.model_id, output)
-        log.info("saved %s and %s", output / "adapter", output / "merged")
+    with contextlib.ExitStack() as stack:
+        with args.main_process_first(local=False):
+            if args.should_save:
+                stack.enter_context(saving.claiming(output))
+        try:
+            train(options, args, output)
+        except torch.OutOfMemoryError as error:
+            raise InputError(f"{options.model_id} does not fit: {error}\n{memory.ADVICE}") from None
+        if args.should_save:
+            gc.collect()  # the trained model goes before another is loaded
+            merge(options.model_id, output)
+            log.info("saved %s and %s", output / "adapter", output / "merged")
 
 
 if __name__ == "__main__":

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from finetuning import InputError, files, records, text_to_sql
+from finetuning import InputError, Reading, files, records, text_to_sql
 
 HELD_OUT_SHARE = 0.05
 HELD_OUT_LIMIT = 100
 ERRORS_SHOWN = 10
+AUTOMATIC = Reading()
 
 log = logging.getLogger(__name__)
 
@@ -32,36 +33,35 @@ def read_hub(name: str) -> Iterator[tuple[str, Any]]:
             yield f"{name}, row {number}", row
 
 
-def read(name: str | None) -> Iterator[tuple[str, Any]]:
+def read(name: str | None, reading: Reading) -> Iterator[tuple[str, Any]]:
     if name is None:
         return ((f"text-to-SQL chat {n}", chat) for n, chat in enumerate(text_to_sql.generate(), 1))
     path = Path(name).expanduser()
-    if path.is_file() or (path.suffix.lower() in files.READERS and not path.is_dir()):
-        return files.read(path)
+    if path.is_file() or (path.suffix.lower() in files.SUFFIXES and not path.is_dir()):
+        return files.read(path, reading)
+    if reading.encoding or reading.quotes is not None:
+        raise InputError(f"--dataset_encoding and --dataset_quotes are for a file, not for {name}")
     return read_hub(name)
 
 
-def load(name: str | None) -> list[Example]:
+def load(name: str | None, reading: Reading = AUTOMATIC) -> list[Example]:
     """The examples of a file, a folder or a hub's data set; by default, of the text-to-SQL set."""
     examples, errors = [], []
-    unused: set[str] = set()
+    parser = records.Parser(reading)
     try:
-        for place, record in read(name):
+        for place, record in read(name, reading):
             try:
-                content, others = records.parse(record)
+                examples.append(Example(place, parser.parse(record)))
             except records.RecordError as error:
                 errors.append(f"{place}: {error}")
-            else:
-                examples.append(Example(place, content))
-                unused.update(others)
     except InputError as error:  # nothing after it can be read
         errors.append(str(error))
     if len(errors) > ERRORS_SHOWN:
         errors[ERRORS_SHOWN:] = [f"and {len(errors) - ERRORS_SHOWN} more"]
     if errors or not examples:
         raise InputError("\n".join(errors) or f"{name} holds no examples")
-    if unused:
-        log.warning("these fields are not trained on: %s", ", ".join(map(repr, sorted(unused))))
+    if parser.unused:
+        log.warning("these fields are not trained on: %s", ", ".join(sorted(parser.unused)))
     return examples
 
 

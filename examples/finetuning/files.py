@@ -1,221 +1,140 @@
-"""Read the records of a data file, each with the line that it starts on.
+"""Read the records of a data file, each with its place in the file.
 
 Files are taken as editors and spreadsheets save them. What the fields mean is records.py's job.
 """
 
-import codecs
-import csv
 import io
-import itertools
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from finetuning import InputError, records
+import chardet
 
-Numbered = Iterator[tuple[int, Any]]
+from finetuning import InputError, LineError, Reading, records, tables
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-# The first occurs in no text, so that a table of one column keeps its lines whole.
-DELIMITERS = "\x1f,;\t|"
-LINES_ABOVE_HEADER = 20
-SPACE = re.compile(r"\s*")
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".txt")
+
+UNICODE = ["ascii", "utf-8", "utf-8-sig"]
+UNICODE += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+# What spreadsheets save in. All but Windows-1252 are here to be told from it, and refused.
+CODE_PAGES = [f"cp{page}" for page in (*range(1250, 1259), 850, 874, 932, 949)]
+CODE_PAGES += ["mac-roman", "gb18030", "big5"]
+ENCODING_FIX = "save the file as UTF-8, or name its encoding with --dataset_encoding"
+# Removing 64 bytes at a time keeps the units of UTF-16 and UTF-32 in step.
+LONG_ASCII = re.compile(rb"(?<=[\t-~]{16})[\t-~]{64}(?=[\t-~]{16})")
+NOT_SPACE = re.compile(r"\S")
 
 log = logging.getLogger(__name__)
 
 
-class LineError(Exception):
-    """Its arguments are the number of a line and what is wrong there."""
+def lines_of(text: str) -> list[str]:
+    """Unlike splitlines, this leaves form feeds and Unicode's separators in the text."""
+    return re.split("\r\n?|\n", text)
 
 
-def looks_western(data: bytes) -> bool:
-    """Whether the bytes hold no UTF-8 and only scattered accents, as Excel's plain CSV does."""
-    return data.decode("utf-8", "ignore").isascii() and not re.search(rb"[\x80-\xff]{4}", data)
+def detect_encoding(data: bytes) -> str:
+    # Long runs of ASCII would outweigh the accents, and lone carriage returns suggest mac-roman.
+    found = chardet.detect(
+        LONG_ASCII.sub(b"", data).replace(b"\r", b"\n"),
+        max_bytes=len(data) + 1,
+        include_encodings=UNICODE + CODE_PAGES,
+        compat_names=False,
+    )
+    return found["encoding"] or "utf-8"  # it names none if control characters abound
 
 
-def encoding_of(data: bytes) -> str:
-    for mark, encoding in MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
-    if abs(even - odd) > len(data[:4096]) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "cp1252" if not data.isascii() and looks_western(data) else "utf-8"
+def check_code_page(data: bytes, encoding: str) -> None:
+    """Stops where a line can be read in two ways, since no file states its code page."""
+    lines = [(n, line) for n, line in enumerate(data.splitlines(), 1) if not line.isascii()]
+    for number, line in lines:
+        if line.decode("utf-8", "ignore").encode() == line:
+            raise LineError(number, f"this line reads as UTF-8, and others do not; {ENCODING_FIX}")
+        if line.decode(encoding, "replace") != line.decode("cp1252", "replace"):
+            raise LineError(number, f"this is not UTF-8, and may be {encoding}; {ENCODING_FIX}")
+    for number, line in lines[:1]:
+        word = next(word for word in line.split() if not word.isascii()).decode("cp1252", "replace")
+        message = "the data is read as Windows-1252. If line %d should not hold %.60r, %s"
+        log.warning(message, number, word, ENCODING_FIX)
 
 
-def decode(path: Path) -> str:
-    """The file's text, with every line ended by a line feed."""
-    data = path.read_bytes()
-    encoding = encoding_of(data)
+def decode(data: bytes, reading: Reading) -> str:
+    encoding = reading.encoding or detect_encoding(data)
+    if encoding in CODE_PAGES and not reading.encoding:
+        if not reading.first_version:
+            check_code_page(data, encoding)
+        encoding = "cp1252"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = len(re.split("\r\n?|\n", data[: error.start].decode(encoding)))
-        raise LineError(line, f"this is not {encoding} text; save the file as UTF-8") from None
-    if encoding == "cp1252":
-        log.warning("%s is not UTF-8, and is read as Windows-1252", path)
-    # Joining files leaves their byte-order marks at the starts of lines.
-    text = re.sub("(?m)^\ufeff+", "", re.sub("\r\n?", "\n", text))
+        line = len(lines_of(error.object[: error.start].decode(encoding, "replace")))
+        raise LineError(line, f"this is not {encoding} text; {ENCODING_FIX}") from None
+    except LookupError:
+        raise InputError(f"--dataset_encoding {encoding} is not a known encoding") from None
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
+        line = len(lines_of(text[: text.index("\0")]))
         raise LineError(line, "there is a NUL byte, so the file is damaged or is not text")
-    return text
+    # Joining files leaves their byte-order marks at the starts of lines.
+    return re.sub("(?<![^\r\n])\ufeff+", "", text)
 
 
-def read_text(text: str) -> Numbered:
-    for number, line in enumerate(text.split("\n"), 1):
+def read_text(text: str, reading: Reading) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines_of(text), 1):
         if line.strip():
-            yield number, {"text": line.strip()}
+            yield number, {"text": line.strip() if reading.first_version else line}
 
 
-class JsonReader:
-    """Walks JSON Lines, an array of records, or an object that holds one such array."""
+def unwrap(value: Any, line: int) -> Any:
+    """The array of records that `value` holds, if it is no record itself; or else `value`."""
+    if not isinstance(value, dict) or records.is_layout(value):
+        return value
+    names = [name for name, item in value.items() if records.is_list_of_records(item)]
+    if len(names) > 1:
+        raise LineError(line, f"each of {names} holds records; keep only the one to train on")
+    if names and (others := [name for name in value if name not in names]):
+        log.warning("the records are in %r, and these fields are left out: %s", names[0], others)
+    return value[names[0]] if names else value
 
-    def __init__(self, text: str) -> None:
-        self.text, self.at, self.line = text, 0, 1
-        self.decoder = json.JSONDecoder(
-            parse_int=records.Number, parse_float=records.Number, object_pairs_hook=self.unique
-        )
-        self.move_to(0)
 
-    def unique(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            names = [name for name, _ in pairs]
-            raise LineError(self.line, f"{max(names, key=names.count)!r} appears twice")
-        return found
-
-    def move_to(self, position: int) -> None:
-        """Goes on to the first character at or after `position` that is not a space."""
-        space = SPACE.match(self.text, position)
-        assert space is not None
-        self.line += self.text.count("\n", self.at, space.end())
-        self.at = space.end()
-
-    def take(self, character: str) -> bool:
-        if found := self.text.startswith(character, self.at):
-            self.move_to(self.at + 1)
-        return found
-
-    def peek(self) -> tuple[Any, int]:
-        """The value that starts here, and where it ends."""
+def read_json(text: str) -> Iterator[tuple[int | str, Any]]:
+    """The file is a series of values, each a record or an array of them."""
+    text = io.StringIO(text, newline=None).read()
+    line, start, end = 1, 0, 0
+    while found := NOT_SPACE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
-            return self.decoder.raw_decode(self.text, self.at)
+            value, end = records.JSON.raw_decode(text, start)
         except json.JSONDecodeError as error:
             where = f"line {error.lineno}, column {error.colno}"
             problem = f"this is not valid JSON ({error.msg.removesuffix(' at')} at {where})"
-            raise LineError(self.line, problem) from None
-        except RecursionError:
-            raise LineError(self.line, "this is nested too deeply") from None
-
-    def array(self) -> Numbered:
-        """The items that follow an opening bracket."""
-        while not self.take("]"):
-            value, end = self.peek()
-            yield self.line, value
-            self.move_to(end)
-            if not self.take(",") and not self.text.startswith("]", self.at):
-                raise LineError(self.line, "a comma or the array's closing bracket is missing")
-
-    def wrapped_array(self, value: Any, end: int) -> int | None:
-        """Where the items start, if `value` is no record but holds one array of them."""
-        if not isinstance(value, dict) or records.is_layout(value):
-            return None
-        names = [name for name, item in value.items() if records.is_list_of_records(item)]
-        if len(names) != 1:
-            return None
-        opening = re.compile(rf'"{re.escape(names[0])}"\s*:\s*\[').search(self.text, self.at, end)
-        return opening.end() if opening else None
-
-    def __iter__(self) -> Numbered:
-        while self.at < len(self.text):
-            if self.take("["):
-                line, items = self.line, list(self.array())
-                values = [value for _, value in items]
-                yield from [(line, values)] if records.is_chat(values) else items
-                continue
-            value, end = self.peek()
-            if (start := self.wrapped_array(value, end)) is None:
-                yield self.line, value
-            else:
-                self.move_to(start)
-                yield from self.array()
-            self.move_to(end)
-
-
-def read_json(text: str) -> Numbered:
-    return iter(JsonReader(text))
-
-
-def find_header(lines: list[str]) -> tuple[int, str]:
-    """The index of the first line that names known columns, and the delimiter that it uses."""
-    for index, line in enumerate(lines):
-        splits = {
-            d: next(csv.reader([line], delimiter=d, skipinitialspace=True)) for d in DELIMITERS
-        }
-        if fitting := [d for d in DELIMITERS if records.is_layout(splits[d])]:
-            return index, max(fitting, key=lambda d: len(splits[d]))
-    raise LineError(1, f"the table needs a header that names {records.LAYOUTS}")
-
-
-def read_table(text: str) -> Numbered:
-    csv.field_size_limit(2**31 - 1)
-    stream = io.StringIO(text)
-    top = list(itertools.islice(stream, LINES_ABOVE_HEADER + 1))
-    skipped, delimiter = find_header(top)
-    if any(re.search(r"\w", line) for line in top[:skipped]):
-        log.warning("the header is on line %d, and the lines above it are left out", skipped + 1)
-    lines = itertools.chain(top[skipped:], stream)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    header: list[str] = []
-    while True:
-        line = skipped + reader.line_num + 1
-        try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error:
-            problem = "a quotation mark is not closed, or is not doubled inside a quoted cell"
             raise LineError(line, problem) from None
-        if not header:
-            header = cells
-            if twice := [name for name in header if name and header.count(name) > 1]:
-                raise LineError(line, f"{twice[0]!r} appears twice")
-        elif any(cells) and cells != header:
-            width = max(index for index, name in enumerate(header, 1) if name)
-            if any(cells[width:]):
-                problem = f"there are more cells than the header's {width}"
-                raise LineError(line, f"{problem}; put quotes around any that holds {delimiter!r}")
-            named = itertools.zip_longest(header, cells, fillvalue="")
-            yield line, {name: cell for name, cell in named if name}
+        except RecursionError:
+            raise LineError(line, "this is nested too deeply") from None
+        value = unwrap(value, line)
+        if isinstance(value, list) and not records.is_chat(value):
+            yield from ((f"{line}, record {n}", item) for n, item in enumerate(value, 1))
+        else:
+            yield line, value
 
 
-READERS: dict[str, Callable[[str], Numbered]] = {
-    ".jsonl": read_json,
-    ".ndjson": read_json,
-    ".json": read_json,
-    ".csv": read_table,
-    ".tsv": read_table,
-    ".txt": read_text,
-}
-
-
-def read(path: Path) -> Iterator[tuple[str, Any]]:
+def read(path: Path, reading: Reading) -> Iterator[tuple[str, Any]]:
     """Each record, after its place as "file:line"."""
-    reader = READERS.get(path.suffix.lower())
-    if reader is None:
-        raise InputError(f"{path}: a data file's name must end in one of {', '.join(READERS)}")
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InputError(f"{path}: a data file's name must end in one of {', '.join(SUFFIXES)}")
+    found: Iterator[tuple[int | str, Any]]
     try:
-        for line, record in reader(decode(path)):
+        text = decode(path.read_bytes(), reading)
+        if suffix in JSON_SUFFIXES:
+            found = read_json(text)
+        elif suffix == ".txt":
+            found = read_text(text, reading)
+        else:
+            found = tables.read(text, suffix, reading)
+        for line, record in found:
             yield f"{path}:{line}", record
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

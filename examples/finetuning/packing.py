@@ -46,21 +46,21 @@ def shared_length(one: list[int], other: list[int]) -> int:
 
 
 def tokenize_chat(chat: tuple[Message, ...], tokenizer: Any) -> Iterator[Tokens]:
-    """Labels the answers alone: whatever the template adds to the prompt for each.
+    """Labels the answers of weight 1 alone: whatever the template adds to the prompt for each.
 
     Some templates, such as Qwen3's, rewrite an answer once another follows. The chat up to that
     answer is then a sequence of its own, so that each is learned as it would be generated.
     """
 
     def render(count: int, prompt: bool) -> list[int]:
-        messages = [message._asdict() for message in chat[:count]]
+        messages = [{"role": role, "content": content} for role, content, _ in chat[:count]]
         return list(
             tokenizer.apply_chat_template(messages, add_generation_prompt=prompt, return_dict=False)
         )
 
     so_far = Tokens([], [])
     for index, message in enumerate(chat):
-        if message.role != "assistant":
+        if not message.is_learned:
             continue
         ids = render(index + 1, prompt=False)
         start = shared_length(render(index, prompt=True), ids)
@@ -80,9 +80,15 @@ def tokenize_text(text: str, tokenizer: Any, length: int) -> Iterator[Tokens]:
         yield Tokens(ids[start : start + length], ids[start : start + length])
 
 
-def tokenize(examples: list[Example], tokenizer: Any, length: int) -> list[Tokens]:
-    """Sequences of at most `length` tokens, each with something to learn."""
+def tokenize(
+    examples: list[Example], tokenizer: Any, length: int, limit: int | None = None
+) -> list[Tokens]:
+    """Sequences that each have something to learn. Texts are split at `length` tokens.
+
+    Chats are cut short there too, unless a `limit` is given: then they are whole, and must fit it.
+    """
     sequences, cut = [], []
+    end = limit or length
     for place, content in examples:
         if isinstance(content, str):
             whole = list(tokenize_text(content, tokenizer, length))
@@ -92,12 +98,16 @@ def tokenize(examples: list[Example], tokenizer: Any, length: int) -> list[Token
                 whole = list(tokenize_chat(content, tokenizer))
             except jinja2.TemplateError as error:
                 raise InputError(f"{place}: the model's chat template says: {error}") from None
-        if any(len(ids) > length for ids, _ in whole):
+        if (longest := max((len(ids) for ids, _ in whole), default=0)) > end:
+            if limit:
+                problem = f"the chat has {longest} tokens, and the model has {limit} positions"
+                fix = "shorten it, or give --max_seq_length to have long chats cut short"
+                raise InputError(f"{place}: {problem}; {fix}")
             cut.append(place)
         for ids, labels in whole:
             # The first token would be predicted from the example before it in the row.
-            if any(label != IGNORED for label in labels[1:length]):
-                sequences.append(Tokens(ids[:length], [IGNORED, *labels[1:length]]))
+            if any(label != IGNORED for label in labels[1:end]):
+                sequences.append(Tokens(ids[:end], [IGNORED, *labels[1:end]]))
     if not sequences:
         problem = f"no answer starts within {length} tokens; raise --max_seq_length"
         raise InputError(f"{examples[0].place}: {problem}")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 import finetune_lora
 import glia
-from finetuning import InputError, text_to_sql
+from finetuning import InputError, saving, text_to_sql
 
 SCRIPT = finetune_lora.__file__
 CHAT = [{"role": "user", "content": "3+4"}]
@@ -174,12 +175,101 @@ def test_earlier_run_is_neither_overwritten_nor_mixed_with_another(flags, finish
         run(flags, tmp_path, "--resume_from_checkpoint", "last")
 
 
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@pytest.mark.parametrize("left", ["adapter/a", "merged/a", "checkpoint-2/trainer_state.json"])
+def test_any_earlier_result_stops_a_new_run(flags, finished, tmp_path, left):
+    (tmp_path / left).parent.mkdir()
+    (tmp_path / left).write_text("trained")
+    before = contents(tmp_path)
+    for resume in ("false", "last", finished[0] / "checkpoint-6"):
+        with pytest.raises(InputError, match="holds an earlier run"):
+            run(flags, tmp_path, "--resume_from_checkpoint", resume)
+    assert contents(tmp_path) == before
+
+
+def test_two_runs_cannot_share_a_folder(flags, tmp_path):
+    with saving.claiming(tmp_path), pytest.raises(InputError, match="another run is using"):
+        run(flags, tmp_path)
+
+
+@pytest.mark.parametrize("strategy", ["steps", "no"])
+def test_diverged_run_replaces_nothing(flags, finished, tmp_path, monkeypatch, strategy):
+    def ruin(trainer, *arguments, **options):
+        next(w for w in trainer.model.parameters() if w.requires_grad).data.fill_(torch.nan)
+        return torch.zeros((), device=trainer.args.device)
+
+    shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.setattr(saving.SealingTrainer, "training_step", ruin)
+    more = ["--max_steps", 7, "--save_strategy", strategy, "--resume_from_checkpoint", "last"]
+    with pytest.raises(InputError, match="training diverged"):
+        run(flags, tmp_path, *more)
+    assert contents(finished[0]).items() <= contents(tmp_path).items()
+    assert list(saving.checkpoints(tmp_path)) == [6]
+
+
+def test_failed_save_over_a_later_checkpoint_keeps_it(flags, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    more = ["--max_steps", 2, "--save_steps", 1, "--save_total_limit", 2]
+    run(flags, tmp_path, *more)
+    before = contents(tmp_path)
+    monkeypatch.setattr(saving.SealingTrainer, "_save_rng_state", fail)
+    with pytest.raises(OSError, match="No space"):
+        run(flags, tmp_path, *more, "--resume_from_checkpoint", tmp_path / "checkpoint-1")
+    with saving.claiming(tmp_path):
+        assert contents(tmp_path) == before
+
+
+def test_adapter_outlives_a_failed_or_killed_replacement(tmp_path):
+    adapter = tmp_path / "adapter"
+    adapter.mkdir()
+    (adapter / "weights").write_text("trained")
+    before = contents(tmp_path)
+    with pytest.raises(OSError, match="No space"), saving.replacing(adapter) as folder:
+        shutil.copytree(adapter, folder)
+        raise OSError("No space left on device")
+    assert contents(tmp_path) == before
+    adapter.rename(saving.aside(adapter))  # as a kill between the two renames leaves it
+    with saving.claiming(tmp_path):
+        assert contents(tmp_path) == before
+
+
+def test_checkpoint_that_names_no_reader_resumes_on_trimmed_cells(flags, finished, tmp_path):
+    sums = "".join(f"{a}+{b} ,  it is {a + b}\n" for a in range(8) for b in range(5))
+    (tmp_path / "padded.csv").write_text("prompt,completion\n" + sums)
+    output = tmp_path / "out"
+    shutil.copytree(finished[0], output)
+    more = ["--dataset", tmp_path / "padded.csv", "--resume_from_checkpoint", "last"]
+    with pytest.raises(InputError, match="the data's fingerprint was"):
+        run(flags, output, *more)
+    settings = saving.settings_of(output / "checkpoint-6")
+    del settings[finetune_lora.READER]
+    saving.seal(output / "checkpoint-6", settings)
+    for steps in (7, 8):
+        run(flags, output, *more, "--max_steps", steps)
+        assert list(saving.checkpoints(output)) == [steps]
+
+
+def test_rows_grow_to_hold_the_longest_chat(flags, tmp_path, monkeypatch):
+    monkeypatch.setattr(finetune_lora, "DEFAULT_LENGTH", 16)
+    flags = [flag for flag in flags if flag not in ("--max_seq_length", "96")]
+    run(flags, tmp_path, "--max_steps", 1)
+    assert saving.settings_of(tmp_path / "checkpoint-1")["--max_seq_length"] == 128
+    (tmp_path / "a.csv").write_text(f"prompt,completion\na,b\nc,{'d' * 300}\n")
+    with pytest.raises(InputError, match=r"a\.csv:3: .*the model has 256 positions"):
+        run(flags, tmp_path / "long", "--dataset", tmp_path / "a.csv")
+
+
 def test_losses_do_not_depend_on_how_rows_are_batched(flags, tmp_path):
     (tmp_path / "a.txt").write_text("".join(f"{'ab' * (n % 7)} {n}\n" for n in range(100)))
     flags = [*flags, "--dataset", f"{tmp_path}/a.txt", "--max_seq_length", "16"]
     flags += ["--lora_dropout", "0", "--max_steps", "2", "--save_strategy", "no"]
     whole = run(flags, tmp_path, "--per_device_train_batch_size", 12)
-    parts = run(flags, tmp_path, "--gradient_accumulation_steps", 6)
+    parts = run(flags, tmp_path, "--gradient_accumulation_steps", 6, "--overwrite_output_dir")
     for name in ("before_loss", "train_loss", "after_loss"):
         assert parts[name] == pytest.approx(whole[name], rel=1e-5)
 

@@ -1,5 +1,7 @@
 """How the fine-tuning example reads, checks and packs its data."""
 
+import csv
+import io
 import json
 import random
 import re
@@ -9,7 +11,7 @@ import pytest
 import torch
 from tiny_models import CHATML, make_model, make_tokenizer
 
-from finetuning import InputError, dataset, packing, text_to_sql
+from finetuning import InputError, Reading, dataset, packing, text_to_sql
 from finetuning.records import Message
 
 PAIRS = [('Café, "noir"; ok?', "Oui.\nMerci."), ("2 + 2", "4.0")]
@@ -29,9 +31,9 @@ def turns(role="role", content="content", speakers=("user", "assistant")):
     return [[{role: r, content: c} for r, c in zip(speakers, pair, strict=True)] for pair in PAIRS]
 
 
-def load(folder, name, content):
+def load(folder, name, content, **reading):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return [example.content for example in dataset.load(str(folder / name))]
+    return [example.content for example in dataset.load(str(folder / name), Reading(**reading))]
 
 
 FILES = {
@@ -63,7 +65,7 @@ def test_every_way_to_save_gives_the_same_examples(tmp_path, name, ending):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.txt", "One, two; three.\n\n  \nFour\u2028five \r\n"),
+        ("a.txt", "One, two; three.\n\n  \nFour\u2028five\r\n"),
         ("a.csv", "Text\nOne, two; three.\nFour\u2028five\n"),
         ("a.csv", 'id,text\n1,"One, two; three."\n2,Four\u2028five\n'),
         ("a.jsonl", '{"text": "One, two; three."}\n\ufeff"Four\u2028five"'),
@@ -77,10 +79,117 @@ def test_context_and_system_join_the_chat_and_other_fields_are_named(tmp_path, c
     record = {"system": "S", "instruction": "I", "input": "C", "output": "O", "schema": "X"}
     found = load(tmp_path, "a.jsonl", lines([record, record | {"system": None, "input": ""}]))
     assert found == [
-        (("system", "S"), ("user", "I\n\nC"), ("assistant", "O")),
-        (("user", "I"), ("assistant", "O")),
+        (Message("system", "S"), Message("user", "I\n\nC"), Message("assistant", "O")),
+        (Message("user", "I"), Message("assistant", "O")),
     ]
     assert "not trained on: 'schema'" in caplog.text
+
+
+def answered(**fields):
+    return lines(
+        [[{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"} | fields]]
+    )
+
+
+def test_fields_of_messages_and_of_their_parts_are_named(tmp_path, caplog):
+    parts = [{"type": "text", "text": text, "cache": "c"} for text in ("a", "\n ", "b")]
+    (chat,) = load(tmp_path, "a.jsonl", answered(content=parts, name="N", reasoning_content="R"))
+    assert chat[1] == Message("assistant", "a\n b")
+    load(tmp_path, "a.csv", ",text\n0,a\n")
+    load(tmp_path, "a.json", '{"system": "S", "data": [{"text": "a"}]}')
+    for name in ("cache", "name", "reasoning_content", "column 1", "system"):
+        assert repr(name) in caplog.text
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "json"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"], ids=repr)
+def test_random_text_is_read_as_it_was_written(tmp_path, suffix, ending):
+    rng = random.Random(0)
+    pieces = [
+        "  ",
+        "\t",
+        "\n",
+        '"',
+        ",",
+        ";",
+        "|",
+        "é",
+        "日本",
+        "\u2028",
+        "\x0c",
+        "\\",
+        "007",
+        "NA",
+    ]
+    texts = [rng.choices(pieces, k=3) for _ in range(400)]
+    texts = ["".join([*text[:2], "x", *text[2:]]) for text in texts]
+    pairs = list(zip(texts[::2], texts[1::2], strict=True))
+    if suffix.startswith("json"):
+        found = [{"prompt": prompt, "completion": answer} for prompt, answer in pairs]
+        content = lines(found) if suffix == "jsonl" else json.dumps(found, indent=1)
+    else:
+        stream = io.StringIO()
+        writer = csv.writer(
+            stream, "excel" if suffix == "csv" else "excel-tab", lineterminator="\n"
+        )
+        writer.writerows([("prompt", "completion"), *pairs])
+        content = stream.getvalue()
+    chats = load(tmp_path, f"a.{suffix}", content.replace("\n", ending), quotes=True)
+    assert [(prompt.content, answer.content) for prompt, answer in chats] == pairs
+
+
+def test_indentation_is_kept(tmp_path):
+    assert load(tmp_path, "a.txt", "if x:\n    y() \n\tz\n") == ["if x:", "    y() ", "\tz"]
+    assert load(tmp_path, "a.csv", 'id,text\n1,  a \n2," b\r\nc"\n') == ["  a ", " b\r\nc"]
+    assert load(tmp_path, "a.tsv", 'id\ttext\n1\t"  if x:\n\ty"\n') == ["  if x:\n\ty"]
+    assert load(tmp_path, "a.csv", "text  | id\nab    | 1\n") == ["ab"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "enclosing", "literal"),
+    [
+        ('1\t"Hi\n2\tb\n3\t5"\n', ["Hi\n2\tb\n3\t5"], ['"Hi', "b", '5"']),
+        ('1\t"Hi"\n2\tb\n', ["Hi", "b"], ['"Hi"', "b"]),
+    ],
+)
+def test_quotes_that_read_two_ways_need_the_flag(tmp_path, rows, enclosing, literal):
+    table = "id\ttext\n" + rows
+    with pytest.raises(InputError, match=r"a\.tsv:2: .*--dataset_quotes"):
+        load(tmp_path, "a.tsv", table)
+    assert load(tmp_path, "a.tsv", table, quotes=True) == enclosing
+    assert load(tmp_path, "a.tsv", table, quotes=False) == literal
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Jak się masz? Dobrze dziękuję"),
+        ("cp1251", "Как дела? Хорошо"),
+        ("cp1254", "Nasılsın? İyiyim, teşekkür ederim"),  # noqa: RUF001
+        ("cp932", "今日はいい天気ですね"),
+        ("mac-roman", "Un café très serré et une crème brûlée"),
+    ],
+)
+def test_other_code_pages_need_the_flag(tmp_path, encoding, text):
+    first = "A line of plain text. " * 1000
+    content = f"{first}\n{text}\n".encode(encoding)
+    with pytest.raises(InputError, match=rf"a\.txt:2: .*{encoding}.*--dataset_encoding"):
+        load(tmp_path, "a.txt", content)
+    assert load(tmp_path, "a.txt", content, encoding=encoding) == [first, text]
+
+
+@pytest.mark.parametrize(
+    "text", ["\x1b[1m", "~{<:Ky~} +AGEAYgBj-", "%PDF-1.4", "<meta charset=gbk>é"]
+)
+def test_utf8_that_looks_like_something_else(tmp_path, text):
+    assert load(tmp_path, "a.txt", text) == [text]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_accent_at_the_end_of_a_long_file(tmp_path, caplog, encoding):
+    text = ["A line of plain text. " * 1000] * 12 + ["Un café"]
+    assert load(tmp_path, "a.txt", "\n".join(text).encode(encoding)) == text
+    assert ("line 13 should not hold 'café'" in caplog.text) == (encoding == "cp1252")
 
 
 GOOD = '{"text": "fine"}\n\n'
@@ -101,15 +210,25 @@ GOOD = '{"text": "fine"}\n\n'
         ("a.jsonl", GOOD + '{"prompt": "a", "completion": [1]}', 3, "must be text"),
         ("a.jsonl", GOOD + '{"messages": [{"role": "cat", "content": "a"}]}', 3, "is 'cat'"),
         ("a.jsonl", GOOD + '{"messages": [{"role": "user", "content": "a"}]}', 3, "no answer"),
-        ("a.json", '[\n{"text": "a"},\n{"text": true}\n]', 3, "must be text"),
-        ("a.json", '{"rows": [\n{"text": "a"},\n\n{}\n]}', 4, "a record needs"),
-        ("a.json", '[\n{"text": "a"}\n{"text": "b"}]', 3, "a comma"),
+        ("a.json", '[\n{"text": "a"},\n{"text": true}\n]', "1, record 2", "must be text"),
+        ("a.json", '{"rows": [\n{"text": "a"},\n\n{}\n]}', "1, record 2", "a record needs"),
+        ("a.json", '[\n{"text": "a"}\n{"text": "b"}]', 1, "',' delimiter at line 3"),
+        ("a.json", '[{"text": "a"}, {"text": "a", "text": "b"}]', "1, record 2", "appears twice"),
+        ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', 1, "keep only the one"),
+        ("a.jsonl", GOOD + '{"prompt": "a", "completion": NaN}', 3, "is nan, not text"),
+        ("a.jsonl", GOOD + answered(weight=0.5), 3, "must be 0 or 1, not 0.5"),
+        ("a.jsonl", GOOD + answered(weight=0), 3, "no answer"),
+        ("a.jsonl", GOOD + answered(tool_calls=[{"id": "1"}]), 3, "calls tools"),
+        ("a.jsonl", GOOD + answered(function_call={"name": "f"}), 3, "calls tools"),
+        ("a.jsonl", GOOD + answered(content=[{"type": "thought", "text": "a"}]), 3, "'thought'"),
+        ("a.csv", "messages,system\n[],S\n", 2, "must be a list of messages"),
         ("a.csv", 'prompt,completion\n"a\nb",c\nd,e,f\n', 4, "more cells"),
         ("a.csv", 'Title\nprompt,completion\na,b\n"c,d\ne,f\n', 4, "quotation mark"),
         ("a.csv", "prompt;completion\r\na;b\r\n\r\nc\r\n", 4, "'completion' is missing"),
+        ("a.csv", "prompt, completion\na, b\nc,     d\n", 3, "may be indentation"),
         ("a.csv", "a,b\nc,d\n", 1, "needs a header"),
         ("a.txt", "one\ntwo\nthree\0\n", 3, "NUL byte"),
-        ("a.txt", "é\n".encode() + b"\xe9\n", 2, "save the file as UTF-8"),
+        ("a.txt", "Thé\nUn café crème\n".encode() + b"Voil\xe0\n", 1, "reads as UTF-8"),
         ("a.txt", "a\nюлия\n".encode("cp1251"), 2, "save the file as UTF-8"),
     ],
 )
@@ -123,6 +242,8 @@ def test_unusable_files_are_named(tmp_path):
         load(tmp_path, "a.jsonl", "\n")
     with pytest.raises(InputError, match=r"a\.xlsx: .*\.csv"):
         load(tmp_path, "a.xlsx", b"PK")
+    with pytest.raises(InputError, match="klingon is not a known encoding"):
+        load(tmp_path, "a.txt", "a", encoding="klingon")
     with pytest.raises(InputError, match=r"b\.csv: No such file"):
         dataset.load(str(tmp_path / "b.csv"))
     with pytest.raises(InputError, match=r"(?s)a\.jsonl:10: .*and 5 more"):
@@ -175,6 +296,13 @@ def test_loss_is_on_the_answers():
     assert learned(LONG_CHAT) == [(text, "b</s>\nd</s>\n")]
     text = "<s>User: a\nAssistant: b</s>User: c\nAssistant: d</s>"
     assert learned(LONG_CHAT, template=None) == [(text, " b</s> d</s>")]
+
+
+def test_answer_of_weight_0_is_only_context(tmp_path):
+    chat = [message._asdict() for message in LONG_CHAT]
+    chat[1]["weight"] = 0
+    (content,) = load(tmp_path, "a.jsonl", lines([chat]))
+    assert learned(content) == [(learned(LONG_CHAT)[0][0], "d</s>\n")]
 
 
 def test_answers_that_a_template_rewrites_are_learned_as_generated():
