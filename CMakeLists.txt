@@ -21,7 +21,7 @@ target_include_directories(glia_options INTERFACE include src)
 target_compile_definitions(glia_options INTERFACE _GNU_SOURCE GLIA_VERSION="${PROJECT_VERSION}")
 target_compile_options(glia_options INTERFACE -Wall -Wextra -Wshadow -Wno-psabi -fno-math-errno)
 find_package(Threads REQUIRED)
-target_link_libraries(glia_options INTERFACE m Threads::Threads)
+target_link_libraries(glia_options INTERFACE m Threads::Threads ${CMAKE_DL_LIBS})
 # The persistent cache tells builds apart by this.
 target_link_options(glia_options INTERFACE LINKER:--build-id)
 if(GLIA_TEAM_PTHREADS)
@@ -76,6 +76,14 @@ file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
 add_library(glia_core OBJECT ${core_sources})
 target_link_libraries(glia_core PRIVATE glia_options)
 list(APPEND objects $<TARGET_OBJECTS:glia_core>)
+
+# The supervisor of dry runs. libglia looks for it in its own folder.
+file(GLOB overlay_sources CONFIGURE_DEPENDS src/overlay/*.c src/overlay/supervisor/*.c)
+add_executable(glia-overlay ${overlay_sources}
+  src/base/alloc.c src/base/proc.c src/base/settings.c src/base/status.c)
+target_link_libraries(glia-overlay PRIVATE glia_options)
+# It starts no threads, and must run where the only OpenMP library is PyTorch's.
+target_link_options(glia-overlay PRIVATE LINKER:--as-needed)
 
 include(cmake/install.cmake)
 if(NOT SKBUILD)

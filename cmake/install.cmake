@@ -1,5 +1,5 @@
-# What goes into the Python package: libglia, and the headers that the shim is compiled against,
-# which are those of src/api/ that export something, and whatever they include.
+# What goes into the Python package: libglia, glia-overlay, and the headers that the shim is compiled
+# against: those of src/api/ that export something, and whatever they include.
 # Outside a wheel's build, only `cmake --install --component python` installs it.
 set(native glia/_native)
 set(component COMPONENT python)
@@ -12,6 +12,7 @@ add_library(glia_python SHARED ${objects})
 target_link_libraries(glia_python PRIVATE glia_options)
 set_target_properties(glia_python PROPERTIES OUTPUT_NAME glia LIBRARY_OUTPUT_DIRECTORY python)
 install(TARGETS glia_python LIBRARY DESTINATION ${native} ${component})
+install(TARGETS glia-overlay RUNTIME DESTINATION ${native} ${component})
 install(DIRECTORY include/ DESTINATION ${native}/include ${component})
 
 file(GLOB api_headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/api/*.h)

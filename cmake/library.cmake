@@ -10,6 +10,7 @@ target_include_directories(glia INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 # The public API only grows, so the soname does not follow the version.
 set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 install(TARGETS glia EXPORT glia INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS glia-overlay RUNTIME DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 install(DIRECTORY include/ TYPE INCLUDE)
 
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/glia")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 _NATIVE = Path(__file__).resolve().with_name("_native")
 LIBRARY_PATH = _NATIVE / "libglia.so"
+OVERLAY_PATH = _NATIVE / "glia-overlay"
 INCLUDE_DIR = _NATIVE / "include"
 
 # glia_status_t

@@ -20,6 +20,11 @@ bool glia_is_trial(void) {
   return read_flag(&glia_config.trial);
 }
 
+glia_status_t glia_protect_files(void) {
+  glia_lock();
+  return glia_leave(glia_config_protect_files());
+}
+
 bool glia_keeps_upload(bool is_float, int64_t bytes) {
   return glia_dry_keeps(is_float, bytes) || !glia_is_dry();
 }

@@ -134,8 +134,7 @@ void glia_text_free(char *text) {
 static glia_status_t restart(void) {
   GLIA_TRY(glia_queue_finish());
   glia_executables_clear();
-  glia_config_forget();
-  return glia_config_load();
+  return glia_config_reload_for_test();
 }
 
 glia_status_t glia_runtime_restart(void) {

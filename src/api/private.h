@@ -87,7 +87,8 @@ GLIA_API glia_status_t glia_counter(const char *name, int64_t *out_value);
 GLIA_API glia_status_t glia_explain_latest(char **out_text);
 GLIA_API void glia_text_free(char *text);
 
-// Runs what is queued, forgets the programs, and reads the settings of runtime/config.h again.
+// For tests: runs what is queued, forgets the programs, and reads runtime/config.h's settings
+// again.
 GLIA_API glia_status_t glia_runtime_restart(void);
 
 // Returns the host memory that is kept for reuse to the system.

@@ -4,6 +4,7 @@
 #include "base/isa.h"
 #include "base/settings.h"
 #include "compiler/program.h"
+#include "overlay/overlay.h"
 #include "runtime/profile.h"
 
 glia_config_t glia_config;
@@ -26,8 +27,7 @@ static glia_status_t load_dry(glia_config_t *config) {
   return GLIA_OK;
 }
 
-glia_status_t glia_config_load(void) {
-  if (loaded) return GLIA_OK;
+static glia_status_t load(bool protects_files) {
   glia_config_t config = {0};
   const char *isa = glia_setting("GLIA_ISA"), *passes = glia_setting("GLIA_DISABLE_PASSES");
   GLIA_TRY(glia_cpus_thread_count(&config.threads));
@@ -45,15 +45,31 @@ glia_status_t glia_config_load(void) {
   // PyTorch's kernels round to nearest.
   config.delegate_bf16_matmul = glia_isa_has_bf16_matrix_unit() && !config.stochastic_rounding;
   GLIA_TRY(glia_setting_flag("GLIA_DELEGATE_BF16_MATMUL", &config.delegate_bf16_matmul));
+  if (config.dry && protects_files) GLIA_TRY(glia_overlay_enter());
   if (config.trial) {
     glia_warn(
-        "this is a trial run (NEURON_EXTRACT_GRAPHS_ONLY), which computes nothing: its losses, "
-        "and any weights that it saves, are placeholders");
+        "this is a trial run (NEURON_EXTRACT_GRAPHS_ONLY), which computes nothing: its losses are "
+        "placeholders, and the files that it writes are put aside");
   }
   glia_profile_switch(GLIA_PROFILE_TABLE, config.profile);
   glia_config = config;
   loaded = true;
   return GLIA_OK;
+}
+
+glia_status_t glia_config_load(void) {
+  return loaded ? GLIA_OK : load(true);
+}
+
+glia_status_t glia_config_reload_for_test(void) {
+  loaded = false;
+  return load(false);
+}
+
+glia_status_t glia_config_protect_files(void) {
+  glia_config_t config = {0};
+  GLIA_TRY(load_dry(&config));
+  return config.dry ? glia_overlay_enter() : GLIA_OK;
 }
 
 void glia_config_forget(void) {

@@ -25,8 +25,15 @@ typedef struct glia_config {
 // Valid once glia_config_load has succeeded.
 extern glia_config_t glia_config;
 
-// Reads the settings unless it has done so, and applies GLIA_ISA.
+// Reads the settings unless it has done so, and applies GLIA_ISA. A dry run enters the overlay
+// (overlay/overlay.h), or else this fails.
 glia_status_t glia_config_load(void);
+
+// Reads them again, and never enters the overlay, which a process cannot leave.
+glia_status_t glia_config_reload_for_test(void);
+
+// Enters the overlay now if the environment asks for a dry run. The settings may still change.
+glia_status_t glia_config_protect_files(void);
 
 // Makes the next glia_config_load read them again.
 void glia_config_forget(void);

@@ -78,23 +78,14 @@ def test_unknown_value_of_a_flag_names_the_valid_ones(monkeypatch):
         _settings.flag("GLIA_DISABLE")
 
 
-def test_settings_may_follow_the_imports(run_python, tmp_path):
-    for name in ("parent", "child"):
-        (tmp_path / name).write_text("real")
-    run_python(f"""
+def test_settings_may_follow_the_imports(run_python):
+    run_python("""
         import os, torch, torch_neuronx
         os.environ.update(NEURON_EXTRACT_GRAPHS_ONLY="1", TORCH_NEURONX_METRICS_ENABLED="yes")
         assert torch_neuronx.metrics.is_enabled()
-        placeholder = (torch.ones(999, device="neuron") * 2).cpu()
+        assert (torch.ones(999, device="neuron") * 2).sum().item() == 0
         torch.neuron.reset_accumulated_memory_stats()
-        os.chdir({str(tmp_path)!r})
-        if os.fork() == 0:
-            torch.save(placeholder, "child")
-            os._exit(0)
-        assert os.wait()[1] == 0
-        torch.save(placeholder, "parent")
     """)
-    assert [(tmp_path / name).read_bytes() for name in ("parent", "child")] == [b"real"] * 2
 
 
 def test_old_torch_is_refused(monkeypatch):

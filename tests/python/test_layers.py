@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[2]
 # What each folder of src/ rests on. It may also use whatever those may.
 RESTS_ON = {
     "base": [],
+    "overlay": ["base"],
     "kernels": ["base"],
     "graph": ["base"],
     "lower": ["graph"],
@@ -18,7 +19,7 @@ RESTS_ON = {
     "nki": ["kernels"],
     "monitor": ["target"],
     "check": ["target"],
-    "runtime": ["kernels", "lower", "compiler", "check", "nki", "monitor"],
+    "runtime": ["kernels", "lower", "compiler", "check", "nki", "monitor", "overlay"],
     "collective": ["kernels"],
     "api": ["collective", "runtime"],
 }

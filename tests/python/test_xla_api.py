@@ -241,9 +241,8 @@ def test_a_trial_leaves_real_checkpoints_alone(python, tmp_path):
         path.write_bytes(b"real")
     done = python(CASES / "saves.py", out, NEURON_EXTRACT_GRAPHS_ONLY="1")
     assert [path.read_bytes() for path in real] == [b"real"] * len(real)
-    assert [path.name for path in out.glob("checkpoint-*")] == ["checkpoint-1"]
-    assert f"{str(out / 'xm')!r} was not written" in done.stderr
-    assert torch.load(out / "data").tolist() == [1, 1]
+    assert sorted(filter(Path.is_file, out.rglob("*"))) == sorted(real)
+    assert done.stderr.count("what it wrote is in") == 1
 
 
 @pytest.mark.slow

@@ -1,11 +1,15 @@
 """Runs a user's command as it was typed, never through a shell."""
 
 import contextlib
+import errno
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from types import FrameType
+
+from glia import _library
 
 
 def words(remainder: Sequence[str]) -> list[str]:
@@ -19,10 +23,37 @@ def _is_in_foreground() -> bool:
     return False
 
 
-def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Its exit status, or minus the signal that ended it. Signals are passed on, and outlived."""
+def _start_in_overlay(
+    command: Sequence[str], environment: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    """src/overlay/supervisor/main.c gives the protocol."""
+    path = os.pathsep.join(os.get_exec_path(environment))
+    program = command[0] if os.sep in command[0] else shutil.which(command[0], path=path)
+    if program is None:
+        raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
+    reading, writing = os.pipe()
+    with open(reading, errors="replace") as failures:
+        with open(writing, "w"):
+            launcher = [str(_library.OVERLAY_PATH), "run", str(writing), program]
+            child = subprocess.Popen([*launcher, *command], env=environment, pass_fds=[writing])
+        number, _, message = failures.read().partition(" ")
+    if not number:
+        return child
+    child.wait()
+    raise OSError(int(number), message) if int(number) else RuntimeError(message)
+
+
+def run(command: Sequence[str], environment: Mapping[str, str], *, makes_values_up: bool) -> int:
+    """Its exit status, or minus the signal that ended it. Signals are passed on, and outlived.
+
+    A command that makes values up runs under the overlay, and so changes none of the user's files.
+    """
+    environment = {**environment, "GLIA_ENABLE": "1"}
     try:
-        child = subprocess.Popen(command, env=environment)
+        if makes_values_up:
+            child = _start_in_overlay(command, environment)
+        else:
+            child = subprocess.Popen(command, env=environment)
     except OSError as error:
         hint = ": start it with `python`" if command[0].endswith(".py") else ""
         raise RuntimeError(f"cannot run {command[0]!r}: {error.strerror}{hint}") from None

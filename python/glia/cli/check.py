@@ -122,7 +122,10 @@ def _check(args: argparse.Namespace) -> int:
     for path in filter(None, (args.json, args.html)):
         _check_writable(path)
     with tempfile.TemporaryDirectory(prefix="glia-check-", ignore_cleanup_errors=True) as folder:
-        status = _command.run(command, env | {check.FOLDER: folder})
+        makes_values_up = bool(args.shapes_only or args.world_size)
+        status = _command.run(
+            command, env | {check.FOLDER: folder}, makes_values_up=makes_values_up
+        )
         report = _report.read(Path(folder), command, status, ignored, args.shapes_only)
     try:
         if args.json:

@@ -101,7 +101,7 @@ def _collect(command: list[str], **settings: str) -> tuple[int, set[Path]]:
     _log("The trial run computes nothing: the losses that it prints are placeholders", "WARNING")
     with tempfile.TemporaryDirectory(prefix="glia-trial-") as notes:
         trial = {"NEURON_EXTRACT_GRAPHS_ONLY": "1", _compile_cache.NOTES_VARIABLE: notes}
-        status = _command.run(command, {**os.environ, **trial, **settings})
+        status = _command.run(command, {**os.environ, **trial, **settings}, makes_values_up=True)
         if status != 0:
             status = status if status > 0 else 128 - status  # as a shell gives it
             _log(f"The trial run failed with exit status {status}", "ERROR")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from glia.torch import _devices, _saves
+from glia.torch import _devices
 
 
 def adapt_trainer() -> None:
@@ -22,7 +22,6 @@ def adapt_trainer() -> None:
     """
     if trainer_type := getattr(sys.modules.get("transformers.trainer"), "Trainer", None):
         _keep_random_state(trainer_type)
-        _saves.guard_trainer(trainer_type)
 
 
 @functools.cache

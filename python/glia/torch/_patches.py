@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from glia.torch import _devices, _saves, _shim
+from glia.torch import _devices, _shim
 
 
 class _Engine(torch._C._ImperativeEngine):
@@ -119,7 +119,6 @@ def apply() -> None:
     _profile_through_kineto()
     _reroute_inductor()
     _keep_data_parallel_whole()
-    _saves.guard()
     torch.autograd.Variable._execution_engine = _Engine()
     torch.UntypedStorage._byteswap = _byteswap  # type: ignore[assignment]
     # Recurrent layers call these on every accelerator, and the CPU has no kernel to delegate to.

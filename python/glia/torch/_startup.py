@@ -58,7 +58,7 @@ def _register(libraries: list[Path]) -> None:
 
 def _install() -> None:
     _check_alone()
-    _library.load()
+    _library.load().glia_protect_files()  # if that fails, so does the first use of the device
     libraries = _build.build(retry=False)
     try:
         _register(libraries)

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from glia.torch import _saves
 from glia.xla import _moving, _runtime
 
 
@@ -40,7 +39,7 @@ def save_in_pieces(
 ) -> None:
     """Like `xm.save`, with a file for each xla tensor, so that the host holds one at a time."""
     _moving.maybe_convert_to_cpu(data, convert=False)
-    if not _writes(master_only, global_master) or _saves.withholds(path):
+    if not _writes(master_only, global_master):
         return
     target, folder = Path(path), Path(f"{os.fspath(path)}.tensors")
     if target.is_dir():

@@ -1,11 +1,12 @@
 """Makes `torch.load` take `map_location="xla"`, and `torch.save` refuse what would not load."""
 
+import functools
+import inspect
 import io
 from typing import Any
 
 import torch
 
-from glia.torch import _saves
 from glia.xla import _devices
 
 _PRIORITY = 27  # among PyTorch's own devices. It only has to differ from theirs
@@ -41,6 +42,22 @@ def _refuse_device_tensors(given: dict[str, Any]) -> None:
     Search(io.BytesIO(), protocol=given["pickle_protocol"]).dump(given["obj"])
 
 
+def _check_before_saving() -> None:
+    original = torch.serialization.save
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def save(*args: Any, **kwargs: Any) -> None:
+        call = signature.bind(*args, **kwargs)
+        call.apply_defaults()
+        _refuse_device_tensors(call.arguments)
+        original(*args, **kwargs)
+
+    torch.save = torch.serialization.save = save
+    # TorchScript knows its builtins by identity, and would try to compile the wrapper.
+    torch.jit._builtins._register_builtin(save, "aten::save")
+
+
 def adapt() -> None:
     torch.serialization.register_package(_PRIORITY, _tag, _restore)
-    _saves.checks.append(_refuse_device_tensors)
+    _check_before_saving()
