@@ -32,6 +32,12 @@ def _draws(module: fx.GraphModule) -> dict[str, Any]:
     return {node.name: node for node in module.graph.nodes if _is_draw(node)}
 
 
+def _saved_tuples(forward: fx.GraphModule) -> set[str]:
+    """Under a budget it may try to save all of a dropout's results as one, which cannot work."""
+    saved = forward.graph.output_node().all_input_nodes
+    return {node.name for node in saved if isinstance(node.meta.get("val"), tuple)}
+
+
 def partition(
     joint: fx.GraphModule, inputs: Any, **options: Any
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
@@ -41,7 +47,7 @@ def partition(
         with config.patch(cse=config.cse and may_merge):
             forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
         # A draw that is replayed from a saved state has become another operator.
-        repeated = _draws(forward).keys() & _draws(backward).keys()
+        repeated = _draws(forward).keys() & (_draws(backward).keys() | _saved_tuples(forward))
         if not repeated:
             return forward, backward
         if repeated <= marked:
