@@ -69,8 +69,13 @@ static void expect(glia_operand_t operand, int64_t row, int64_t column, double e
   if (!test_is_close(actual, exact, tolerance)) {
     fail_msg("[%ld, %ld] is %.9g, not %.9g", row, column, actual, exact);
   }
-  assert_int_not_equal(fpclassify((float)actual), FP_SUBNORMAL);
   if (row > 0) assert_true(isnan(get(operand, row, -1)));  // the gap
+}
+
+static void expect_gradient(glia_operand_t operand, int64_t row, int64_t column, double exact,
+                            double scale) {
+  expect(operand, row, column, exact, scale);
+  assert_int_not_equal(fpclassify((float)get(operand, row, column)), FP_SUBNORMAL);
 }
 
 typedef struct job {
@@ -141,13 +146,13 @@ static void check_norm_backward(const glia_norm_t *norm) {
     }
     for (int64_t i = 0; norm->grad_x.data && i < norm->width; i++) {
       double weighted = get(norm->grad_y, row, i) * weight_of(norm, i);
-      expect(norm->grad_x, row, i, rstd * (weighted - offset - normal[i] * slope), rstd);
+      expect_gradient(norm->grad_x, row, i, rstd * (weighted - offset - normal[i] * slope), rstd);
     }
   }
   for (int64_t i = 0; i < norm->width; i++) {
     double scale = sqrt((double)norm->rows);
-    if (norm->grad_weight.data) expect(norm->grad_weight, i, 0, grad_weight[i], scale);
-    if (norm->grad_bias.data) expect(norm->grad_bias, i, 0, grad_bias[i], scale);
+    if (norm->grad_weight.data) expect_gradient(norm->grad_weight, i, 0, grad_weight[i], scale);
+    if (norm->grad_bias.data) expect_gradient(norm->grad_bias, i, 0, grad_bias[i], scale);
   }
 }
 
@@ -246,9 +251,9 @@ static void check_softmax_row(const glia_softmax_t *softmax, int64_t row) {
   for (int64_t i = 0; i < softmax->width; i++) {
     double gradient = get(softmax->grad_y, row, i), out = get(softmax->y, row, i);
     if (logarithmic) {
-      expect(softmax->grad_x, row, i, gradient - exp(out) * sum, 0.1 + exp(out) * scale);
+      expect_gradient(softmax->grad_x, row, i, gradient - exp(out) * sum, 0.1 + exp(out) * scale);
     } else {
-      expect(softmax->grad_x, row, i, out * (gradient - sum), out);
+      expect_gradient(softmax->grad_x, row, i, out * (gradient - sum), out);
     }
   }
 }
@@ -282,7 +287,8 @@ static void check_loss_row(const glia_cross_entropy_t *loss, int64_t row) {
   for (int64_t i = 0; i < loss->width; i++) {
     double logarithm = loss->normalizer.data ? y[i] : get(loss->x, row, i);
     double hot = i == target;
-    expect(loss->grad_x, row, i, gradient * (hot - exp(logarithm)), hot + scale_of_exp(logarithm));
+    expect_gradient(loss->grad_x, row, i, gradient * (hot - exp(logarithm)),
+                    hot + scale_of_exp(logarithm));
   }
 }
 

@@ -1,7 +1,8 @@
 // Softmax, log-softmax and cross-entropy, row by row.
 //
-// Probabilities, and their products with a gradient, become zero where they would be subnormal: a
-// confident model has many, and they would slow down these kernels and the matmuls that follow.
+// Gradients become zero where they would be subnormal: a confident model has many, and they would
+// slow down these kernels and the matmuls that follow. Probabilities do not, since a script may
+// take their logarithm.
 // Maxima ignore NaN, which reaches the whole row through its sum.
 #include <float.h>
 
@@ -76,20 +77,25 @@ GLIA_INLINE void plain_forward(const glia_softmax_t *softmax, row_t x, row_t y,
   const int64_t width = softmax->width, next_row = softmax->x.stride[0];
   float reference = reference_for(maximum_of(x, 0, width));
   double total = 0;
+  ivec_t lost = {0};  // where the cheap exp gave 0 for a number that float32 holds
   for (int64_t begin = 0; begin < width; begin += ROW_BLOCK) {
     partials_t sum = partials_start(0);
     FOR_VECTORS(begin, glia_min(begin + ROW_BLOCK, width), {
       row_prefetch(x, next_row + i);
-      vec_t e = vec_pad(vec_exp_nonpositive(row_load(x, i, n) - reference), n, 0);
+      vec_t difference = row_load(x, i, n) - reference;
+      lost |= (difference < -87.0F) & (difference > -104.0F);
+      vec_t e = vec_pad(vec_exp_nonpositive(difference), n, 0);
       row_store(exponentials, i, e, n);
       sum = partials_add(sum, e);
     });
     total += partials_sum(sum);
   }
-  float scale = scale_for(total, softmax->kind), least = FLT_MIN * (float)total;
-  FOR_VECTORS(0, width, {
-    row_store(y, i, flushed_multiple(row_load(exponentials, i, n), scale, least), n);
-  });
+  float scale = scale_for(total, softmax->kind);
+  if (vec_any(lost)) {
+    FOR_VECTORS(0, width, row_store(y, i, vec_exp(row_load(x, i, n) - reference) * scale, n););
+  } else {
+    FOR_VECTORS(0, width, row_store(y, i, row_load(exponentials, i, n) * scale, n););
+  }
 }
 
 GLIA_INLINE void log_forward(const glia_softmax_t *softmax, row_t x, row_t y) {
