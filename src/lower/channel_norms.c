@@ -5,6 +5,7 @@
 // channel of one sample for group norm. Whatever can be is computed per cell, which leaves two or
 // three operations per element.
 #include "lower/map.h"
+#include "lower/mean.h"
 #include "lower/operators.h"
 
 // Every view broadcasts to x.
@@ -58,15 +59,9 @@ static void find_rstd(norm_t *n, const glia_view_t *squares, int64_t count, doub
 
 // Returns the sums of the squared deviations.
 static glia_view_t find_statistics(norm_t *n, double eps) {
+  glia_view_t mean = glia_build_exact_mean(n->builder, &n->x, &n->per_statistic);
+  n->mean = glia_build_converted(n->builder, &mean, n->per_statistic.dtype);
   glia_map_t m;
-  // In float64 the sum cannot overflow, and the mean of equal values is exact. An error there would
-  // be all of their deviation, and rstd would magnify it.
-  glia_view_t wide = glia_layout_contiguous(&n->per_statistic, GLIA_F64);
-  glia_map_begin(&m, n->builder, &n->x, GLIA_F64);
-  glia_view_t sums = end_with_sums(&m, &wide, load(&m, &n->x));
-  n->mean = begin_temporary(&m, n, &n->per_statistic);
-  m.dtype = GLIA_F64;
-  glia_map_finish(&m, &n->mean, divided(&m, &sums, sample_size(n)));
   glia_view_t squares = end_with_sums(&m, &n->per_statistic, square(&m, begin_centered(&m, n)));
   find_rstd(n, &squares, sample_size(n), eps);
   return squares;

@@ -80,9 +80,10 @@ static bool lower_biased_product(glia_builder_t *b) {
   multiply(b, 1, &product, NULL);
   glia_map_t m;
   glia_map_begin(&m, b, &result, GLIA_F32);
+  // A sum of no terms adds nothing, even if alpha is infinite. Only -0 leaves every sign alone.
+  bool has_terms = !is_empty(tensor_at(b, 1));
   glia_term_t y = load(&m, &product);
-  // A sum of no terms stays 0, even if alpha is infinite.
-  if (!is_empty(tensor_at(b, 1))) y = mul(&m, y, parameter(&m, alpha_place));
+  y = mul(&m, y, has_terms ? parameter(&m, alpha_place) : constant(&m, beta == 0 ? 1 : -1));
   if (beta != 0) y = mul_add(&m, parameter(&m, beta_place), load(&m, &bias), y);
   glia_map_finish(&m, &result, y);
   return true;

@@ -5,6 +5,7 @@
 #include <float.h>
 
 #include "lower/map.h"
+#include "lower/mean.h"
 #include "lower/operators.h"
 
 // Matrices [R, W], statistics [R] and parameters [W]. Any but x and rstd may be absent.
@@ -85,9 +86,9 @@ static glia_term_t weighted(glia_map_t *m, const norm_t *n, glia_term_t x) {
 static void compose_forward(const norm_t *n, double eps) {
   glia_map_t m;
   if (is_present(&n->mean)) {
-    glia_map_begin(&m, n->builder, &n->x, n->x.dtype);
-    glia_view_t mean = average_rows(&m, load(&m, &n->x));
-    glia_build_copy(n->builder, &n->mean, &mean);
+    glia_view_t column = glia_view_unsqueeze(&n->mean, 1);
+    glia_view_t mean = glia_build_exact_mean(n->builder, &n->x, &column);
+    glia_build_copy(n->builder, &column, &mean);
   }
   glia_view_t variance = average_rows(&m, square(&m, begin_centered(&m, n)));
   glia_map_begin(&m, n->builder, &n->rstd, n->x.dtype);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "lower/map.h"
+#include "lower/mean.h"
 #include "lower/operators.h"
 
 typedef struct reduction {
@@ -108,29 +109,6 @@ static bool lower_mean(glia_builder_t *b) {
   return true;
 }
 
-// A value to subtract from others, or 0 in place of an infinite one, which would make them NaN.
-static glia_term_t load_shift(glia_map_t *m, const glia_view_t *values) {
-  glia_term_t shift = load(m, values);
-  glia_term_t infinite = equal(m, unary(m, GLIA_FN_ABS, shift), constant(m, INFINITY));
-  return where(m, infinite, constant(m, 0), shift);
-}
-
-// A float64 mean that is exact if all the values are equal. Narrower ones then sum exactly anyway;
-// float64 values are summed as their distances from the first.
-static glia_view_t build_exact_mean(const reduction_t *r) {
-  bool shifts = r->x->dtype == GLIA_F64;
-  glia_view_t first = *r->x, total = partial_of(r, GLIA_F64), mean = partial_of(r, GLIA_F64);
-  memcpy(first.shape, r->kept.shape, sizeof first.shape);
-  glia_map_t m;
-  glia_term_t x = begin_over_input(&m, r, GLIA_F64);
-  glia_map_reduce(&m, &total, GLIA_FN_ADD, shifts ? sub(&m, x, load_shift(&m, &first)) : x);
-  glia_map_begin(&m, r->builder, &mean, GLIA_F64);
-  x = load(&m, &total);
-  x = divide(&m, x, constant(&m, (double)r->count));
-  glia_map_finish(&m, &mean, shifts ? add(&m, x, load_shift(&m, &first)) : x);
-  return mean;
-}
-
 enum { ROOT = 1, WITH_MEAN = 2 };
 
 // (x, dims, correction, keepdim), in two passes. Like the CPU's kernel it works in float64, where
@@ -140,7 +118,7 @@ static bool lower_variance(glia_builder_t *b) {
   REQUIRE(plan(b, 1, 3, &r) && is_float(r.x->dtype) && !is_empty(r.x));
   double freedom = (double)r.count - (is_given(b, 2) ? real_at(b, 2) : 1);
   REQUIRE(freedom > 0);  // PyTorch warns
-  glia_view_t mean = build_exact_mean(&r), total = partial_of(&r, GLIA_F64);
+  glia_view_t mean = glia_build_exact_mean(b, r.x, &r.kept), total = partial_of(&r, GLIA_F64);
   glia_map_t m;
   glia_term_t x = begin_over_input(&m, &r, GLIA_F64);
   glia_map_reduce(&m, &total, GLIA_FN_ADD, square(&m, sub(&m, x, load(&m, &mean))));
@@ -198,13 +176,13 @@ static bool lower_logsumexp(glia_builder_t *b) {
   reduce_input(&r, &largest, GLIA_FN_MAX, dtype);
   glia_map_t m;
   glia_term_t x = begin_over_input(&m, &r, dtype);
-  x = unary(&m, GLIA_FN_EXP, sub(&m, x, load_shift(&m, &largest)));
+  x = unary(&m, GLIA_FN_EXP, sub(&m, x, glia_map_load_shift(&m, &largest)));
   glia_map_reduce(&m, &total, GLIA_FN_ADD, x);
 
   glia_view_t result = result_of(&r, 0, dtype);
   glia_map_begin(&m, b, &result, dtype);
   x = unary(&m, GLIA_FN_LOG, load(&m, &total));
-  glia_map_finish(&m, &result, add(&m, x, load_shift(&m, &largest)));
+  glia_map_finish(&m, &result, add(&m, x, glia_map_load_shift(&m, &largest)));
   return true;
 }
 

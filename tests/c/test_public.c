@@ -181,6 +181,54 @@ static void a_bad_index_is_reported_at_the_next_read(void **state) {
   assert_floats(x, 1, 2, 3, 4, 5, 6);
 }
 
+static void *look_up_badly(void *table) {
+  glia_tensor_t indices = {0}, rows = {0};
+  bool queued = OP("arange", &indices, 1, I(3)) == GLIA_OK &&
+                OP("embedding", &rows, 1, T(*(glia_tensor_t *)table), T(indices)) == GLIA_OK;
+  return glia_tensor_free(indices) || glia_tensor_free(rows) || !queued ? NULL : table;
+}
+
+static void *synchronize(void *out_status) {
+  *(glia_status_t *)out_status = glia_synchronize();
+  return NULL;
+}
+
+static void run_in_a_thread(void *(*function)(void *), void *argument) {
+  pthread_t thread;
+  assert_int_equal(pthread_create(&thread, NULL, function, argument), 0);
+  assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
+static void an_error_goes_to_its_own_thread_unless_that_has_ended(void **state) {
+  (void)state;
+  glia_tensor_t x = two_by_three();
+  glia_status_t elsewhere;
+  assert_non_null(look_up_badly(&x));
+  run_in_a_thread(synchronize, &elsewhere);
+  assert_int_equal(elsewhere, GLIA_OK);
+  assert_refused(glia_synchronize(), GLIA_BAD_INDEX, "embedding");
+
+  run_in_a_thread(look_up_badly, &x);
+  run_in_a_thread(synchronize, &elsewhere);
+  assert_int_equal(elsewhere, GLIA_BAD_INDEX);
+  assert_ok(glia_synchronize());
+}
+
+static void batch_norm_saves_no_statistics_outside_training(void **state) {
+  (void)state;
+  glia_tensor_t x = two_by_three(), running, results[3];
+  assert_ok(OP("sum.dim_IntList", &running, 1, T(x), INTS(0)));
+  for (int64_t training = 0; training <= 1; training++) {
+    assert_ok(OP("_native_batch_norm_legit", results, 3, T(x), NONE, NONE, T(running), T(running),
+                 I(training), R(0), R(1e-5)));
+    for (int r = 1; r < 3; r++) {
+      glia_tensor_info_t info;
+      assert_ok(glia_tensor_describe(results[r], &info));
+      assert_int_equal(info.shape[0], 3 * training);
+    }
+  }
+}
+
 // ---- Every operator, on arguments that fit its schema and little else ----
 
 enum { POOL = 6, ITEMS = 4, PARAMETERS = 20 };
@@ -431,6 +479,8 @@ int main(void) {
       cmocka_unit_test(bad_tensors_are_refused),
       cmocka_unit_test(bad_calls_are_refused),
       cmocka_unit_test(a_bad_index_is_reported_at_the_next_read),
+      cmocka_unit_test(an_error_goes_to_its_own_thread_unless_that_has_ended),
+      cmocka_unit_test(batch_norm_saves_no_statistics_outside_training),
       cmocka_unit_test(a_graph_updates_its_inputs_and_its_own_tensors),
       cmocka_unit_test(bad_graphs_and_bad_runs_are_refused),
       cmocka_unit_test(threads_train_and_compile_at_once),

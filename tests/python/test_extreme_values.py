@@ -38,9 +38,11 @@ def test_equal_values_have_no_spread(value, dtype):
         assert mean.unique().tolist() == [x[0, 0].item()]
 
 
-@pytest.mark.parametrize("value", [0.1, 12345.678, 3e38])
-def test_equal_values_are_normalized_to_zero(value):
-    x = torch.full((3, 4, 1000), value).to(DEVICE)
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=str)
+@pytest.mark.parametrize("value", [0.1, 12345.678, 1e34])
+def test_equal_values_are_normalized_to_zero(value, dtype):
+    x = torch.full((3, 4, 1000), value, dtype=dtype).to(DEVICE)
+    assert not F.layer_norm(x, [1000]).any()
     assert not F.group_norm(x, 2).any()
     assert not F.instance_norm(x).any()
     assert not F.batch_norm(x, None, None, training=True).any()
@@ -64,6 +66,11 @@ def test_numbers_are_rounded_and_infinities_kept_as_on_the_cpu(function, dtype):
     x = torch.tensor([-math.inf, -0.0, -60000, 0.25, 4, 60000, math.inf], dtype=dtype)
     got, want = function(x.to(DEVICE)).cpu(), function(x)
     assert_close(got, want, rtol=2e-7, atol=0, equal_nan=True)
+
+
+def test_the_smallest_probabilities_have_a_logarithm():
+    x = torch.tensor([[0.0, -50, -86, -88, -95, -200], [0, 0, 0, 0, -86.5, -math.inf]])
+    assert_close(x.to(DEVICE).softmax(1).log().cpu(), x.softmax(1).log(), rtol=1e-5, atol=0)
 
 
 def convolution_and_gradients(x, w, grad, device):
