@@ -36,6 +36,11 @@ def cache_settings() -> CacheSettings:
     return CacheSettings(Path(os.fsdecode(folder)), limit.value, enabled.value)
 
 
+def prune_cache(folder: Path) -> None:
+    """Brings the cache that a folder belongs to within GLIA_CACHE_MAX_MB."""
+    _library.check(_library.load().glia_cache_prune(os.fsencode(folder.absolute())))
+
+
 def compile_file(graph: Path, program: Path) -> None:
     _library.check(_library.load().glia_compile_file(os.fsencode(graph), os.fsencode(program)))
 

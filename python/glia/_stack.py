@@ -39,6 +39,11 @@ def roots() -> dict[str, int]:
     return owners | {"<": FRAMEWORK} | dict.fromkeys(typed, USER)
 
 
+def owner(file: str) -> int:
+    start = max(filter(file.startswith, roots()), key=len, default="")
+    return roots().get(start, USER)
+
+
 def frames() -> Iterator[FrameType]:
     """The caller's stack, innermost first."""
     frame: FrameType | None = sys._getframe(1)
@@ -51,7 +56,6 @@ def user_line() -> tuple[str, int, str]:
     """The file, line and function of the user's innermost frame, or else of the outermost."""
     for frame in frames():
         file = frame.f_code.co_filename
-        start = max(filter(file.startswith, roots()), key=len, default="")
-        if roots().get(start, USER) == USER:
+        if owner(file) == USER:
             break
     return file, frame.f_lineno or 0, frame.f_code.co_name

@@ -6,6 +6,7 @@
 #include "base/build_id.h"
 #include "base/clock.h"
 #include "compiler/disk_cache.h"
+#include "compiler/prune.h"
 #include "runtime/call.h"
 #include "runtime/compiled_graph.h"
 #include "runtime/counters.h"
@@ -91,6 +92,20 @@ glia_status_t glia_cache_settings(char **out_folder, int64_t *out_max_bytes, boo
   glia_text_t text = {0};
   glia_text_print(&text, "%s", cache.folder);
   return glia_text_finish(&text, out_folder);
+}
+
+glia_status_t glia_cache_prune(const char *folder) {
+  int64_t max_bytes;
+  GLIA_TRY(glia_prune_limit(&max_bytes));
+  glia_prune_cache(folder, max_bytes);
+  return GLIA_OK;
+}
+
+glia_status_t glia_cache_add_module(const char *folder) {
+  int64_t max_bytes;
+  GLIA_TRY(glia_prune_limit(&max_bytes));
+  glia_prune_after_module(folder, max_bytes);
+  return GLIA_OK;
 }
 
 glia_status_t glia_compile_file(const char *source_path, const char *program_path) {

@@ -1,32 +1,28 @@
 #include "compiler/disk_cache.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/build_id.h"
 #include "base/hash.h"
 #include "base/settings.h"
+#include "compiler/prune.h"
 
 #define DEFAULT_ROOT "/tmp/neff_cache"
 
-enum { NAME_BYTES = 64, DEFAULT_MEGABYTES = 256, SECONDS_UNTIL_ABANDONED = 600 };
+enum { NAME_BYTES = 64 };
 
 glia_status_t glia_disk_cache_configure(glia_disk_cache_t *cache) {
   bool disabled = false, also_disabled = false;
-  int64_t megabytes = DEFAULT_MEGABYTES;
   GLIA_TRY(glia_setting_flag("TORCH_NEURONX_NEFF_DISABLE_CACHE", &disabled));
   GLIA_TRY(glia_setting_flag("TORCH_NEURONX_DISABLE_NEFF_CACHE", &also_disabled));
-  GLIA_TRY(glia_setting_integer("GLIA_CACHE_MAX_MB", 1, 1 << 20, &megabytes));
+  GLIA_TRY(glia_prune_limit(&cache->max_bytes));
   cache->enabled = !disabled && !also_disabled;
-  cache->max_bytes = megabytes << 20;
   const char *root = glia_setting("TORCH_NEURONX_NEFF_CACHE_DIR");
   if (snprintf(cache->folder, sizeof cache->folder, "%s/glia-%u", root ? root : DEFAULT_ROOT,
                (unsigned)geteuid()) >= (int)sizeof cache->folder) {
@@ -57,19 +53,6 @@ static void make_folder(const glia_disk_cache_t *cache) {
   mkdir(path, 0700);
 }
 
-// A descriptor, or -1 with errno set. Programs that another user could have planted are not run.
-static int open_folder(const glia_disk_cache_t *cache) {
-  int folder = open(cache->folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  struct stat info;
-  if (folder < 0 || (fstat(folder, &info) == 0 && info.st_uid == geteuid() &&
-                     !(info.st_mode & (S_IWGRP | S_IWOTH)))) {
-    return folder;
-  }
-  close(folder);
-  errno = EPERM;
-  return -1;
-}
-
 static void name_entry(char name[NAME_BYTES], const glia_source_t *source, const char *suffix) {
   uint64_t hash = glia_hash_mix(glia_source_identity(source), glia_build_id());
   (void)snprintf(name, NAME_BYTES, "%016" PRIx64 "%s", hash, suffix);
@@ -80,7 +63,7 @@ static void name_entry(char name[NAME_BYTES], const glia_source_t *source, const
 bool glia_disk_cache_load(const glia_disk_cache_t *cache, const glia_source_t *source,
                           glia_program_t *program) {
   *program = (glia_program_t){0};
-  int folder = cache->enabled ? open_folder(cache) : -1;
+  int folder = cache->enabled ? glia_folder_open_private(AT_FDCWD, cache->folder) : -1;
   if (folder < 0) return false;
   char name[NAME_BYTES];
   name_entry(name, source, ".glia");
@@ -104,63 +87,12 @@ glia_status_t glia_disk_cache_inspect(const char *path, glia_program_t *program,
 
 // ---- Writing ----
 
-typedef struct entry {
-  char name[NAME_BYTES];
-  int64_t used, bytes;
-} entry_t;
-
-static int most_recent_first(const void *a, const void *b) {
-  int64_t x = ((const entry_t *)a)->used, y = ((const entry_t *)b)->used;
-  return (x < y) - (x > y);
-}
-
-static bool ends_with(const char *name, const char *suffix) {
-  const char *dot = strrchr(name, '.');
-  return dot && strcmp(dot, suffix) == 0;
-}
-
-// Takes over the descriptor.
-static void prune(int folder, int64_t max_bytes) {
-  DIR *listing = fdopendir(folder);
-  if (!listing) {
-    close(folder);
-    return;
-  }
-  GLIA_ARRAY(entry_t) entries = {0};
-  for (const struct dirent *item; (item = readdir(listing));) {
-    struct stat info;
-    size_t length = strlen(item->d_name);
-    if (length >= NAME_BYTES || fstatat(folder, item->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0)
-      continue;
-    if (ends_with(item->d_name, ".part") && time(NULL) - info.st_mtime > SECONDS_UNTIL_ABANDONED) {
-      unlinkat(folder, item->d_name, 0);
-    } else if (ends_with(item->d_name, ".glia") || ends_with(item->d_name, ".graph")) {
-      entry_t entry = {.used = info.st_mtim.tv_sec * 1000000 + info.st_mtim.tv_nsec / 1000,
-                       .bytes = info.st_size};
-      memcpy(entry.name, item->d_name, length);
-      if (!GLIA_PUSH(entries, entry)) break;
-    }
-  }
-  if (entries.count > 0) {
-    qsort(entries.items, (size_t)entries.count, sizeof(entry_t), most_recent_first);
-  }
-  for (int64_t i = 0, total = 0; i < entries.count; i++) {
-    if (total + entries.items[i].bytes <= max_bytes) {
-      total += entries.items[i].bytes;
-    } else {
-      unlinkat(folder, entries.items[i].name, 0);
-    }
-  }
-  glia_free(entries.items);
-  closedir(listing);
-}
-
 // Stores the program; or, if that is NULL, the source.
 static void store(const glia_disk_cache_t *cache, const glia_source_t *source,
                   const glia_program_t *program) {
   if (!cache->enabled) return;
   make_folder(cache);
-  int folder = open_folder(cache);
+  int folder = glia_folder_open_private(AT_FDCWD, cache->folder);
   if (folder < 0) {
     warn_once(cache, errno == EPERM ? "other users can write to it" : strerror(errno));
     return;
@@ -170,7 +102,8 @@ static void store(const glia_disk_cache_t *cache, const glia_source_t *source,
   glia_status_t status = program ? glia_source_store_program(folder, name, source, program)
                                  : glia_source_store(folder, name, source);
   if (status != GLIA_OK) warn_once(cache, glia_message());
-  prune(folder, cache->max_bytes);
+  glia_prune_files(folder, cache->max_bytes);
+  close(folder);
 }
 
 void glia_disk_cache_store(const glia_disk_cache_t *cache, const glia_source_t *source,

@@ -13,7 +13,8 @@ typedef struct glia_host_call {
   const char *name;
   // `memory[k]` is where the buffer of view k starts; views of one buffer have the same `buffer`,
   // which is no handle. A failure, with its cause in `message`, is handled like an error in the
-  // data.
+  // data. One that waits for other ranks returns GLIA_PAUSED now and then, and is run again on the
+  // same memory.
   glia_status_t (*run)(const struct glia_host_call *call, const glia_view_t *views,
                        void *const *memory, int output_count, char *message, size_t message_bytes);
   void (*release)(struct glia_host_call *call);

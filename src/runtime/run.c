@@ -147,13 +147,13 @@ static glia_status_t run_fallible(const crew_t *crew, const glia_job_t *job) {
   }
 }
 
-// `leader` is NULL outside the parallel region.
-static void run_step(crew_t *crew, const glia_step_t *step, glia_worker_t *leader) {
+// `leader` is NULL outside the parallel region. False if the step has paused, and must run again.
+static bool run_step(crew_t *crew, const glia_step_t *step, glia_worker_t *leader) {
   glia_run_t *run = crew->run;
   glia_job_t job = crew->job;
   job.step = step;
   job.skipped = 0;
-  if (run->damaged && !glia_damage_admit(run, &job.skipped)) return;
+  if (run->damaged && !glia_damage_admit(run, &job.skipped)) return true;
   const glia_instruction_t *instruction = step->instruction;
   const glia_runner_t *runner = &glia_runners[instruction->opcode];
   glia_publisher_step(run, instruction);
@@ -166,9 +166,11 @@ static void run_step(crew_t *crew, const glia_step_t *step, glia_worker_t *leade
     runner->run(&job, &GLIA_SOLO_WORKER);
   } else {
     glia_status_t status = run_fallible(crew, &job);
-    if (status == GLIA_OK || run->paused_kernel) return;
+    if (status == GLIA_PAUSED || run->paused_kernel) return false;
+    if (status == GLIA_OK) return true;
     glia_damage_fail(run, status);
   }
+  return true;
 }
 
 // Runs steps until one needs the parallel region opened or closed.
@@ -180,9 +182,9 @@ static void lead(crew_t *crew, glia_worker_t *leader) {
     bool leaves_team = glia_is_opaque(step->instruction);
     if (leader ? leaves_team : step->parallel) return;
     int64_t start = glia_profile_is_on() ? glia_clock_ns() : 0;
-    run_step(crew, step, leader);
+    bool ended = run_step(crew, step, leader);
     if (start) glia_profile_add_step(run, start);
-    if (!run->paused_kernel) run->next++;
+    if (ended) run->next++;
     unclocked += step->nanoseconds + 100;
     if (unclocked > NANOSECONDS_BETWEEN_CLOCKS || leaves_team) {
       crew->out_of_time = glia_clock_ns() > crew->deadline;

@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import importlib.util
+import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -152,6 +153,32 @@ def test_shim_is_built_once_for_each_version_of_its_sources(small_shim):
     (sources / "device.h").write_text("int changed;\n")
     assert _build.build() != first
     assert runs() == 3
+
+
+def test_damaged_shim_is_built_again(small_shim):
+    _, runs = small_shim
+    device, other = _build.build()
+    whole = device.read_bytes()
+    flipped = whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:]
+    for damaged in (b"", whole[:-100], flipped, bytes(len(whole)), other.read_bytes()):
+        before = runs()
+        device.write_bytes(damaged)
+        assert _build.built_libraries() is None
+        assert _build.build() == _build.built_libraries()
+        assert runs() == before + 1
+
+
+def test_least_recently_used_shims_are_removed(small_shim):
+    sources, _ = small_shim
+    _, in_use = _build.build()
+    os.utime(in_use, (0, 0))
+    old = [_build.cache_dir() / f"device-{age}.so" for age in range(40)]
+    for age, path in enumerate(old):
+        path.touch()
+        os.utime(path, (0, 1000 - age))
+    (sources / "device.h").write_text("int changed;\n")
+    assert _build.build() == _build.built_libraries()
+    assert [path.exists() for path in old] == [True] * 27 + [False] * 13
 
 
 def test_failed_build_is_tried_again_only_on_request(small_shim):

@@ -18,6 +18,7 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 
 from glia.cli import _instance
+from glia.xla import _native, _world
 
 on_each_transport = pytest.mark.parametrize(
     "transport", ranks.TRANSPORTS.values(), ids=ranks.TRANSPORTS
@@ -288,3 +289,83 @@ def interrupt_a_wait(rank, size):
 @on_each_transport
 def test_ctrl_c_ends_the_wait_and_not_the_collective(transport):
     ranks.run(2, interrupt_a_wait, **transport)
+
+
+def interrupt_the_joining(rank, size):
+    if rank == 0:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            dist.new_group()
+        with pytest.raises(dist.DistStoreError, match="waiting for rank 1 to create"):
+            dist.new_group(timeout=timedelta(milliseconds=50))
+    dist.barrier()
+
+
+def test_ctrl_c_and_the_timeout_end_the_wait_for_a_groups_members():
+    ranks.run(2, interrupt_the_joining)
+
+
+def interrupt_a_lazy_wait(rank, join):
+    _native.register()
+    _world.register()
+    join("xla")
+    aside = dist.new_group(backend="gloo")
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for wait in (_native.sync, dist.barrier):
+        x = torch.full((3,), rank + 1.0).to("xla") * 2
+        dist.all_reduce(x)
+        y = x + 1
+        if rank == 0:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            with pytest.raises(KeyboardInterrupt):
+                wait()
+        aside.barrier().wait()
+        assert y.tolist() == [7] * 3
+
+
+@on_each_transport
+def test_ctrl_c_ends_the_wait_in_a_graph_and_loses_nothing(transport):
+    ranks.run(2, interrupt_a_lazy_wait, backend=None, **transport)
+
+
+def create_own_groups(rank, join, backend):
+    if backend == "xla":
+        _native.register()
+        _world.register()
+    join(backend)
+    store = dist.distributed_c10d._get_default_store()
+
+    def check(members, device=backend, **options):
+        total = torch.tensor([10.0**rank]).to(device)
+        dist.all_reduce(total, group=dist.new_group(members, **options))
+        assert total.item() == sum(10.0**member for member in members)
+
+    # One member of each pair comes first.
+    if rank in (1, 2):
+        store.wait(["came/0", "came/3"])
+    store.set(f"came/{rank}", "")
+    pair = [0, 1] if rank < 2 else [2, 3]
+    check(pair)
+    check(pair, "cpu", backend="gloo")
+    # From here on, the ranks have made different numbers of groups.
+    for members in ([0, 1], [1, 2, 3], [0, 1], [0, 3], [0, 1, 2, 3]):
+        if rank in members:
+            check(members)
+
+
+@pytest.mark.parametrize(("backend", "transport"), [("xla", "shared"), ("neuron", "network")])
+def test_groups_that_only_their_members_create_stay_apart(backend, transport):
+    ranks.run(4, create_own_groups, backend, backend=None, **ranks.TRANSPORTS[transport])
+
+
+def interrupt_the_first_rendezvous(_rank, _join):
+    os.environ.update(RANK="0", WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    with pytest.raises(KeyboardInterrupt):
+        _world.group_of((0, 1))
+
+
+def test_ctrl_c_ends_the_wait_for_the_other_ranks_to_start():
+    ranks.run(1, interrupt_the_first_rendezvous, backend=None)

@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,43 @@ def run_new_graph():
     total = (torch.ones(size, 3).to("xla") * 2).sum().item()
     assert total == 6 * size
     return size
+
+
+def plant_module(version, name, age, *files):
+    (module := version / f"MODULE_{name}").mkdir(0o700, parents=True)
+    for file in files:
+        (module / file).write_bytes(bytes(400_000))
+    for path in (*module.iterdir(), module):
+        os.utime(path, (0, time.time() - age))
+    return module
+
+
+def test_the_least_recently_used_modules_of_all_builds_make_room(cache, monkeypatch):
+    monkeypatch.setenv("GLIA_CACHE_MAX_MB", "1")
+    ours = _compile_cache.version_folder(cache)
+    ours.mkdir(0o700, parents=True)
+    (former := cache / f"neuronxcc-0.0.1+glia.0.{os.geteuid()}").mkdir(0o700)
+    of_aws = plant_module(cache / "neuronxcc-2.20.0", "1", 900, "model.neff")
+    plant_module(former, "2", 800, "model.neff")
+    noted = plant_module(ours, "3", 700, "model.neff", "notes.txt")
+    kept = [plant_module(ours, "4", 600, "model.graph"), plant_module(ours, "5", 500, "model.neff")]
+    run_new_graph()
+    _programs.prune_cache(ours)
+    assert not former.exists()
+    assert os.listdir(noted) == ["notes.txt"]
+    assert all(os.listdir(module) for module in (of_aws, *kept))
+    assert len(list(ours.glob("*/model.done"))) == 1
+
+
+def test_new_graphs_keep_the_cache_near_its_limit(cache, monkeypatch):
+    monkeypatch.setenv("GLIA_CACHE_MAX_MB", "1")
+    for _ in range(12):
+        x = torch.ones(1, next(_sizes)).to("xla")
+        for _ in range(300):
+            x = x.cumsum(1).tanh()
+        _native.sync()
+    assert 0 < len(list(cache.glob("*/MODULE_*"))) < 12
+    assert sum(path.stat().st_size for path in cache.rglob("model.*")) < 1.05 * 2**20
 
 
 def test_a_miss_is_logged_and_filed_in_awss_layout(cache, capsys, monkeypatch):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from glia.torch import _autoload
+from glia.torch import _ask
 from glia.torch._devices import (
     current_device,
     device,
@@ -92,4 +92,4 @@ def __getattr__(name: str) -> object:
     return getattr(_nki_wrappers, name)
 
 
-_autoload()  # in case TORCH_DEVICE_BACKEND_AUTOLOAD=0 kept `import torch` from it
+_ask()

@@ -20,7 +20,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from glia import _stack, check
 from glia.check import _groups, _journal, _lazy
-from glia.torch import _devices, _shim
+from glia.torch import _devices, _gpus, _shim
 
 # Exceptions that Trainium would raise as well: a pattern, the fact, and what to say.
 _FAILURES = (
@@ -130,6 +130,8 @@ def _observe(on: bool) -> None:
 def start() -> None:
     _journal.library()
     _observe(True)
+    if _gpus.is_present():
+        _gpus.hide()
     atexit.register(_finish)
     register_optimizer_step_post_hook(_end_step)
     _journal.before(sys, "excepthook")(_judge_failure)

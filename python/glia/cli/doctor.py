@@ -51,11 +51,20 @@ def _binding_builds() -> str:
 
 
 def _device_loads() -> str:
-    from glia.torch import _autoload, _shim
+    import torch
+
+    from glia.torch import _ask, _shim
 
     with contextlib.redirect_stderr(io.StringIO()):  # it would give the same reason first
-        _autoload()
+        torch._import_device_backends()  # the end of `import torch`
+        needs_asking = not _shim.is_loaded()
+        _ask()
     _shim.handle()
+    if needs_asking:
+        return (
+            "neuron loads, but beside this machine's GPU only when asked: start a program with"
+            " `glia run -- COMMAND`, set GLIA_ENABLE=1, or add `import torch_neuronx`"
+        )
     return "neuron is registered"
 
 

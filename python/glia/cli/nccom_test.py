@@ -159,6 +159,7 @@ def _run_ranks(args: argparse.Namespace, plan: dict[str, Any]) -> list[list[floa
     on_host = args.nworkers // args.nnodes
     os.environ.update(WORLD_SIZE=str(args.nworkers), LOCAL_WORLD_SIZE=str(on_host))
     _library.check(_library.load().glia_ranks_fit())
+    os.environ["GLIA_ENABLE"] = "1"
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     if args.nnodes > 1:

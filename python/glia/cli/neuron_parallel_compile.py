@@ -125,10 +125,12 @@ def _attempt(job: _Job, max_retries: int) -> dict[str, Any]:
     return outcome
 
 
-def _compile(folders: Iterable[Path], workers: int, max_retries: int) -> int:
+def _compile(folders: set[Path], workers: int, max_retries: int) -> int:
     jobs, started = _find_jobs(folders), time.time()
     with ThreadPoolExecutor(workers) as pool:  # libglia compiles without the GIL
         outcomes = list(pool.map(lambda job: _attempt(job, max_retries), jobs))
+    for folder in folders:
+        _programs.prune_cache(folder)
     failures = [outcome["error"] for outcome in outcomes if not outcome["status"]]
     counts = {"true": len(jobs) - len(failures), "false": len(failures)}
     summary = {

@@ -1,4 +1,4 @@
-"""Run a command, with `torch_xla` importable if --xla is given."""
+"""Run a command with the device loaded, even beside a GPU; --xla adds `torch_xla`."""
 
 import argparse
 import os
@@ -22,7 +22,9 @@ def run(args: argparse.Namespace) -> int:
     command = _command.words(args.command)
     if not command or not command[0]:
         args.usage_error("give a command to run")
-    environment = _xla_environment.with_xla(os.environ) if args.xla else os.environ
+    environment = {**os.environ, "GLIA_ENABLE": "1"}
+    if args.xla:
+        environment = _xla_environment.with_xla(environment)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, which would be inherited
     try:
         os.execvpe(command[0], command, environment)

@@ -13,6 +13,14 @@ def _autoload() -> None:
     xla._autoload()
 
 
-# Importing torch calls the function above, which imports this package's modules. So that none of
+def _ask() -> None:
+    """The same for a program that asks for the device, which it then gets beside a GPU too."""
+    from glia.torch import _accelerator
+
+    _accelerator.ask()
+    _autoload()
+
+
+# Importing torch calls `_autoload`, which imports this package's modules. So that none of
 # them is half loaded then, torch is always imported before them.
 import torch  # noqa: E402, F401

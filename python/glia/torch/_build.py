@@ -4,6 +4,9 @@ The shim is three libraries, which compile side by side. Each is one translation
 nearly all the time goes to PyTorch's headers. A library's file name holds a hash of all that
 shapes it: its sources, the headers that they include, the flags and the build of PyTorch. A failed
 build leaves its log under the same name, so that `import torch` does not try again and again.
+
+Loading a damaged library can kill the process, so each ends in a checksum, which the dynamic loader
+ignores. A library whose checksum is wrong is compiled again.
 """
 
 import contextlib
@@ -17,6 +20,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -32,6 +36,8 @@ NEWEST_TESTED_TORCH = (2, 14)  # a later one is tried all the same
 
 _TORCH_DIR = Path(torch.__file__).resolve().parent
 _LOCAL_INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
+_MOST_KEPT = 30  # libraries and logs: those of about ten versions of Glia or of PyTorch
+_CHECKSUM_BYTES = 4
 _FLAGS = ("-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", "-pipe", "-w")
 
 
@@ -48,6 +54,19 @@ class _Unit:
     @property
     def log(self) -> Path:
         return self.path.with_suffix(".log")
+
+    def checksum(self, contents: bytes | memoryview) -> bytes:
+        """It covers the name too, so one library cannot pass for another."""
+        return zlib.crc32(contents, zlib.crc32(self.path.name.encode())).to_bytes(
+            _CHECKSUM_BYTES, "little"
+        )
+
+    def is_whole(self) -> bool:
+        try:
+            contents = memoryview(self.path.read_bytes())
+        except OSError:
+            return False
+        return contents[-_CHECKSUM_BYTES:] == self.checksum(contents[:-_CHECKSUM_BYTES])
 
 
 def cache_dir() -> Path:
@@ -174,7 +193,9 @@ def _compile(unit: _Unit, command: list[str]) -> None:
         if done.returncode > 0:  # a compiler that was interrupted deserves another try
             unit.log.write_bytes(os.fsencode(shlex.join(command)) + b"\n" + done.stderr)
         raise _failure(unit)
-    with partial.open("rb") as written:
+    with partial.open("r+b") as written:
+        written.write(unit.checksum(written.read()))
+        written.flush()
         os.fsync(written.fileno())
     partial.replace(unit.path)
     unit.log.unlink(missing_ok=True)
@@ -187,19 +208,33 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
+def _prune(folder: Path) -> None:
+    """Removes the least recently used builds. A process that has loaded one is not disturbed."""
+    with contextlib.suppress(OSError):  # another process is doing the same
+        files = [
+            path for path in folder.glob("*-*.*") if path.suffix in (".so", ".log", ".partial")
+        ]
+        for path in sorted(files, key=os.path.getmtime, reverse=True)[_MOST_KEPT:]:
+            path.unlink()
+            path.with_suffix(".lock").unlink(missing_ok=True)
+
+
 def built_libraries() -> list[Path] | None:
     """The shim's libraries, if they are in the cache. Compiles nothing."""
-    paths = [unit.path for unit in _units()]
-    return paths if all(path.exists() for path in paths) else None
+    units = _units()
+    return [unit.path for unit in units] if all(unit.is_whole() for unit in units) else None
 
 
 def build(*, retry: bool = True) -> list[Path]:
     """The shim's libraries, compiled if need be. Without `retry`, an earlier failure stands."""
     units = _units()
-    if not all(unit.path.exists() for unit in units):
+    for unit in units:
+        with contextlib.suppress(OSError):
+            os.utime(unit.path)  # its time says when it was last used
+    if not all(unit.is_whole() for unit in units):
         command = compiler()
         with _locked(units[0].path.with_suffix(".lock")):
-            missing = [unit for unit in units if not unit.path.exists()]
+            missing = [unit for unit in units if not unit.is_whole()]
             for unit in missing:
                 if unit.log.exists() and not retry:
                     raise _failure(unit)
@@ -211,4 +246,5 @@ def build(*, retry: bool = True) -> list[Path]:
                 )
             with ThreadPoolExecutor() as pool:
                 list(pool.map(lambda unit: _compile(unit, command), missing))
+            _prune(units[0].path.parent)
     return [unit.path for unit in units]

@@ -2,12 +2,13 @@
 
 import ctypes
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 
 from glia import _library, _properties
-from glia.torch import _shim
+from glia.torch import _accelerator, _shim
 
 Device = torch.device | str | int | None
 
@@ -15,6 +16,7 @@ KINDS = ("neuron", "xla")
 
 _MAX_DEVICES = 127  # PyTorch keeps a device's index in a signed byte
 _started_in: int | None = None  # the process that first asked for the device
+at_first_use: list[Callable[[], None]] = []
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def device_count() -> int:
 
 def is_available() -> bool:
     """Whether tensors can be put on the device."""
-    return device_count() > 0
+    return not _accelerator.is_hidden_from_checkpoints() and device_count() > 0
 
 
 # What torch.compiler.assume_constant_result does, without importing Dynamo, which takes seconds.
@@ -70,6 +72,14 @@ def init() -> None:
     global _started_in
     _shim.handle()
     device_count()
+    _accelerator.ask()
+    while at_first_use:
+        hook = at_first_use.pop()  # first, since it may use the device
+        try:
+            hook()
+        except Exception:
+            at_first_use.append(hook)
+            raise
     _started_in = _started_in or os.getpid()
 
 

@@ -6,6 +6,7 @@ Programs that do not use the device see no change.
 import functools
 import importlib
 import sys
+import types
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,7 @@ class _Moving:
 def adapt_safetensors() -> None:
     """Lets `safe_open`, which all of safetensors' loading goes through, take the device.
 
-    It is done as torch is imported, before `safetensors.torch` can take its own reference.
+    Modules that were imported before the device was loaded have references of their own.
     """
     try:
         module: Any = importlib.import_module("safetensors")
@@ -108,4 +109,11 @@ def adapt_safetensors() -> None:
                 return original(filename, framework, device, **more)
             return _Moving(original(filename, framework, "cpu", **more), torch.device(device))
 
-    module.safe_open = Opener("safe_open", (), {"__doc__": original.__doc__})
+    opener = Opener("safe_open", (), {"__doc__": original.__doc__})
+    for holder in list(sys.modules.values()):
+        names = vars(holder) if type(holder) is types.ModuleType else {}
+        if (
+            names.get("safe_open") is original
+            and holder.__name__ != "safetensors._safetensors_rust"
+        ):
+            names["safe_open"] = opener

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from glia import _library
 from glia.torch import _devices, _shim
 
 
@@ -22,9 +23,11 @@ class _Engine(torch._C._ImperativeEngine):
     def start(self) -> None:
         # The engine counts devices once, in its first run; this one has nothing to compute.
         _shim.handle().glia_shim_hide_devices(True)
+        torch._C._autograd._enable_record_function(False)  # or a profile would list it
         try:
             super().run_backward((), (), False, False, (), True, True)
         finally:
+            torch._C._autograd._enable_record_function(True)
             _shim.handle().glia_shim_hide_devices(False)
         self.started = True
 
@@ -115,8 +118,23 @@ def _profile_through_kineto() -> None:
     profile.__init__ = with_kineto
 
 
+def _profile_only_what_is_used() -> None:
+    """A profile covers the device by default, and would start it by waiting for it at the end."""
+    profile: Any = torch.autograd.profiler.profile
+    end = profile.__exit__
+
+    @functools.wraps(end)
+    def end_without_device(self: Any, *exception: object) -> Any:
+        if self.use_device == "neuron" and not _library.load().glia_devices_started():
+            self.use_device = None
+        return end(self, *exception)
+
+    profile.__exit__ = end_without_device
+
+
 def apply() -> None:
     _profile_through_kineto()
+    _profile_only_what_is_used()
     _reroute_inductor()
     _keep_data_parallel_whole()
     torch.autograd.Variable._execution_engine = _Engine()

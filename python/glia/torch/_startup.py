@@ -1,10 +1,10 @@
 """Makes PrivateUse1 the `neuron` device while torch is imported, or says why not and steps aside.
 
 This cannot wait for the device's first use: once PrivateUse1 has a name, even programs that stay
-on the CPU need its hooks.
+on the CPU need its hooks. It also takes PyTorch's one place for an accelerator, after which
+autograd fails on a GPU. So beside one, nothing is loaded until the program asks.
 """
 
-import functools
 import importlib.util
 import sys
 from pathlib import Path
@@ -13,7 +13,16 @@ import torch
 from torch.utils import backend_registration
 
 from glia import _library, _settings, check
-from glia.torch import _build, _shim, _tracking
+from glia.torch import _accelerator, _build, _gpus, _hints, _shim, _tracking
+
+_BESIDE_GPU = (
+    "PyTorch has room for one accelerator, and Glia leaves it to this machine's GPU unless asked."
+    " To ask, start the program with `glia run -- COMMAND`, set GLIA_ENABLE=1, or add"
+    " `import torch_neuronx`"
+)
+
+_has_started = False
+_is_waiting = False  # beside a GPU, to be asked
 
 
 class _Unavailable(Exception):
@@ -42,8 +51,10 @@ def _register(libraries: list[Path]) -> None:
     from glia.torch import _distributed, _libraries, _memory, _neuron, _patches
 
     _shim.load(*libraries)
+    _accelerator.hide_until_asked()
     backend_registration.rename_privateuse1_backend("neuron")
     torch._register_device_module("neuron", _neuron)
+    vars(torch)["_neuron"] = _neuron  # where Dynamo looks for `torch.get_device_module()`
     sys.modules["torch.neuron.memory"] = _memory
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _patches.apply()
@@ -66,13 +77,39 @@ def _install() -> None:
         raise _Unavailable(f"{error}{_build.untested_torch_advice()}") from error
 
 
-@functools.cache
+def _catch_up() -> None:
+    """With what the program did between importing torch and asking."""
+    torch.get_device_module.cache_clear()
+    torch.get_device_module("neuron").manual_seed_all(torch.initial_seed())
+
+
+def _load() -> None:
+    global _is_waiting
+    if _settings.flag("GLIA_DISABLE"):
+        _shim.set_unavailable("GLIA_DISABLE is set")
+        return
+    if _settings.flag("GLIA_ENABLE") or check.is_on:
+        _accelerator.ask()
+    if not _accelerator.is_asked() and _gpus.is_present():
+        _shim.set_unavailable(_BESIDE_GPU)
+        _hints.add()
+        _is_waiting = True
+        return
+    is_late, _is_waiting = _is_waiting, False
+    _hints.remove()
+    _install()
+    if is_late:
+        _catch_up()
+
+
 def start() -> None:
+    """Acts on its first call; and if that left the device waiting, once more after it is asked."""
+    global _has_started
+    if _has_started and not (_is_waiting and _accelerator.is_asked()):
+        return
+    _has_started = True
     try:
-        if _settings.flag("GLIA_DISABLE"):
-            _shim.set_unavailable("GLIA_DISABLE is set")
-        else:
-            _install()
+        _load()
     except Exception as error:  # whatever goes wrong, `import torch` must work
         _shim.set_unavailable(str(error))
         print(f"glia: {_shim.unavailable_message()}", file=sys.stderr)

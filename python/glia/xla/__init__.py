@@ -3,11 +3,9 @@
 Nothing here is public. Users reach it through `torch_xla`, whose import names are in `_site/`.
 """
 
-import functools
 import sys
 
 
-@functools.cache
 def _autoload() -> None:
     """Gives `import torch` the device wherever our `torch_xla` is within reach. It never raises."""
     from glia import _xla_environment

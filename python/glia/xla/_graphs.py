@@ -115,16 +115,26 @@ def _place(identity: int) -> None:
     _library.check(_library.load().glia_lazy_give_files(ctypes.c_uint64(identity), *paths))
 
 
+def _note_use(module: Module, news: _News) -> None:
+    root = module.folder.parents[1]
+    if root == read_only_root:
+        return
+    try:
+        if news.trouble:
+            raise OSError(news.trouble.decode(errors="replace"))
+        if news.state != _SKIPPED:
+            module.done.touch()  # its time says when the module was last used
+    except OSError as error:
+        if news.state != _LOADED:
+            _warn_unsaved(root, error.strerror or error)
+    if news.state != _LOADED:
+        _library.check(_library.load().glia_cache_add_module(os.fsencode(module.folder)))
+
+
 def _settle(news: _News) -> Graph:
     place = _places.pop(news.identity, None)
-    if place and (module := place.module):
-        try:
-            if news.trouble:
-                raise OSError(news.trouble.decode(errors="replace"))
-            if news.state != _SKIPPED and not module.done.exists():
-                module.done.touch()
-        except OSError as error:
-            _warn_unsaved(module.folder.parents[1], error.strerror or error)
+    if place and place.module:
+        _note_use(place.module, news)
     return Graph(
         identity=news.identity,
         is_new=news.state != _KNOWN,

@@ -10,12 +10,14 @@ import torch
 from torch.multiprocessing.spawn import start_processes
 
 from glia import _settings
+from glia.torch import _ask
 from glia.xla import _native, _startup, _world
 
 
 def _run_rank(
     rank: int, size: int, store_file: str, fn: Callable[..., object], args: Sequence[Any]
 ) -> None:
+    _ask()
     _startup.start()
     _world.register()
     _world.join_spawned(rank, size, store_file)

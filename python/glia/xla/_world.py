@@ -9,7 +9,9 @@ which `torch.distributed` does not know of.
 import contextlib
 import functools
 import os
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from datetime import timedelta
 from typing import Any
 
@@ -97,13 +99,27 @@ def join_spawned(rank: int, size: int, store_file: str) -> None:
     take_core()
 
 
+def _meet_at_master() -> Any:
+    """PyTorch's wait for the other ranks is deaf to Ctrl-C, so another thread does it."""
+    store: Future[Any] = Future()
+
+    def meet() -> None:
+        try:
+            store.set_result(next(rendezvous("env://"))[0])
+        except Exception as error:
+            store.set_exception(error)
+
+    threading.Thread(target=meet, daemon=True).start()
+    return store.result()
+
+
 @functools.cache
 def _launchers_store() -> Any:
     if _store_file is not None:
         return FileStore(_store_file, -1)
     if place()[1] == 1:
         return HashStore()
-    store, _, _ = next(rendezvous("env://"))
+    store = _meet_at_master()
     return PrefixStore(f"xla/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
 
 
@@ -115,8 +131,7 @@ def _rendezvous(_url: str, **_options: object) -> Iterator[tuple[Any, int, int]]
 def _create(options: Any, _backend_options: object) -> Any:
     global _local_place
     take_core()
-    ranks = options.global_ranks_in_group or range(options.group_size)
-    group, found = _distributed.connect(options.store, options.group_rank, ranks, options.timeout)
+    group, found = _distributed.connect_as_told(options)
     if not options.global_ranks_in_group:
         _local_place = found
         take_core()
@@ -157,7 +172,7 @@ def group_of(ranks: tuple[int, ...]) -> Any:
         if default is not None or _own_groups:
             _native.sync()  # or a peer could wait for a pending collective while this one connects
         store = _launchers_store() if default is None else default.get_group_store()
-        store = PrefixStore(f"replicas/{','.join(map(str, ranks))}", store)
+        store = PrefixStore("replicas", store)
         timeout: timedelta = dist.default_pg_timeout
         _own_groups[ranks], _ = _distributed.connect(store, ranks.index(place()[0]), ranks, timeout)
     return _own_groups[ranks]

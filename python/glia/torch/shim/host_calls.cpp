@@ -32,6 +32,9 @@ struct HostCall : glia_host_call_t {
   std::vector<bool> is_new;
 };
 
+// Thrown by a kernel that is still waiting for other ranks.
+struct Unfinished : std::exception {};
+
 thread_local bool is_in_host_call = false;
 
 // Norms and embedding bags keep results for their backward whose shapes and types differ between
@@ -136,6 +139,8 @@ glia_status_t call_back(const glia_host_call_t *base, const glia_view_t *views, 
   try {
     run_host_call(call, views, memory, output_count);
     return GLIA_OK;
+  } catch (const Unfinished &) {
+    return fail(GLIA_PAUSED, "it waits for other ranks");
   } catch (const c10::IndexError &error) {
     return fail(GLIA_BAD_INDEX, error.msg().c_str());
   } catch (const c10::Error &error) {
@@ -305,12 +310,12 @@ bool fits_a_graph(Values arguments) {
   return fits;
 }
 
-void queue_collective(const std::string &name, Values arguments, std::function<void(Stack &)> run) {
+void queue_collective(const std::string &name, Values arguments, std::function<bool(Stack &)> run) {
   Recorder recorder(name, arguments);
   recorder.call().communicates = true;
   recorder.call().kernel = [run = std::move(run)](Stack &stack) {
     const c10::IValue updated = stack.front();
-    run(stack);
+    if (!run(stack)) throw Unfinished();
     for_each_tensor(updated, round_as_held);
     stack.clear();
   };

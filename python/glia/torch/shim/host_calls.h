@@ -20,9 +20,9 @@ bool queue_host_call(const Operator &op, Stack &stack, c10::Device device);
 GLIA_API bool fits_a_graph(Values arguments);
 
 // Queues a collective of the lazy device that updates its first argument. `run` gets the arguments
-// with CPU tensors in them.
+// with CPU tensors in them. If it returns false, the queue pauses and then calls it again.
 GLIA_API void queue_collective(const std::string &name, Values arguments,
-                               std::function<void(Stack &)> run);
+                               std::function<bool(Stack &)> run);
 
 // Whether this thread is inside such a call, and so holds the queue's lock.
 GLIA_API bool in_host_call();

@@ -85,8 +85,8 @@ class Backend final : public c10d::Backend {
         connections_(std::make_shared<Connections>()) {
     connections_->wire = wire;
     connections_->transfers = std::make_unique<Transfers>(wire);
-    connections_->main = std::make_shared<Channel>(wire, kFirstOwnTag, timeout);
-    connections_->side = std::make_shared<Channel>(wire, kFirstOwnTag + 1, timeout);
+    connections_->main = std::make_shared<Channel>(wire, kFirstOwnTag);
+    connections_->side = std::make_shared<Channel>(wire, kFirstOwnTag + 1);
     const std::scoped_lock lock(registry().mutex);
     registry().items.push_back(connections_);
   }
@@ -94,7 +94,12 @@ class Backend final : public c10d::Backend {
   Backend &operator=(const Backend &) = delete;
   ~Backend() override { connections_->close(); }
 
-  glia_host_place_t place() const { return connections_->main->place(); }
+  // All ranks call this together.
+  glia_host_place_t connect() {
+    connections_->main->connect(options_->timeout);
+    connections_->side->connect(options_->timeout);
+    return connections_->main->place();
+  }
 
   // NOLINTNEXTLINE(readability-const-return-type): PyTorch's signature
   const std::string getBackendName() const override { return "neuron"; }
@@ -105,7 +110,7 @@ class Backend final : public c10d::Backend {
   void abort() override { connections_->close(); }
 
   void shutdown() override {
-    finish_lazy_collectives();
+    finish_lazy_collectives_unless_interrupted();
     connections_->finish(std::chrono::steady_clock::now() + kParting);
     connections_->close();
   }
@@ -295,7 +300,7 @@ class Backend final : public c10d::Backend {
     submitted_++;
     channel.submit(std::make_unique<Job>(Job{std::move(collectives), timeout, work}));
     // A failure that is known already is not left to a wait that may never come.
-    if (!options.asyncOp || work->exception()) work->wait();
+    if ((!options.asyncOp && !in_host_call()) || work->exception()) work->wait();
     return noted(std::move(work));
   }
 
@@ -314,24 +319,37 @@ void await_collectives() {
   }
 }
 
+constexpr auto kKind = c10d::ProcessGroup::BackendType::CUSTOM;
+
+c10::intrusive_ptr<Backend> make_backend(c10d::ProcessGroup &gloo,
+                                         const std::vector<int64_t> &names, int64_t timeout_ms) {
+  const auto wire = std::make_shared<Wire>(gloo.getBackend(c10::DeviceType::CPU),
+                                           std::vector<int>(names.begin(), names.end()));
+  on_synchronize(await_collectives);
+  return c10::make_intrusive<Backend>(wire, Milliseconds(timeout_ms));
+}
+
 // Returns the process's rank among the group's on its host, and how many those are.
 std::tuple<int64_t, int64_t> attach_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &group,
                                             const c10::intrusive_ptr<c10d::ProcessGroup> &gloo,
                                             const std::vector<int64_t> &names, int64_t timeout_ms) {
-  constexpr auto kind = c10d::ProcessGroup::BackendType::CUSTOM;
-  const auto wire = std::make_shared<Wire>(gloo->getBackend(c10::DeviceType::CPU),
-                                           std::vector<int>(names.begin(), names.end()));
-  const auto backend = c10::make_intrusive<Backend>(wire, Milliseconds(timeout_ms));
-  group->setBackend(kNeuron, kind, backend);
-  group->setBackend(c10::DeviceType::CPU, kind, backend);
-  if (c10::impl::hasDeviceGuardImpl(kXla)) group->setBackend(kXla, kind, backend);
-  group->setDefaultBackend(kind);
-  on_synchronize(await_collectives);
-  return {backend->place().local_rank, backend->place().local_size};
+  const auto backend = make_backend(*gloo, names, timeout_ms);
+  const glia_host_place_t place = backend->connect();
+  group->setBackend(kNeuron, kKind, backend);
+  group->setBackend(c10::DeviceType::CPU, kKind, backend);
+  if (c10::impl::hasDeviceGuardImpl(kXla)) group->setBackend(kXla, kKind, backend);
+  group->setDefaultBackend(kKind);
+  return {place.local_rank, place.local_size};
+}
+
+// Lets a Gloo group take device tensors too. Nothing is sent or shared until it gets one.
+void attach_standby_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &group,
+                            const std::vector<int64_t> &names, int64_t timeout_ms) {
+  group->setBackend(kNeuron, kKind, make_backend(*group, names, timeout_ms));
 }
 
 void finish_transfers() {
-  finish_lazy_collectives();
+  finish_lazy_collectives_unless_interrupted();
   const Deadline deadline = std::chrono::steady_clock::now() + kParting;
   for (const auto &connections : live_connections()) connections->finish(deadline);
 }
@@ -346,6 +364,7 @@ void abandon_transfers() {
 
 TORCH_LIBRARY_FRAGMENT(glia, library) {
   library.def("attach_backend", attach_backend);
+  library.def("attach_standby_backend", attach_standby_backend);
   library.def("install_xla_collectives", install_lazy_collectives);
   library.def("finish_transfers", finish_transfers);
   library.def("abandon_transfers", abandon_transfers);

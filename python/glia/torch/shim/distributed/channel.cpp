@@ -19,11 +19,13 @@ void check_group(glia_status_t status) {
 
 }  // namespace
 
-Channel::Channel(std::shared_ptr<Wire> wire, int tag, Milliseconds timeout)
-    : wire_(std::move(wire)), tag_(tag) {
+void Channel::connect(Milliseconds timeout) {
+  glia_communicator_t *group = nullptr;
   check_group(glia_communicator_create(wire_->rank(), wire_->size(), wire_->names().data(),
-                                       {exchange, this}, timeout.count(), &group_));
-  place_ = glia_communicator_place(group_);
+                                       {exchange, this}, timeout.count(), &group));
+  const std::scoped_lock lock(mutex_);
+  group_ = group;
+  place_ = glia_communicator_place(group);
 }
 
 const char *Channel::exchange(void *context, const glia_span_t *out, const glia_span_t *in,
@@ -54,6 +56,7 @@ const char *Channel::exchange(void *context, const glia_span_t *out, const glia_
 
 void Channel::begin(Job &job, const Collective &collective) {
   if (closed_) raise_communication_error("the process group was destroyed or aborted");
+  if (group_ == nullptr) connect(job.timeout);
   if (collective.operands) collective.operands->before_call();
   job.current = {collective.terms, collective.send.data(), collective.receive.data()};
   check_group(glia_communicator_begin(group_, &job.current));
@@ -95,9 +98,12 @@ void Channel::submit(std::unique_ptr<Job> job) {
     queue_.push_back(std::move(job));
     return;
   }
+  // Connecting waits for the other ranks, so it is the background thread's work.
+  const bool connects = group_ == nullptr && !closed_;
   lock.unlock();
-  if (start(*job)) {
-    if (glia_communicator_is_ready(group_, std::min(kPromptly, job->timeout).count())) {
+  if (connects || start(*job)) {
+    const Milliseconds patience = std::min(kPromptly, job->timeout);
+    if (!connects && glia_communicator_is_ready(group_, patience.count())) {
       complete(*job);
     } else {
       lock.lock();

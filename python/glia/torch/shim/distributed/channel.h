@@ -32,11 +32,13 @@ struct Job {
 
 class Channel : public std::enable_shared_from_this<Channel> {
  public:
-  // All ranks call this together.
-  Channel(std::shared_ptr<Wire> wire, int tag, Milliseconds timeout);
+  Channel(std::shared_ptr<Wire> wire, int tag) : wire_(std::move(wire)), tag_(tag) {}
   Channel(const Channel &) = delete;
   Channel &operator=(const Channel &) = delete;
   ~Channel() { glia_communicator_destroy(group_); }
+
+  // All ranks call this together, or else all leave it to their first collective.
+  void connect(Milliseconds timeout);
 
   glia_host_place_t place() const { return place_; }
 

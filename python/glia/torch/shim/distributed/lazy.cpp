@@ -10,6 +10,11 @@
 namespace glia {
 namespace {
 
+constexpr Milliseconds kBeforePause(50);
+
+// Whether the queue has paused in a collective, which goes on in the background.
+std::atomic<bool> is_waiting = false;
+
 c10::intrusive_ptr<c10d::ProcessGroup> group_of(const c10::OperatorHandle &op, Values arguments) {
   const auto group = arguments[op.schema().argumentIndexWithName("process_group").value_or(0)]
                          .toCustomClass<c10d::ProcessGroup>();
@@ -24,6 +29,29 @@ void start_at_once(const c10::OperatorHandle &op, Stack *stack) {
   group_of(op, torch::jit::last(*stack, op.schema().arguments().size()));
   op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
 }
+
+// A host call holds the queue's lock, under which Python cannot handle Ctrl-C. So it waits in
+// short turns, between which the queue pauses.
+class QueuedCollective {
+ public:
+  explicit QueuedCollective(c10::OperatorHandle op) : op_(std::move(op)) {}
+
+  bool operator()(Stack &host) {
+    if (!work_) {
+      op_.callBoxedForDispatchKey(c10::DispatchKey::CPU, host);
+      work_ = host.back().toCustomClass<c10d::Work>();
+    }
+    auto *const ours = dynamic_cast<Work *>(work_.get());
+    is_waiting = ours != nullptr && !ours->await_end(kBeforePause);
+    if (is_waiting) return false;
+    std::exchange(work_, {})->wait();
+    return true;
+  }
+
+ private:
+  c10::OperatorHandle op_;
+  c10::intrusive_ptr<c10d::Work> work_;
+};
 
 // In every collective's schema the first argument is updated, and the results are that, if
 // anything, and the work.
@@ -40,10 +68,7 @@ void defer(const c10::OperatorHandle &op, Stack *stack) {
     start_at_once(op, stack);
     return;
   }
-  queue_collective(op.operator_name().name, arguments, [op](Stack &host) {
-    op.callBoxedForDispatchKey(c10::DispatchKey::CPU, host);
-    host.back().toCustomClass<c10d::Work>()->wait();
-  });
+  queue_collective(op.operator_name().name, arguments, QueuedCollective(op));
 
   c10::IValue updated = arguments.front();
   std::vector<at::Tensor> results;
@@ -75,6 +100,10 @@ void install_lazy_collectives() {
 
 void finish_lazy_collectives() {
   if (!in_host_call()) check(resume(glia_lazy_finish_collectives));
+}
+
+void finish_lazy_collectives_unless_interrupted() {
+  if (!is_waiting) finish_lazy_collectives();
 }
 
 }  // namespace glia

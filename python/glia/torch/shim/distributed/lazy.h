@@ -13,6 +13,9 @@ void install_lazy_collectives();
 // Comes before any communication that starts at once, so that all keep the order of their calls.
 void finish_lazy_collectives();
 
+// For a rank that leaves, which must not take up again a wait that Ctrl-C has ended.
+void finish_lazy_collectives_unless_interrupted();
+
 }  // namespace glia
 
 #endif

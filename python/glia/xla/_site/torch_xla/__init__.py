@@ -2,6 +2,7 @@
 
 import torch  # noqa: F401 (first, since it loads Glia)
 
+from glia.torch import _ask
 from glia.xla import _lacking, _startup
 from glia.xla._launching import launch
 from glia.xla._random import set_rng_state as manual_seed
@@ -25,6 +26,7 @@ __version__ = "2.9.0+glia"
 
 __getattr__ = _lacking.attributes(__name__)
 
+_ask()
 _startup.start()
 _register_back_end()
 _lacking.explain_missing_modules()
