@@ -39,9 +39,13 @@ static bool matches(const polynomial_t *p, const polynomial_t *wanted) {
   return p->known;
 }
 
+// Terms that cancel are not the same in floats: (y + c) - c is how scripts round y.
 static polynomial_t add(const polynomial_t *a, const polynomial_t *b, double b_sign) {
   polynomial_t sum = {.known = a->known && b->known};
-  for (int i = 0; i < TERMS; i++) sum.term[i] = a->term[i] + b_sign * b->term[i];
+  for (int i = 0; i < TERMS; i++) {
+    sum.known &= a->term[i] * b_sign * b->term[i] >= 0;
+    sum.term[i] = a->term[i] + b_sign * b->term[i];
+  }
   return sum;
 }
 
