@@ -10,6 +10,10 @@
 
 enum { HUGE_PAGE = 2 << 20, LARGE = 64 << 10, ASK_FIRST = 32 << 20 };
 
+// Smaller blocks are mapped several at a time. Alone, one of 1 MiB and its padding would take up a
+// whole huge page.
+enum { BATCH_BYTES = 32 << 20 };
+
 static glia_ranges_t kept;  // addresses
 static int64_t peak_used;
 static int64_t untouched;  // mapped since the last glia_host_settle
@@ -68,7 +72,7 @@ static void *take_large(int64_t size) {
   // Nothing kept fits. Keep it all the same while the total stays near the most ever in use.
   int64_t needed = glia_max(peak_used, glia_counters.host_bytes_used + size);
   if (glia_counters.host_bytes_kept + size > needed + needed / 16) glia_host_trim();
-  if (!map_more(size)) {
+  if (!map_more(glia_round_up(BATCH_BYTES, size))) {
     glia_host_trim();
     if (!map_more(size)) return NULL;
   }

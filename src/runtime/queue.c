@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "runtime/config.h"
 #include "runtime/counters.h"
+#include "runtime/devices.h"
 #include "runtime/dry.h"
 #include "runtime/lazy.h"
 #include "runtime/profile.h"
@@ -13,8 +14,10 @@
 #include "runtime/run.h"
 #include "runtime/watch.h"
 
-// The queue is due at this many instructions, or when it is all that keeps this much memory alive.
-enum { MAX_INSTRUCTIONS = 16384, MAX_FREED_BYTES = 256 << 20 };
+// The queue is due at this many instructions, or when the freed tensors that it keeps alive come to
+// an eighth of the script's live ones. The lower bound spares small programs many short runs.
+enum { MAX_INSTRUCTIONS = 16384 };
+enum { LIVE_PER_FREED_BYTE = 8, MIN_FREED_BYTES = 16 << 20, MAX_FREED_BYTES = 256 << 20 };
 enum { NANOSECONDS_BEFORE_PAUSE = 50000000 };
 
 static glia_recording_t waiting;  // takes new calls
@@ -24,7 +27,7 @@ static glia_run_t run;
 // About `waiting`.
 static struct {
   int64_t freed_bytes;
-  bool lazy, communicates;
+  bool keeps_too_much, lazy, communicates;
 } facts;
 
 static bool runs_lazy_graph;
@@ -125,7 +128,7 @@ static bool is_due(const glia_addition_t *addition) {
     return waiting.instruction_count >= GLIA_LAZY_MAX_INSTRUCTIONS ||
            facts.freed_bytes > GLIA_LAZY_MAX_FREED_BYTES;
   }
-  return waiting.instruction_count >= MAX_INSTRUCTIONS || facts.freed_bytes > MAX_FREED_BYTES ||
+  return waiting.instruction_count >= MAX_INSTRUCTIONS || facts.keeps_too_much ||
          starts_next_step(addition) || (glia_watching && glia_watch_wants_run(&waiting, addition));
 }
 
@@ -214,6 +217,13 @@ glia_status_t glia_queue_await(int32_t handle, bool writes, bool replaces) {
                    buffer->failure->message);
 }
 
+static int64_t freed_bytes_allowed(int device) {
+  glia_ledger_t *ledger;
+  if (glia_devices_ledger(device, &ledger) != GLIA_OK) return MIN_FREED_BYTES;
+  int64_t live = ledger->stats[GLIA_LEDGER_ALLOCATED][GLIA_LEDGER_ALL].current;
+  return glia_min(glia_max(live / LIVE_PER_FREED_BYTE, MIN_FREED_BYTES), MAX_FREED_BYTES);
+}
+
 void glia_queue_note_free(int32_t handle) {
   const glia_buffer_t *buffer = glia_buffers_get(handle);
   // What was there before a lazy graph began does not grow with it.
@@ -221,6 +231,7 @@ void glia_queue_note_free(int32_t handle) {
   if (counts && (buffer->memory || buffer->unknown) &&
       glia_handle_list_find(&waiting.list, handle) >= 0) {
     facts.freed_bytes += buffer->bytes;
+    facts.keeps_too_much = facts.freed_bytes > freed_bytes_allowed(buffer->device);
   }
 }
 

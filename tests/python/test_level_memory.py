@@ -1,6 +1,9 @@
 """Memory stays level however long a script runs."""
 
 import pytest
+import torch
+
+from glia import _programs
 
 RESIDENT = """
 import torch
@@ -67,3 +70,21 @@ assert max(levels) - levels[0] <= 20, levels
 )
 def test_memory_stays_level(run_python, program):
     print(run_python(RESIDENT + program + VERDICT).stdout)
+
+
+def test_the_queue_keeps_few_of_the_batches_that_a_loop_has_freed():
+    torch.neuron.synchronize()
+    batch, before, sums = torch.ones(2**20), _programs.counter("host_bytes_used"), []
+    allowed = max(16 * 2**20, torch.neuron.memory_allocated() // 8) + 2 * batch.nbytes
+    for _ in range(40):
+        sums.append(batch.to("neuron").sum())
+        assert _programs.counter("host_bytes_used") - before <= allowed
+    assert torch.stack(sums).tolist() == [2**20] * 40
+
+
+def test_tensors_of_half_a_huge_page_do_not_take_a_whole_one_each():
+    torch.neuron.synchronize()
+    torch.neuron.empty_cache()
+    before = _programs.counter("host_bytes_kept")
+    kept = [torch.ones(2**18).to("neuron") for _ in range(128)]
+    assert _programs.counter("host_bytes_kept") - before <= 1.25 * sum(x.nbytes for x in kept)
