@@ -34,9 +34,9 @@ glia_status_t glia_file_check(const glia_file_kind_t *kind, const int64_t *words
       memcmp(&words[GLIA_FILE_MAGIC], kind->magic, sizeof(int64_t)) != 0) {
     return glia_fail(GLIA_INVALID, "it is not one of Glia's %s", kind->name);
   }
-  if (words[GLIA_FILE_VERSION] < 1 || words[GLIA_FILE_VERSION] > kind->version) {
+  if (words[GLIA_FILE_VERSION] != kind->version) {
     return glia_fail(GLIA_INVALID,
-                     "its format is version %" PRId64 ", and this Glia reads those up to %d",
+                     "its format is version %" PRId64 ", and this Glia reads version %d",
                      words[GLIA_FILE_VERSION], kind->version);
   }
   if (count < kind->header_words || words[GLIA_FILE_SIZE] != count ||

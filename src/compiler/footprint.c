@@ -3,7 +3,7 @@
 #include "compiler/pass.h"
 
 // A fused instruction holds all its members' operands at once, so the limit needs some slack.
-enum { SLACK_DIVISOR = 16, SLACK_BYTES = 1 << 20 };
+enum { SLACK_DIVISOR = 16, SLACK_BYTES = 256 << 10 };
 
 static void join_halves(struct glia_stretch *tree, int64_t node) {
   const struct glia_stretch *left = &tree[2 * node], *right = left + 1;

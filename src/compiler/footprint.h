@@ -3,7 +3,7 @@
 // A pass that moves work keeps some buffers for longer, and a loop repeats that for every turn:
 // copying a row of each batch's logits only where the rows are joined would keep all the logits. So
 // a pass first tries its change on the footprint, and makes it only if the peak stays within a
-// sixteenth, and 1 MiB, of that of the instructions as the script gave them.
+// sixteenth, and 256 KiB, of that of the instructions as the script gave them.
 #ifndef GLIA_COMPILER_FOOTPRINT_H
 #define GLIA_COMPILER_FOOTPRINT_H
 

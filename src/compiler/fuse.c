@@ -102,13 +102,23 @@ static bool merge(glia_pass_t *pass, int64_t producer, int64_t consumer, int inp
   return !pass->graph->out_of_memory;
 }
 
-// Moving a MAP past heavy work keeps its inputs in memory meanwhile, in place of its outputs.
-static bool is_cheap_to_delay(const glia_instruction_t *map) {
+// Moving a MAP past heavy work keeps its inputs in memory meanwhile, in place of its outputs. An
+// input is kept whole, however little of it the MAP reads.
+static bool is_cheap_to_delay(const glia_pass_t *pass, const glia_instruction_t *map,
+                              int64_t position) {
   int large_inputs = 0;
-  for (int k = map->output_count; k < map->view_count; k++) {
-    large_inputs += map->views[k].buffer >= 0 && !glia_view_may_overlap_itself(&map->views[k]);
+  int64_t added_bytes = 0;
+  for (int k = 0; k < map->view_count; k++) {
+    const glia_view_t *view = &map->views[k];
+    if (k < map->output_count) {
+      added_bytes -= pass->graph->buffers.items[view->buffer].bytes;
+    } else if (view->buffer >= 0 && !glia_view_may_overlap_itself(view)) {
+      const glia_lifetime_t *lifetime = &pass->footprint.lifetimes[view->buffer];
+      large_inputs++;
+      if (lifetime->last < position) added_bytes += lifetime->bytes;
+    }
   }
-  return large_inputs <= map->output_count;
+  return large_inputs <= map->output_count && added_bytes <= 0;
 }
 
 static bool pull_down_one(glia_pass_t *pass, int64_t position, int64_t latest_heavy) {
@@ -117,7 +127,7 @@ static bool pull_down_one(glia_pass_t *pass, int64_t position, int64_t latest_he
     int64_t from = glia_pass_writer(pass, &consumer->views[k], GLIA_OP_MAP);
     if (from < 0) continue;
     const glia_instruction_t *producer = glia_pass_instruction(pass, from);
-    if ((from > latest_heavy || is_cheap_to_delay(producer)) &&
+    if ((from > latest_heavy || is_cheap_to_delay(pass, producer, position)) &&
         glia_pass_can_move(pass, producer, from) && merge(pass, from, position, k, position)) {
       return true;
     }

@@ -4,8 +4,9 @@
 // roundings are the same, so small terms are not lost in a large total.
 #include "compiler/pass.h"
 
-// Sorting a row costs about as much as filling and adding this many elements of the table.
-enum { ELEMENTS_PER_ROW = 64 };
+// Sorting a row costs about as much as filling and adding this many elements of the table, and
+// sorting a few less than two more instructions.
+enum { ELEMENTS_PER_ROW = 64, FEW_ROWS = 16 };
 
 // An upper bound on the rows that the kernel sorts (kernels/index.h).
 static int64_t count_rows(const glia_instruction_t *scatter) {
@@ -79,7 +80,7 @@ static void match(glia_pass_t *pass, int64_t position, int side) {
     if (scatter.views[k].buffer == sum) return;
   }
   int64_t elements = pass->graph->buffers.items[table].bytes / (int64_t)sizeof(float);
-  if (count_rows(&scatter) > elements / ELEMENTS_PER_ROW) return;
+  if (count_rows(&scatter) > FEW_ROWS + elements / ELEMENTS_PER_ROW) return;
   glia_footprint_keep_inputs(pass, &scatter, position);
   glia_footprint_resize(pass, table, 0);
   if (redirected) {

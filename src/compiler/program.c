@@ -21,7 +21,7 @@ static void explain_memory(glia_text_t *text, const glia_program_t *program) {
     const glia_buffer_info_t *buffer = &graph->buffers.items[b];
     if (buffer->flags) {
       bytes[!(buffer->flags & GLIA_BUFFER_INPUT)] += (double)buffer->bytes;
-    } else if (program->offsets[b] == GLIA_UNPLACED) {
+    } else if (program->locations[b].offset == GLIA_UNPLACED) {
       never_stored++;
     } else {
       bytes[2] += (double)buffer->bytes;
@@ -36,10 +36,12 @@ static void explain_memory(glia_text_t *text, const glia_program_t *program) {
   glia_text_print(text, "  temporaries: %s, sharing %s; %" PRId64 " more are never stored\n",
                   sizes[2], sizes[3], never_stored);
   for (int64_t b = 0; b < graph->buffers.count; b++) {
-    if (program->offsets[b] == GLIA_UNPLACED) continue;
+    glia_location_t at = program->locations[b];
+    if (at.offset == GLIA_UNPLACED) continue;
     glia_format_bytes(sizes[0], graph->buffers.items[b].bytes);
-    glia_text_print(text, "    b%" PRId64 ": %s at %" PRId64 "\n", b, sizes[0],
-                    program->offsets[b]);
+    glia_text_print(text, "    b%" PRId64 ": %s at %" PRId64, b, sizes[0], at.offset);
+    if (at.lender != GLIA_NO_LENDER) glia_text_print(text, " of b%" PRId64, at.lender);
+    glia_text_print(text, "\n");
   }
 }
 

@@ -13,16 +13,21 @@ typedef struct glia_guard {
   int64_t bits;
 } glia_guard_t;
 
-enum { GLIA_UNPLACED = -1 };
+enum { GLIA_UNPLACED = -1, GLIA_NO_LENDER = -1 };
+
+// Where a temporary lies: in the block that the temporaries share, or in an output that is first
+// written after the temporary's last use.
+typedef struct glia_location {
+  int64_t offset;  // GLIA_UNPLACED for inputs, outputs and temporaries that no instruction needs
+  int64_t lender;  // that output
+} glia_location_t;
 
 // Zero is an empty program. Its graph's first buffers and all its scalars are those of the source.
 typedef struct glia_program {
   glia_graph_t graph;
   GLIA_ARRAY(glia_guard_t) guards;
-  // Per buffer, its offset in the block that the temporaries share. GLIA_UNPLACED for inputs,
-  // outputs and temporaries that no instruction needs any more. In the graph's arena.
-  int64_t *offsets;
-  int64_t temporary_bytes;
+  glia_location_t *locations;  // per buffer, in the graph's arena
+  int64_t temporary_bytes;     // the size of the block
   int64_t source_instructions;
   // Per instruction, the source's instruction whose origin it has. In the graph's arena; NULL for a
   // program from a file.

@@ -3,10 +3,10 @@
 //
 //   5  words in the key           7  instructions in the source
 //   6  words in the graph         8  bytes that the temporaries share
-//   the key; the graph (graph/encode.h); value and role of each scalar; offset of each buffer;
-//   to the end, the guards: scalar | other << 32, bits
+//   the key; the graph (graph/encode.h); value and role of each scalar; offset and lender of each
+//   buffer; to the end, the guards: scalar | other << 32, bits
 //
-// That is version 2. Version 1 had no guards.
+// That is version 3.
 #ifndef GLIA_COMPILER_PROGRAM_FILE_H
 #define GLIA_COMPILER_PROGRAM_FILE_H
 

@@ -22,10 +22,18 @@ static glia_buffer_t *buffer_of(const glia_run_t *run, int64_t b) {
                                        : NULL;
 }
 
+// Whether a temporary cannot have its planned place, since the host had no memory for that.
+static bool is_displaced(const glia_run_t *run, int64_t b) {
+  int64_t lender = run->executable->program.locations[b].lender;
+  return lender == GLIA_NO_LENDER ? !run->block || run->scattered : !run->memory.items[lender];
+}
+
 // `shortage` is why the temporaries are scattered, if they are.
 static void bind_buffer(glia_run_t *run, int64_t b, glia_failure_t *shortage) {
   const glia_program_t *program = &run->executable->program;
   glia_buffer_t *buffer = buffer_of(run, b);
+  glia_location_t at = program->locations[b];
+  bool borrows = at.lender != GLIA_NO_LENDER;
   char **memory = &run->memory.items[b];
   *memory = NULL;
   if (buffer) {
@@ -39,14 +47,16 @@ static void bind_buffer(glia_run_t *run, int64_t b, glia_failure_t *shortage) {
       glia_damage_mark(run, b, GLIA_INTACT, buffer->missed);
     }
     *memory = buffer->memory;
-  } else if (program->offsets[b] == GLIA_UNPLACED) {
+  } else if (at.offset == GLIA_UNPLACED) {
     return;
-  } else if (run->block && !run->scattered) {
-    *memory = run->block + glia_executable_team_bytes(run->executable) + program->offsets[b];
-  } else if (program->graph.buffers.items[b].bytes <= SMALL_TEMPORARY) {
+  } else if (!is_displaced(run, b)) {
+    *memory = at.offset + (borrows ? run->memory.items[at.lender]
+                                   : run->block + glia_executable_team_bytes(run->executable));
+  } else if (borrows || program->graph.buffers.items[b].bytes <= SMALL_TEMPORARY) {
     *memory = glia_host_take(program->graph.buffers.items[b].bytes);
   }
-  if (!*memory && !buffer) glia_damage_mark(run, b, GLIA_UNCOMPUTED, shortage);
+  if (*memory || buffer) return;
+  glia_damage_mark(run, b, GLIA_UNCOMPUTED, borrows ? run->causes.items[at.lender] : shortage);
 }
 
 glia_status_t glia_run_begin(glia_run_t *run, const glia_executable_t *executable,
@@ -77,7 +87,13 @@ glia_status_t glia_run_begin(glia_run_t *run, const glia_executable_t *executabl
       return GLIA_OUT_OF_MEMORY;
     }
   }
-  for (int64_t b = 0; b < count; b++) bind_buffer(run, b, shortage);
+  const glia_location_t *locations = executable->program.locations;
+  for (int64_t b = 0; b < count; b++) {
+    if (locations[b].lender == GLIA_NO_LENDER) bind_buffer(run, b, shortage);
+  }
+  for (int64_t b = 0; b < count; b++) {
+    if (locations[b].lender != GLIA_NO_LENDER) bind_buffer(run, b, shortage);
+  }
   glia_failure_assign(&shortage, NULL);
   return GLIA_OK;
 }
@@ -97,7 +113,7 @@ void glia_run_end(glia_run_t *run) {
     glia_buffer_t *buffer = buffer_of(run, b);
     if (buffer) {
       mark_buffer(run, b, buffer);
-    } else if (run->scattered) {
+    } else if (is_displaced(run, b)) {
       glia_host_give(run->memory.items[b], graph->buffers.items[b].bytes);
     }
     glia_failure_assign(&run->causes.items[b], NULL);

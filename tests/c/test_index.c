@@ -1,4 +1,6 @@
 // Gather and scatter on random shapes and strides, against one loop over the positions.
+#include <stdlib.h>
+
 #include "kernels/index.h"
 #include "support/arrays.h"
 
@@ -10,6 +12,7 @@ typedef struct trial {
   glia_indexing_t indexing;
   action_t action;
   int64_t positions;
+  void *workspace;
   test_array_t dense, table, indices[GLIA_MAX_INDICES];
 } trial_t;
 
@@ -147,6 +150,32 @@ static void positions_take_effect_in_order(void **state) {
   }
 }
 
+static void add_sums(void *context, glia_worker_t *worker) {
+  const trial_t *trial = context;
+  glia_scatter_sums(&trial->indexing, trial->workspace, worker);
+}
+
+static void each_sum_is_added_once(void **state) {
+  (void)state;
+  static test_rng_t rng = {2};
+  for (int number = GLIA_F32; number < TRIALS * GLIA_DTYPE_COUNT / 2; number += GLIA_DTYPE_COUNT) {
+    trial_t trial = make_trial(number, &rng);
+    trial.action = ACCUMULATE;
+    test_array_t table = test_array_copy(trial.table);
+    for (int64_t i = 0; i < table.count; i++) test_set(table, i, 0);
+    reference(&trial, trial.dense, table);
+    for (int64_t i = 0; i < table.count; i++) {
+      test_set(table, i, test_get(table, i) + test_get(trial.table, i));
+    }
+    trial.workspace = malloc((size_t)glia_scatter_sums_workspace(&trial.indexing));
+    glia_team_run((int)test_integer(&rng, 1, 3), add_sums, &trial);
+    free(trial.workspace);
+    expect_same(trial.table, table);
+    test_array_free(trial.dense);
+    for (int k = 0; k < GLIA_MAX_INDICES; k++) test_array_free(trial.indices[k]);
+  }
+}
+
 static void offsets_pass_32_bits(void **state) {
   (void)state;
   enum { WIDTH = 16 };
@@ -178,6 +207,7 @@ static void offsets_pass_32_bits(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(positions_take_effect_in_order),
+      cmocka_unit_test(each_sum_is_added_once),
       cmocka_unit_test(offsets_pass_32_bits),
   };
   return test_on_every_isa(tests, GLIA_COUNT(tests));

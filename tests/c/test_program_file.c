@@ -60,18 +60,24 @@ static void a_forged_program_stays_in_bounds(void **state) {
   glia_free(forged);
 }
 
-static void a_file_of_version_1_loads(void **state) {
+static void a_temporary_borrows_only_within_an_output(void **state) {
   (void)state;
   glia_program_t program;
   glia_program_label_t label;
-  glia_words_t old = {0};
   assert_ok(glia_program_read(sample.items, sample.count, &program, &label));
-  program.guards.count = 0;
-  assert_true(glia_program_write(&old, &program, &label));
-  old.items[GLIA_FILE_VERSION] = 1;
-  assert_ok(test_exercise_program(old.items, old.count));
+  const glia_buffer_info_t *buffers = program.graph.buffers.items;
+  int64_t count = program.graph.buffers.count, b = 0;
+  while (program.locations[b].offset == GLIA_UNPLACED) b++;
+  for (int64_t lender = 0; lender <= count; lender++) {
+    glia_words_t file = {0};
+    program.locations[b] = (glia_location_t){0, lender};
+    assert_true(glia_program_write(&file, &program, &label));
+    bool fits = lender < count && buffers[lender].flags == GLIA_BUFFER_OUTPUT &&
+                buffers[lender].bytes >= buffers[b].bytes;
+    assert_int_equal(test_exercise_program(file.items, file.count), fits ? GLIA_OK : GLIA_INVALID);
+    glia_free(file.items);
+  }
   glia_program_release(&program);
-  glia_free(old.items);
 }
 
 static void guards_are_kept_and_checked(void **state) {
@@ -121,7 +127,7 @@ int main(void) {
       cmocka_unit_test(a_program_is_the_same_after_loading),
       cmocka_unit_test(any_cut_or_changed_word_is_noticed),
       cmocka_unit_test(a_forged_program_stays_in_bounds),
-      cmocka_unit_test(a_file_of_version_1_loads),
+      cmocka_unit_test(a_temporary_borrows_only_within_an_output),
       cmocka_unit_test(guards_are_kept_and_checked),
       cmocka_unit_test(a_saved_graph_compiles_or_is_refused),
   };

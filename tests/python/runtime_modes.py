@@ -1,6 +1,7 @@
 """Runs code under other runtime settings, and looks at the programs that it makes."""
 
 import contextlib
+import ctypes
 import os
 import re
 from unittest import mock
@@ -8,6 +9,7 @@ from unittest import mock
 import torch
 
 from glia import _library, _programs
+from glia.torch import _shim
 
 
 def _restart():
@@ -34,6 +36,19 @@ def program_of(function, *inputs):
     return result, _programs.explain_latest()
 
 
+def run_captured(function, inputs):
+    """Goes round Dynamo and AOTAutograd, which would take a thousand times as long."""
+    try:
+        results = function(*torch.ops.glia.capture_begin(inputs[0].device, inputs))
+        graph, *_ = torch.ops.glia.capture_end(results)
+    finally:
+        torch.ops.glia.capture_abandon()
+    results = torch.ops.glia.graph_enqueue(graph, inputs)
+    _shim.handle().glia_shim_release_graph(ctypes.c_int64(graph))
+    assert results is not None
+    return results
+
+
 def opcodes(program):
     return re.findall(r"^ *\d+  (\w+)", program, re.MULTILINE)
 
@@ -41,3 +56,9 @@ def opcodes(program):
 def temporaries(program):
     """The buffers that have a place in the memory plan."""
     return re.findall(r"^    (b\d+): ", program, re.MULTILINE)
+
+
+def block_bytes(program):
+    """The memory that a program takes for its temporaries."""
+    number, unit = re.search(r"sharing ([\d.]+) (\w+)", program).groups()
+    return float(number) * {"B": 1, "KiB": 2**10, "MiB": 2**20}[unit]

@@ -71,7 +71,7 @@ def flip(data):
         (lambda data: data + b"\0", "damaged"),
         (flip, "damaged"),
         (lambda data: b"NEFF" + data[4:], "not one of Glia's"),
-        (lambda data: data[:8] + struct.pack("q", 3) + data[16:], "version 3"),
+        (lambda data: data[:8] + struct.pack("q", 99) + data[16:], "version 99"),
     ],
 )
 def test_a_damaged_file_is_a_miss_and_is_replaced(folder, damage, cause):

@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from runtime_modes import opcodes, program_of, settings, temporaries
+from runtime_modes import block_bytes, opcodes, program_of, settings, temporaries
 from torch.testing import assert_close
 
 from glia import _programs
@@ -104,6 +104,14 @@ def test_gelu_and_its_gradient_are_found_and_guarded(spelling):
         assert_close(result.cpu(), step(*copy.deepcopy(inputs), k), atol=1e-4, rtol=1e-4)
 
 
+def test_a_rounding_by_adding_and_subtracting_is_no_part_of_gelu():
+    def rounded(x):
+        return (GELUS["gpt2"](x, 0.044715) + 1.5 * 2**23) - 1.5 * 2**23
+
+    x = torch.tensor([-1.0, 0.3, 1.0, 2.3, 7.7])
+    assert program_of(rounded, x)[0].tolist() == rounded(x).tolist() == [0, 0, 1, 2, 8]
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_loss_makes_no_copy_of_the_logits(dtype):
     def step(logits, labels):
@@ -161,6 +169,32 @@ def test_temporaries_share_memory():
         return x
 
     assert "9.75 MiB, sharing 512" in program_of(deep, values(256, 256))[1]
+
+
+def test_activations_lie_where_the_gradients_will():
+    def step(x, *weights):
+        for weight in weights:
+            x = (x @ weight).tanh()
+        return torch.autograd.grad(x.sum(), weights)
+
+    inputs = (
+        values(128, 128),
+        *(values(128, 128).div(8).roll(i).requires_grad_() for i in range(24)),
+    )
+    found, program = program_of(step, *inputs)
+    assert block_bytes(program) < 5 * inputs[0].nbytes
+    assert_close([x.cpu() for x in found], list(step(*inputs)), atol=1e-3, rtol=1e-3)
+
+
+def test_tensors_that_grow_from_turn_to_turn_leave_no_gaps():
+    def generate(x):
+        kept = [x[:n].softmax(1).softmax(1) for n in range(32, 64)]
+        return sum(each.cumsum(0)[-1] for each in kept)
+
+    x = values(64, 1024)
+    found, program = program_of(generate, x)
+    assert block_bytes(program) < 1.15 * sum(x[:n].nbytes for n in range(32, 64))
+    assert_close(found.cpu(), generate(x))
 
 
 def test_checkpointed_work_is_really_done_again():

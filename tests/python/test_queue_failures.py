@@ -112,7 +112,8 @@ def test_work_too_large_for_the_host_fails_alone(run_python):
             lambda: torch.ones(2**36, device="neuron"),
             lambda: torch.ones(2**18, 2**18, device="neuron").softmax(1)[0, :4].clone(),
         ):
-            weight += 1
+            # Its temporaries are planned into the result's memory, if that is the large one.
+            weight += torch.ones(2**15, device="neuron").cumsum(0)[0]
             result = too_large()
             with pytest.raises(torch.OutOfMemoryError, match="host is out of memory.*GiB"):
                 torch.neuron.synchronize()

@@ -6,16 +6,13 @@ aliases, and which results are still alive at a read: what a cached program must
 stretches are captured as `torch.compile` captures them, and so go through the passes twice.
 """
 
-import ctypes
 import math
 import random
 
 import pytest
 import torch
 import torch.nn.functional as F
-from runtime_modes import settings
-
-from glia.torch import _shim
+from runtime_modes import run_captured, settings
 
 SHAPES = [(6, 4), (4, 6), (24,), (2, 3, 4), (4,), (6, 1), (), (4, 4), (3, 200), (150, 128)]
 DTYPES = [torch.float32] * 4 + [torch.bfloat16, torch.int64, torch.float64, torch.int32]
@@ -25,19 +22,6 @@ LIMIT = 30
 @pytest.fixture(autouse=True)
 def _save_no_graphs(monkeypatch):
     monkeypatch.setenv("TORCH_NEURONX_NEFF_DISABLE_CACHE", "1")
-
-
-def run_captured(function, inputs):
-    """Goes round Dynamo and AOTAutograd, which would take a thousand times as long."""
-    try:
-        results = function(*torch.ops.glia.capture_begin(inputs[0].device, inputs))
-        graph, *_ = torch.ops.glia.capture_end(results)
-    finally:
-        torch.ops.glia.capture_abandon()
-    results = torch.ops.glia.graph_enqueue(graph, inputs)
-    _shim.handle().glia_shim_release_graph(ctypes.c_int64(graph))
-    assert results is not None
-    return results
 
 
 class Program:
