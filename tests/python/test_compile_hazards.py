@@ -38,6 +38,18 @@ def test_inputs_may_overlap_differently_in_each_call(first, device):
         assert_close(run(compiled, device, starts), run(update, "cpu", starts), check_device=False)
 
 
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_an_input_may_come_to_be_a_view_of_a_modules_buffer(mode):
+    def run(wrap, device):
+        module = torch.nn.BatchNorm1d(2, affine=False).to(device)
+        step = wrap(lambda x, other: module(x).sum(0) + other)
+        x = torch.arange(6.0).view(3, 2).to(device)
+        with mode():
+            return [step(x, other) for other in (x[0] * 1, module.running_mean[:], x[0])]
+
+    assert_close(run(compile_whole, "neuron"), run(lambda f: f, "cpu"), check_device=False)
+
+
 def test_overlapping_inputs_may_have_different_types():
     def run(function, device):
         base = torch.arange(4.0).to(device)
@@ -97,7 +109,7 @@ def test_conjugate_and_negative_views(name, trains):
 
 @pytest.mark.parametrize("function", [lambda x: x * 2 + 1, lambda x: x.add_(1) * 2, torch.t])
 def test_inputs_may_come_with_a_conjugate_or_negative_bit(function):
-    compiled = compile_whole(lambda x: function(x))  # noqa: PLW0108
+    compiled = compile_whole(lambda x: function(x))
     for view in (lambda z: z.imag, lambda z: z.conj().imag, lambda z: z, torch.conj):
         host = torch.randn(2, 3, dtype=torch.complex64)
         device = host.to("neuron")

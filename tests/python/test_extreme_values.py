@@ -1,4 +1,4 @@
-"""Results agree with the CPU's at the ends of the range, for equal values, and beside infinities."""
+"""Results are the CPU's at the ends of the range, for equal values, and beside infinities."""
 
 import math
 

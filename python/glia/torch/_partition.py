@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import fx
 from torch._functorch import config
-from torch._functorch.compile_utils import rand_ops
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -41,7 +40,8 @@ def _saved_tuples(forward: fx.GraphModule) -> set[str]:
 def partition(
     joint: fx.GraphModule, inputs: Any, **options: Any
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
-    may_merge = all(node.target.overloadpacket in rand_ops for node in _draws(joint).values())
+    dropout = torch.ops.aten.native_dropout.default  # the usual draw, and on that list
+    may_merge = all(node.target is dropout for node in _draws(joint).values())
     marked: set[str] = set()
     while True:
         with config.patch(cse=config.cse and may_merge):
