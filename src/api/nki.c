@@ -80,6 +80,10 @@ glia_status_t glia_nki_append(glia_nki_kernel_t *kernel, const int64_t *words, i
   return glia_nki_kernel_append(kernel, words, count);
 }
 
+glia_status_t glia_nki_mark_wide(glia_nki_kernel_t *kernel, int64_t tensor) {
+  return glia_nki_kernel_mark_wide(kernel, tensor);
+}
+
 glia_status_t glia_nki_close(glia_nki_kernel_t *kernel, int core) {
   return glia_nki_kernel_close(kernel, core);
 }

@@ -34,6 +34,7 @@ GLIA_API glia_status_t glia_nki_declare(glia_nki_kernel_t *kernel, const int64_t
                                         int64_t count, const void *constant, int64_t bytes);
 GLIA_API glia_status_t glia_nki_append(glia_nki_kernel_t *kernel, const int64_t *words,
                                        int64_t count);
+GLIA_API glia_status_t glia_nki_mark_wide(glia_nki_kernel_t *kernel, int64_t tensor);
 GLIA_API glia_status_t glia_nki_close(glia_nki_kernel_t *kernel, int core);
 GLIA_API bool glia_nki_is_written(const glia_nki_kernel_t *kernel, int64_t tensor);
 

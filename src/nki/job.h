@@ -17,6 +17,7 @@ typedef struct glia_nki_memory {
   char *data;     // NULL before its first use and after its last
   int64_t pitch;  // bytes from a partition to the next
   bool pooled;
+  char *wide;  // the caller's memory, if `data` is its narrow copy (wide.h)
   // PSUM only: a byte for each element, set once a matmul has written it; and the latest such
   // write.
   uint8_t *written;
@@ -79,7 +80,8 @@ struct glia_nki_machine {
   int turn;  // the core that is running
   GLIA_ARRAY(glia_nki_message_t) messages;
   int64_t barriers, cores_at_barrier;
-  int64_t call;  // the host call that `job` is, or GLIA_NKI_NONE
+  bool has_wide;  // some tensor is a narrow copy
+  int64_t call;   // the host call that `job` is, or GLIA_NKI_NONE
   glia_nki_job_t job;
   // The calling thread's place in the team, or NULL; and what the others do after the next barrier.
   glia_worker_t *leader;

@@ -204,6 +204,17 @@ glia_status_t glia_nki_kernel_declare(glia_nki_kernel_t *kernel, const int64_t *
                         declare(kernel, words, count, constant, constant_bytes));
 }
 
+glia_status_t glia_nki_kernel_mark_wide(glia_nki_kernel_t *kernel, int64_t tensor) {
+  GLIA_NKI_REQUIRE(tensor >= 0 && tensor < kernel->tensors.count, "the kernel has no such tensor");
+  glia_nki_tensor_t *declared = &kernel->tensors.items[tensor];
+  GLIA_NKI_REQUIRE(
+      declared->buffer == GLIA_NKI_SHARED_HBM && !declared->constant &&
+          (declared->dtype == GLIA_NKI_F32 || glia_nki_is(declared->dtype, GLIA_NKI_INT32)),
+      "only an argument of int32, uint32 or float32 can stand for one of 64 bits");
+  declared->wide = true;
+  return GLIA_OK;
+}
+
 // ---- Instructions ----
 
 static void note_use(glia_nki_kernel_t *kernel, const glia_nki_stream_t *stream,

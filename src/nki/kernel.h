@@ -85,6 +85,7 @@ typedef struct glia_nki_tensor {
   int64_t partitions, bytes;  // of each partition
   uint32_t fill;              // the bits of each element at first, unless it is placed or constant
   bool placed, written;
+  bool wide;          // the caller's elements have 64 bits (wide.h)
   int32_t partition;  // where it is placed
   int64_t address;
   const void *constant;  // its contents, if they never change
@@ -93,6 +94,11 @@ typedef struct glia_nki_tensor {
   int32_t declared, scope, first, last, outlasts;
   int32_t next_to_die;  // the next tensor with the same `last`
 } glia_nki_tensor_t;
+
+// Of the memory that a caller binds to a tensor in HBM.
+static inline int64_t glia_nki_bound_bytes(const glia_nki_tensor_t *tensor) {
+  return tensor->wide ? 2 * tensor->bytes : tensor->bytes;
+}
 
 typedef enum glia_nki_kind {
   GLIA_NKI_ABSENT,
@@ -186,6 +192,9 @@ glia_status_t glia_nki_kernel_declare(glia_nki_kernel_t *kernel, const int64_t *
                                       int64_t count, const void *constant, int64_t constant_bytes);
 glia_status_t glia_nki_kernel_append(glia_nki_kernel_t *kernel, const int64_t *words,
                                      int64_t count);
+
+// Says that the caller has this tensor of int32, uint32 or float32 in the type of twice the size.
+glia_status_t glia_nki_kernel_mark_wide(glia_nki_kernel_t *kernel, int64_t tensor);
 
 // Ends a core's stream, and works out when each of its tensors dies.
 glia_status_t glia_nki_kernel_close(glia_nki_kernel_t *kernel, int core);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "nki/operands.h"
 #include "nki/rows.h"
+#include "nki/wide.h"
 
 // A kernel whose views are all smaller than this shares no instruction.
 enum { LEAST_SHARED_VIEW = 4096, STEPS_IN_A_TURN = 16 };
@@ -55,9 +56,11 @@ glia_status_t glia_nki_machine_bind(glia_nki_machine_t *machine, int64_t tensor,
   GLIA_TRY(cover_new_tensors(machine));
   GLIA_NKI_REQUIRE(tensor >= 0 && tensor < machine->memory.count, "the kernel has no such tensor");
   const glia_nki_tensor_t *declared = &machine->kernel->tensors.items[tensor];
-  GLIA_NKI_REQUIRE(!glia_nki_on_chip(declared->buffer) && declared->bytes == bytes &&
+  GLIA_NKI_REQUIRE(!glia_nki_on_chip(declared->buffer) && glia_nki_bound_bytes(declared) == bytes &&
                        (uintptr_t)memory % 4 == 0 && !machine->memory.items[tensor].data,
                    "the memory does not suit the kernel's tensor");
+  machine->has_wide |= declared->wide;
+  if (declared->wide) return glia_nki_bind_wide(machine, tensor, memory);
   if (declared->constant) {
     memcpy(memory, declared->constant, (size_t)bytes);
   } else if (!has_contents) {
@@ -172,6 +175,7 @@ static void retire(glia_nki_machine_t *machine) {
   glia_nki_job_t *job = &machine->job;
   glia_nki_core_t *core = job->core;
   count_work(job);
+  if (machine->has_wide) glia_nki_write_back(job);
   glia_nki_job_end(job);
   core->arrived = false;
   if (core->looping) return;

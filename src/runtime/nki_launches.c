@@ -73,7 +73,8 @@ static glia_status_t enqueue(glia_graph_t *graph, int64_t number, const void *co
   int32_t *handles = GLIA_ARENA_NEW(&graph->arena, int32_t, launch->count + 1);
   if (!views || !handles) return GLIA_OUT_OF_MEMORY;
   for (int k = 0; k < launch->count; k++) {
-    int64_t offset, bytes = launch->kernel->tensors.items[launch->tensors[k]].bytes;
+    int64_t offset,
+        bytes = glia_nki_bound_bytes(&launch->kernel->tensors.items[launch->tensors[k]]);
     handles[k] = glia_buffers_locate(addresses[k], &offset);
     GLIA_NKI_REQUIRE(handles[k] >= 0 && offset + bytes <= glia_buffers_get(handles[k])->bytes,
                      "a tensor of an NKI kernel reaches outside its storage");

@@ -149,7 +149,7 @@ def test_writes_reach_the_callers_array(monkeypatch, debugged):
     with pytest.raises(ValueError, match="read-only"):
         double(np.broadcast_to(X, X.shape))
     with pytest.raises(OverflowError, match="no 64-bit types"):
-        double(np.int64([[2**40]]))
+        double(np.full((2, 2), 2**40))
 
 
 def test_the_target_is_read_at_each_call(monkeypatch):

@@ -249,6 +249,52 @@ def test_loop_reduce_works_on_views_and_on_names():
     close(on_tiles(body, X), np.hstack([halves.sum(2), halves.max(2)]), atol=1e-5)
 
 
+FOLDS = [np.add, np.multiply, np.maximum, np.minimum, np.logical_and, np.logical_or, np.logical_xor]
+
+
+@pytest.mark.parametrize("op", [*FOLDS, np.bitwise_and, np.bitwise_or, np.bitwise_xor])
+def test_loop_reduce_starts_from_its_identity_in_each_run(op):
+    x = integers(2, 3, 2, 8, 4, dtype="float32" if op in FOLDS else "int32")
+
+    def body(x):
+        out, total = nl.ndarray((8, 16), x.dtype), nl.full((8, 4), 3, x.dtype)
+        for i in nl.affine_range(2):
+            for j in nl.affine_range(3):
+                for k in nl.affine_range(2):
+                    named = nl.loop_reduce(nl.load(x[i, j, k]), op, [j, k])
+                    for half in slice(0, 2), slice(2, 4):
+                        total[:, half] = nl.loop_reduce(nl.load(x[i, j, k, :, half]), op, [k, j])
+            out[:, nl.ds(8 * i, 4)], out[:, nl.ds(8 * i + 4, 4)] = total, named
+        return out
+
+    same(on_hbm(body, x), np.hstack(np.repeat(op.reduce(x.reshape(2, 6, 8, 4), 1), 2, 0)))
+
+
+def test_loop_reduce_starts_each_element_in_the_first_pass_that_reaches_it():
+    def body(x):
+        p, f = grid()
+        masked, moving = nl.full((32, 24), 7, x.dtype), nl.ndarray((32, 24), x.dtype)
+        for k in nl.affine_range(4):
+            masked[p, f] = nl.loop_reduce(x[p, f], np.add, k, mask=p + f < 10 * k)
+            moving[:, nl.ds(4 * k, 12)] = nl.loop_reduce(x[:, nl.ds(4 * k, 12)], np.add, k)
+        return masked + moving
+
+    times = sum(10 * k > P + F for k in range(4))
+    windows = sum((4 * k <= F) & (4 * k + 12 > F) for k in range(4))
+    close(on_tiles(body, X), np.where(times, times * X, 7) + windows * X, atol=1e-5)
+
+
+def test_loop_reduce_keeps_apart_the_folds_of_one_line():
+    def body(x):
+        for k in nl.affine_range(3):
+            totals = [nl.loop_reduce(x * n, np.add, [k]) for n in (1, 10)]
+        return totals[1] - totals[0]
+
+    close(on_tiles(body, X), 27 * X, atol=1e-5)
+    with pytest.raises(NkiValidationError, match="op must have an identity"):
+        on_tiles(lambda x: [nl.loop_reduce(x, np.divide, k) for k in nl.affine_range(2)], X)
+
+
 @nki.jit
 def copy_rows(x):
     out = nl.ndarray(x.shape, x.dtype, buffer=nl.shared_hbm)

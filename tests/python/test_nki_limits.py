@@ -403,6 +403,28 @@ def test_a_register_has_no_value_while_tracing(test):
         on_hbm(body)
 
 
+def test_a_register_loop_cannot_carry_a_tile_by_its_name():
+    def by_name():
+        total = t()
+        for _ in nl.dynamic_range(2):
+            total = nl.add(total, 1)
+
+    def in_a_list():
+        totals = [t()]
+        nl.fori_loop(0, 2, lambda i: totals.insert(0, nl.add(totals[0], 1)))
+
+    def reused_name():
+        scratch = nl.add(t(), 1)
+        for _ in nl.dynamic_range(2):
+            scratch = t()
+            nisa.memset(scratch, 0)
+
+    for body in by_name, in_a_list:
+        with pytest.raises(NkiValidationError, match=r"limits.py:\d+: .*`total.*traced once"):
+            on_hbm(body)
+    on_hbm(reused_name)
+
+
 def test_a_debugged_register_loop_keeps_the_rules_of_a_traced_one():
     def carry():
         total = t()

@@ -22,5 +22,5 @@ def note_overwrite(message: str) -> None:
 def note_launch(name: str, identity: int) -> None:
     """Trying a kernel on NumPy arrays of many shapes is no finding, and so gets no line."""
     where = _journal.here() if _journal.library().glia_devices_started() else _journal.Site()
-    detail = "each new shape or constant argument is another kernel"
+    detail = "each new shape or constant that changes its instructions is another kernel"
     _journal.note_graph(where, f"The kernel {name}", identity, detail)

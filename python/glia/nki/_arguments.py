@@ -16,6 +16,7 @@ import numpy as np
 from glia.nki._operators import Constant
 
 _PLAIN = {type(None), bool, int, str, bytes}
+_CONTAINERS = (tuple, list, dict)
 _OPAQUE = (enum.Enum, type, types.FunctionType, types.ModuleType, functools.partial, Constant)
 
 
@@ -40,7 +41,17 @@ def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) or is_torch_tensor(value)
 
 
-def _fields(value: Any) -> dict[Any, Any] | None:
+def slots_of(kind: type) -> list[str]:
+    return [
+        name
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if type(member) is types.MemberDescriptorType
+    ]
+
+
+def fields_of(value: Any) -> dict[Any, Any] | None:
     """What a container or an object holds, by index or by name."""
     if isinstance(value, tuple | list):
         return dict(enumerate(value))
@@ -48,11 +59,15 @@ def _fields(value: Any) -> dict[Any, Any] | None:
         return value
     if isinstance(value, _OPAQUE) or callable(value):
         return None
-    slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
-    held = {
-        name: getattr(value, name) for name in slots if name[:2] != "__" and hasattr(value, name)
-    }
+    held = {name: getattr(value, name) for name in slots_of(type(value)) if hasattr(value, name)}
     return {**held, **vars(value)} if hasattr(value, "__dict__") else held or None
+
+
+def has_other_fields(value: Any) -> bool:
+    """Whether it is a container, a number or a string that has attributes too, which no key has."""
+    if type(value) in _CONTAINERS or not isinstance(value, (*_CONTAINERS, int, float, str)):
+        return False
+    return bool(getattr(value, "__dict__", None) or slots_of(type(value)))
 
 
 def flatten(value: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] = is_array) -> Hashable:
@@ -63,18 +78,26 @@ def flatten(value: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] = is_a
     if is_leaf(value):
         leaves.append(value)
         return None
-    if isinstance(value, float | np.generic):
-        return kind, repr(value)  # which tells -0.0 from 0.0, and finds NaN again
+    if isinstance(value, enum.Enum):
+        return kind, value
+    if has_other_fields(value):
+        kind = kind, "with attributes"
+    if isinstance(value, float):
+        return kind, value.hex()  # which tells -0.0 from 0.0, and finds NaN again
+    if isinstance(value, np.generic):
+        return kind, value.tobytes()
     if isinstance(value, int | str):  # of a subclass, whose value is no field
         return kind, value
-    fields = _fields(value)
+    fields = fields_of(value)
     if fields is not None:
         return kind, *((name, flatten(item, leaves, is_leaf)) for name, item in fields.items())
     if isinstance(value, set | slice):
         return kind, repr(value)
     if not isinstance(value, Hashable):
-        raise TypeError(f"a kernel cannot take an argument of type {kind.__name__}")
-    return kind, value
+        raise TypeError(f"a kernel cannot take an argument of type {type(value).__name__}")
+    # A class's own `==` may leave out what a kernel reads.
+    has_own_test = isinstance(type(value).__eq__, types.FunctionType)
+    return kind, value, id(value) if has_own_test else None
 
 
 def substitute(
@@ -85,7 +108,7 @@ def substitute(
         return value
     if is_leaf(value):
         return replace(value)
-    fields = _fields(value) or {}
+    fields = fields_of(value) or {}
     new = {name: substitute(item, replace, is_leaf) for name, item in fields.items()}
     if all(new[name] is item for name, item in fields.items()):
         return value

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from glia import _settings
-from glia.nki import _arguments, _program, _trace
+from glia.nki import _program, _trace
 from glia.nki._dtypes import Array
 from glia.nki._native import lib
 from glia.nki._program import Launch, Machine, Program
@@ -87,11 +87,11 @@ def run(launch: Launch, call: Any, given: Sequence[Array]) -> tuple[Program, lis
 
     The arrays are those copies, and then the outputs.
     """
-    arrays = _arguments.each_once(_program.private_copy, given)
+    arrays = _program.each_view_once(_program.private_copy, given)
     program = Program(launch, _program.specs_of(arrays))
     with Machine(program.build) as machine:
-        for storage, array in zip(program.arguments, arrays, strict=True):
-            machine.bind(storage, array.ctypes.data, True)
+        for storage, array, spec in zip(program.arguments, arrays, program.specs, strict=True):
+            machine.bind(storage, array.ctypes.data, spec)
         _Session(launch, program, machine, call).run()
         arrays += map(machine.read, program.outputs)
     program.finish()

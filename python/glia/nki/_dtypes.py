@@ -50,6 +50,10 @@ NUMPY: dict[str, np.dtype[Any]] = {
 }
 SIZES = {name: dtype.itemsize for name, dtype in NUMPY.items()}
 
+# What a kernel sees in place of the dtypes of 64 bits.
+WIDE: dict[np.dtype[Any], str] = {np.dtype("f8"): float32, np.dtype("i8"): int32}
+WIDE[np.dtype("u8")] = uint32
+
 # As ml_dtypes does for its own, so that np.zeros(shape, nl.float8_e5m2_x4) works.
 _NUMPY_NAMES: dict[Any, Any] = np.sctypeDict
 for _name in _RECORDS:
@@ -73,17 +77,20 @@ def name_of(dtype: Any) -> str:
     return name
 
 
+def in_native_order(array: Array) -> Array:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
 def narrowed(array: Array) -> Array:
     """The array in a dtype that NKI has: 64-bit types become 32-bit ones."""
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype == np.float64:
-        return array.astype(np.float32)
-    if array.dtype not in (np.int64, np.uint64):
+    array = in_native_order(array)
+    if array.dtype not in WIDE:
         return array
-    narrow = array.astype(np.int32 if array.dtype == np.int64 else np.uint32)
-    if not np.array_equal(narrow, array):
-        raise OverflowError(f"NKI has no 64-bit types, and an {array.dtype} array exceeds 32 bits")
+    with np.errstate(over="ignore"):
+        narrow = array.astype(NUMPY[WIDE[array.dtype]])
+    is_float = array.dtype.kind == "f"
+    if np.any(np.isinf(narrow) != np.isinf(array) if is_float else narrow != array):
+        raise OverflowError(f"NKI has no 64-bit types, and an array exceeds {narrow.dtype}")
     return narrow
 
 

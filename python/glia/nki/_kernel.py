@@ -1,4 +1,4 @@
-"""nki.jit and nki.simulate: from a call to its program, which is traced once and then kept."""
+"""nki.jit and nki.simulate: from a call to its program, which is kept while it holds."""
 
 import dataclasses
 import functools
@@ -8,13 +8,13 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from glia import check
 from glia.check import _kernels
-from glia.nki import _arguments, _debug, _native, _program, _trace
+from glia.nki import _arguments, _debug, _language, _native, _program, _trace
 from glia.nki._dtypes import Array
 from glia.nki._native import NkiValidationError
 from glia.nki._program import Dialect, Launch, Program, Spec
@@ -24,53 +24,79 @@ _Self = TypeVar("_Self", bound="Kernel")
 
 MAX_PROGRAMS = 128  # of one function; the least recently used goes first
 
-_programs: weakref.WeakKeyDictionary[Any, OrderedDict[Hashable, tuple[Program, Surroundings]]]
+
+class _Entry(NamedTuple):
+    program: Program
+    surroundings: Surroundings | None  # None if they cannot be watched
+
+    def holds(self, call: Any) -> bool:
+        """Whether tracing again is sure to give the same."""
+        return self.surroundings is not None and self.surroundings.suit(call)
+
+
+_programs: weakref.WeakKeyDictionary[Any, OrderedDict[Hashable, _Entry]]
 _programs = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
 
-def _surroundings(launch: Launch, call: Any) -> Surroundings:
-    """Of the kernel, and of the functions and classes among its arguments."""
-    roots = [launch.function]
+def _full_key(launch: Launch, key: Hashable, specs: Sequence[Spec]) -> Hashable:
+    setting = os.environ.get(_language.TRANSPOSE_SETTING)  # the only one that the language reads
+    return launch.dialect, launch.target, launch.grid, setting, key, tuple(specs)
 
-    def note(value: Any) -> bool:
-        roots.append(value if callable(value) else type(value))
-        return _program.is_argument(value)
 
-    _arguments.flatten(call, [], note)
-    return Surroundings(roots)
+def _find(function: Any, key: Hashable) -> _Entry | None:
+    with _lock:
+        kept = _programs.setdefault(function, OrderedDict())
+        if key in kept:
+            kept.move_to_end(key)
+        return kept.get(key)
+
+
+def watched_by(
+    launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec]
+) -> Surroundings | None:
+    """What decides whether such a call is traced again; None if the next one will be."""
+    entry = _find(launch.function, _full_key(launch, key, specs))
+    return entry.surroundings if entry is not None and entry.holds(call) else None
+
+
+def _traced(launch: Launch, call: Any, specs: Sequence[Spec], earlier: _Entry | None) -> _Entry:
+    program, surroundings = Program(launch, specs), None
+    if earlier is None or earlier.surroundings is not None:  # a walk that failed would fail again
+        surroundings = Surroundings(launch.function, call, _program.is_argument)
+    for core in range(program.build.cores):
+        program.trace_core(launch, _trace.Trace(program.build, core), *call)
+    program.finish()
+    is_watched = surroundings and surroundings.are_watched and not program.build.reads_files
+    if earlier is not None:
+        program.share_launch(earlier.program)
+    return _Entry(program, surroundings if is_watched else None)
 
 
 def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec]) -> Program:
     """`call` is a pair of args and kwargs, and `key` and `specs` what flattening it gave."""
-    key = launch.dialect, launch.target, launch.grid, key, tuple(specs)
+    key = _full_key(launch, key, specs)
+    entry = _find(launch.function, key)
+    if entry is None or not entry.holds(call):
+        entry = _traced(launch, call, specs, entry)
+        with _lock:
+            kept = _programs[launch.function]
+            kept[key] = entry
+            if len(kept) > MAX_PROGRAMS:
+                kept.popitem(last=False)
     if check.is_on:
-        _kernels.note_launch(launch.name, hash((launch.function, key)))
-    with _lock:
-        kept = _programs.setdefault(launch.function, OrderedDict())
-        if key in kept and kept[key][1].are_unchanged():
-            kept.move_to_end(key)
-            return kept[key][0]
-    program, surroundings = Program(launch, specs), _surroundings(launch, call)
-    for core in range(program.build.cores):
-        program.trace_core(launch, _trace.Trace(program.build, core), *call)
-    program.finish()
-    surroundings.settle()
-    with _lock:
-        kept[key] = program, surroundings
-        if len(kept) > MAX_PROGRAMS:
-            kept.popitem(last=False)
-    return program
+        _kernels.note_launch(launch.name, hash(entry.program.identity))
+    return entry.program
 
 
 def call_on_arrays(launch: Launch, call: Any, key: Hashable, given: Sequence[Array]) -> Any:
     if _debug.is_on():
         program, arrays = _debug.run(launch, call, given)
-        _program.check_writable(program, given)
+        _program.check_writes(program, given, arrays)
         return _program.deliver(program, given, arrays)
-    arrays = _arguments.each_once(_program.to_device_layout, given)
-    program = program_for(launch, call, key, _program.specs_of(arrays))
-    return _program.run_on_arrays(program, given, arrays)
+    program = program_for(launch, call, key, _program.specs_of(given))
+    each_once = _program.each_view_once if program.written else _arguments.each_once
+    return _program.run_on_arrays(program, given, each_once(_program.to_device_layout, given))
 
 
 def as_array(tensor: Any) -> Array:
@@ -79,9 +105,9 @@ def as_array(tensor: Any) -> Array:
         return np.zeros(tensor.shape, tensor.dtype)
     if isinstance(tensor, np.ndarray):
         return tensor
-    from glia.torch import _nki
+    from glia.torch import _nki_tensors
 
-    return _nki.to_numpy(tensor)
+    return _nki_tensors.to_numpy(tensor)
 
 
 def _is_compiling() -> bool:
@@ -143,17 +169,23 @@ class Kernel:
             return _nki_wrappers.WrappedKernel(self, {})(*args, **kwargs)
         if _trace.local.trace is not None:
             return self.func(*args, **kwargs)
+        torch = sys.modules.get("torch")
+        if torch is not None and torch._C._dynamo.eval_frame.get_eval_frame_callback():
+            # Dynamo gave up on this call, and would go on to compile the kernel's own Python.
+            return torch.compiler.disable(self._call)(args, kwargs)
+        return self._call(args, kwargs)
+
+    def _call(self, args: Any, kwargs: Any) -> Any:
         tensors: list[Any] = []
         key = _arguments.flatten((args, kwargs), tensors, _is_leaf)
         if any(map(_arguments.is_symbolic, tensors)):
             from glia.torch import _nki
 
-            args, kwargs = _nki.specialized((args, kwargs))
-            return self(*args, **kwargs)
+            return self._call(*_nki.specialized((args, kwargs)))
         if any(map(_arguments.is_torch_tensor, tensors)):
             from glia.torch import _nki
 
-            return _nki.call(self.launch(), (args, kwargs), key, tensors)
+            return _nki.call(self, (args, kwargs), key, tensors)
         return call_on_arrays(self.launch(), (args, kwargs), key, list(map(as_array, tensors)))
 
 

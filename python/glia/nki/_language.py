@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from glia import _settings
 from glia.nki import _dtypes, _isa, _operators, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
@@ -20,20 +21,25 @@ from glia.nki._tensor import NkiTensor, allocate, assign, tensor
 from glia.nki._trace import composing
 
 MAX_PASSES = 1 << 21  # GLIA_NKI_MAX_INSTRUCTIONS
+TRANSPOSE_SETTING = "NKI_DMA_TRANSPOSE_AS_PE_TRANSPOSE"
 
 sbuf, psum, private_hbm, shared_hbm, hbm = SBUF, PSUM, PRIVATE_HBM, SHARED_HBM, PRIVATE_HBM
 prelu, bypass, average = map(_operators.Constant, ("prelu", "bypass", "average"))
+
+
+def give_fields_defaults(kind: Any) -> None:
+    """NKI lets a dataclass's fields be left out. Here they are then None."""
+    init = kind.__init__
+    if dataclasses.is_dataclass(kind) and init.__code__.co_filename == "<string>":
+        defaults = init.__defaults__ or ()
+        init.__defaults__ = (None,) * (init.__code__.co_argcount - 1 - len(defaults)) + defaults
 
 
 class NKIObject:
     """The base of classes whose instances a kernel takes, makes or keeps tiles in."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        """NKI lets a dataclass's fields be left out. Here they are then None."""
-        init: Any = cls.__init__
-        if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
-            defaults = init.__defaults__ or ()
-            init.__defaults__ = (None,) * (init.__code__.co_argcount - 1 - len(defaults)) + defaults
+        give_fields_defaults(cls)
         return super().__new__(cls)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -63,8 +69,7 @@ class _TileSize:
 
     @property
     def psum_num_banks(self) -> int:
-        setting = os.environ.get("NKI_DMA_TRANSPOSE_AS_PE_TRANSPOSE", "")
-        return 7 if setting.lower() in ("1", "true") and _trace.target().generation >= 3 else 8
+        return 7 if _settings.flag(TRANSPOSE_SETTING) and _trace.target().generation >= 3 else 8
 
     @property
     def sbuf_size_bytes(self) -> int:
@@ -103,7 +108,7 @@ def full(shape: Any, fill_value: Any, dtype: Any, buffer: Any = SBUF, name: str 
     """A new tensor filled with a number."""
     is_shared = member(MemoryRegion, buffer or SBUF) is SHARED_HBM
     trace = _trace.current()
-    if is_shared and not trace.loop_depth and _trace.is_number(fill_value):
+    if is_shared and not trace.open_loops and _trace.is_number(fill_value):
         return allocate(shape, dtype, buffer, name=name, fill=fill_value)  # before any core runs
     is_new = not is_shared or trace.shared_count == len(trace.build.shared)
     result = ndarray(shape, dtype, buffer, name)
@@ -140,6 +145,7 @@ def shared_constant(constant: Any, dtype: Any = None) -> NkiTensor:
     if dtype is not None:
         values = values.astype(_dtypes.NUMPY[_trace.dtype_name(dtype)])
     trace = _trace.current()
+    trace.build.reads_files |= is_path
     name = _trace.dtype_name(values.dtype)
     storage = trace.build.declare(
         trace.core, values.shape, name, SHARED_HBM, constant=values.tobytes()

@@ -19,6 +19,7 @@ for _name, _result, _arguments in [
     ("add_site", c_int, [c_void_p, c_char_p]),
     ("declare", c_int, [c_void_p, c_char_p, c_int64, c_char_p, c_int64]),
     ("append", c_int, [c_void_p, c_char_p, c_int64]),
+    ("mark_wide", c_int, [c_void_p, c_int64]),
     ("close", c_int, [c_void_p, c_int]),
     ("is_written", c_bool, [c_void_p, c_int64]),
     ("overwrites", c_int, [c_void_p, c_void_p]),

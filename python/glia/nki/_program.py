@@ -1,28 +1,35 @@
 """A program: a kernel traced for one set of arguments, and its runs on NumPy arrays."""
 
 import ctypes
+import functools
 import math
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glia import _library, check
 from glia.check import _kernels
-from glia.nki import _arguments, _dtypes, _native, _trace
+from glia.nki import _aliases, _arguments, _dtypes, _native, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import SHARED_HBM
 from glia.nki._native import NkiValidationError, lib
 from glia.nki._tensor import NkiTensor, whole
 from glia.nki._trace import Build, Operand, Storage, Trace
 
-Spec = tuple[tuple[int, ...], str]  # a tensor's shape and dtype
-
 _PREPARING = threading.Lock()
+
+
+class Spec(NamedTuple):
+    """A tensor argument, as the kernel sees it."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    is_wide: bool  # the caller's elements have 64 bits: see src/nki/wide.h
 
 
 class Dialect:
@@ -84,9 +91,14 @@ class Machine:
     def __exit__(self, *error: object) -> None:
         lib.glia_nki_stop(self.handle)
 
-    def bind(self, storage: Storage, address: int, has_contents: bool) -> None:
+    def bind(self, storage: Storage, address: int, spec: Spec | None) -> None:
+        """An argument has a spec, and an output has none."""
         size = math.prod(storage.shape) * _dtypes.SIZES[storage.dtype]
-        _native.check(lib.glia_nki_bind(self.handle, storage.number, address, size, has_contents))
+        size *= 2 if spec and spec.is_wide else 1
+        status = lib.glia_nki_bind(self.handle, storage.number, address, size, spec is not None)
+        if status == _library.BAD_VALUE:
+            raise OverflowError(lib.glia_last_error().decode(errors="replace"))
+        _native.check(status)
 
     def read(self, storage: Storage) -> Array:
         """A copy of a tensor in HBM that was not bound."""
@@ -125,12 +137,15 @@ class Program:
     def __init__(self, launch: Launch, specs: Sequence[Spec]) -> None:
         self.build = Build(launch.target, launch.grid, launch.dialect.legacy)
         self.name = launch.name
-        self.arguments = [self.build.declare(0, *spec, SHARED_HBM) for spec in specs]
+        self.specs = tuple(specs)
+        self.arguments = [self.build.declare(0, s.shape, s.dtype, SHARED_HBM) for s in specs]
+        for storage, spec in zip(self.arguments, specs, strict=True):
+            if spec.is_wide:
+                _native.check(lib.glia_nki_mark_wide(self.build.handle, storage.number))
         self.outputs: list[Storage] = []
         self.results: Any = None  # a tree of Result
         self.written: list[int] = []  # which arguments
         self.overwrites: list[str] = []
-        self._launch_number: int | None = None
 
     def trace_core(self, launch: Launch, trace: Trace, args: Any, kwargs: Any) -> None:
         dialect, storages = launch.dialect, iter(self.arguments)
@@ -184,6 +199,26 @@ class Program:
                 _kernels.note_overwrite(finding)
             warnings.warn(finding, _native.OverwriteWarning, stacklevel=2)
 
+    @functools.cached_property
+    def identity(self) -> Hashable:
+        """Equal for programs that Trainium would compile once."""
+        outputs = tuple(storage.number for storage in self.outputs)
+        build = self.build
+        return build.target, build.cores, self.specs, outputs, build.digest.digest()
+
+    @functools.cached_property
+    def interface(self) -> Hashable:
+        """What a graph that calls it relies on."""
+        views: list[Result] = []
+        rest = _arguments.flatten(self.results, views, _is_result)
+        outputs = tuple((storage.shape, storage.dtype) for storage in self.outputs)
+        return outputs, tuple(self.written), tuple(views), rest
+
+    def share_launch(self, earlier: "Program") -> None:
+        """If the instructions are the same, the queue and `xla` then see no new kernel."""
+        if not self.build.host_calls and self.identity == earlier.identity:
+            self.build = earlier.build
+
     def assemble(self, view: Callable[[Result], Any]) -> Any:
         """What the kernel returned, with a view in place of each tensor."""
         return _arguments.substitute(self.results, view, _is_result)
@@ -192,7 +227,7 @@ class Program:
         """Runs at once, on the host memory of the arguments and then the outputs."""
         with Machine(self.build) as machine:
             for i, storage in enumerate([*self.arguments, *self.outputs]):
-                machine.bind(storage, addresses[i], i < len(self.arguments))
+                machine.bind(storage, addresses[i], self.specs[i] if i < len(self.specs) else None)
             machine.advance()
             if after:
                 after(machine)
@@ -202,10 +237,10 @@ class Program:
         count = len(self.arguments)
         slots = [*range(count, len(addresses)), *self.written, *range(count)]
         with _PREPARING:
-            if self._launch_number is None:
-                self._launch_number = self._prepare(slots)
+            if self.build.launch_number is None:
+                self.build.launch_number = self._prepare(slots)
         pointers = (ctypes.c_void_p * len(slots))(*(addresses[slot] for slot in slots))
-        _library.resume(lambda: lib.glia_nki_enqueue(self._launch_number, pointers, lazy))
+        _library.resume(lambda: lib.glia_nki_enqueue(self.build.launch_number, pointers, lazy))
 
     def _prepare(self, slots: list[int]) -> int:
         storages = [*self.arguments, *self.outputs]
@@ -245,7 +280,7 @@ def is_argument(value: Any) -> bool:
 
 def to_device_layout(array: Array) -> Array:
     """The array itself, if a kernel can work on it where it lies."""
-    array = _dtypes.narrowed(np.asarray(array))
+    array = _dtypes.in_native_order(np.asarray(array))
     return array if array.flags.c_contiguous and array.ctypes.data % 4 == 0 else array.copy()
 
 
@@ -254,15 +289,37 @@ def private_copy(array: Array) -> Array:
 
 
 def specs_of(arrays: Sequence[Any]) -> tuple[Spec, ...]:
-    return tuple((array.shape, _dtypes.name_of(array.dtype)) for array in arrays)
+    def spec(array: Array) -> Spec:
+        dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        narrow = _dtypes.WIDE.get(dtype)
+        return Spec(array.shape, narrow or _dtypes.name_of(dtype), narrow is not None)
+
+    return tuple(map(spec, arrays))
 
 
-def check_writable(program: Program, given: Sequence[Array]) -> None:
+def each_view_once(function: Callable[[Array], Array], given: Sequence[Array]) -> list[Array]:
+    """Maps the arrays. Equal views stay one, so that the writes to each show in all."""
+    firsts = _aliases.firsts(list(map(_aliases.layout_of, given)))
+    results = {i: function(given[i]) for i in set(firsts)}
+    return [results[i] for i in firsts]
+
+
+def check_writes(program: Program, given: Sequence[Array], arrays: Sequence[Array]) -> None:
+    """`arrays` are what the kernel works on."""
+    if not program.written:
+        return
     for i in program.written:
         if not given[i].flags.writeable:
             raise ValueError(
                 f"{program.name} writes to its tensor argument {i}, which is read-only"
             )
+    layouts = list(map(_aliases.layout_of, given))
+    in_place = [
+        i
+        for i, spec in enumerate(program.specs)
+        if arrays[i].ctypes.data == layouts[i].start and not spec.is_wide
+    ]
+    _aliases.check_writes(program.name, program.written, layouts, in_place)
 
 
 def deliver(program: Program, given: Sequence[Array], arrays: Sequence[Array]) -> Any:
@@ -276,7 +333,7 @@ def deliver(program: Program, given: Sequence[Array], arrays: Sequence[Array]) -
         if result.is_whole:
             return given[result.slot] if result.slot < len(given) else _dtypes.for_caller(base)
         strides = [step * dtype.itemsize for step in result.strides]
-        memory = base.reshape(-1).view(np.uint8)
+        memory = _dtypes.narrowed(base).reshape(-1).view(np.uint8)
         start = result.offset * dtype.itemsize
         return _dtypes.for_caller(np.ndarray(result.shape, dtype, memory, start, strides))
 
@@ -289,7 +346,7 @@ def run_on_arrays(
     arrays: Sequence[Array],
     after: Callable[[Machine], None] | None = None,
 ) -> Any:
-    check_writable(program, given)
+    check_writes(program, given, arrays)
     arrays = [*arrays, *(np.empty(s.shape, _dtypes.NUMPY[s.dtype]) for s in program.outputs)]
     program.run([array.ctypes.data for array in arrays], after)
     return deliver(program, given, arrays)

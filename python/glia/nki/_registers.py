@@ -2,13 +2,13 @@
 
 import linecache
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from glia.nki import _dtypes, _trace
+from glia.nki import _arguments, _dtypes, _trace
 from glia.nki._sites import fail, user_frame
-from glia.nki._tensor import allocate
-from glia.nki._trace import NkiInstruction, Trace
+from glia.nki._tensor import NkiTensor, allocate
+from glia.nki._trace import NkiInstruction, Storage, Trace
 
 _NO_VALUE = (
     "a register has no value while the kernel is traced, and there is no run-time `if`: use"
@@ -96,14 +96,33 @@ def register_store(dst: Any, src: VirtualRegister) -> NkiInstruction:
     return _trace.emit("register_store", (dst, src))
 
 
+def _tensors_in(fields: Mapping[Any, Any], depth: int = 2, prefix: str = "") -> dict[str, Storage]:
+    """What variables hold, and their items and attributes."""
+    found = {}
+    for name, value in fields.items():
+        if isinstance(value, NkiTensor):
+            found[f"{prefix}{name}"] = value._storage
+        elif depth and (inner := _arguments.fields_of(value)):
+            found |= _tensors_in(inner, depth - 1, f"{prefix}{name}.")
+    return found
+
+
 def _begin_loop(counter: VirtualRegister, end: VirtualRegister | None) -> None:
-    _trace.emit("loop", (counter, end))
-    _trace.current().loop_depth += 1
+    trace, frame = _trace.current(), user_frame()
+    trace.emit("loop", (counter, end))
+    loop = _trace.RegisterLoop(frame, _tensors_in(frame.f_locals), trace.build.tensor_count)
+    trace.open_loops.append(loop)
 
 
 def _end_loop(counter: VirtualRegister, step: int) -> None:
     _trace.emit("end_loop", (counter,), (step,))
-    _trace.current().loop_depth -= 1
+    loop = _trace.current().open_loops.pop()
+    for name, storage in _tensors_in(loop.frame.f_locals).items():
+        if storage.number >= loop.tensor_count and loop.variables.get(name) in loop.used:
+            fail(
+                f"the body uses `{name}` and then gives that name to a new tensor, which the next"
+                " pass would not see, since the body is traced once: write into the tensor instead"
+            )
 
 
 def _begin_while(condition: Any) -> VirtualRegister:

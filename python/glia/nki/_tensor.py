@@ -94,6 +94,8 @@ class NkiTensor(Operand):
             fail("a tensor is used after the register loop, or the pass of it, that declared it")
         if self._storage.owner is not trace.build.token:
             fail("the tensor belongs to another call of a kernel")
+        for loop in trace.open_loops:
+            loop.used.add(self._storage)
         if self._words is None:
             shape, strides, indirection = self.shape, self.strides, self._indirection
             words = [_trace.VIEW, self._storage.number, _native.DTYPES[self.dtype], self.offset]

@@ -5,6 +5,7 @@ an error is raised from the very line that caused it.
 """
 
 import ctypes
+import hashlib
 import math
 import numbers
 import struct
@@ -12,7 +13,7 @@ import threading
 import weakref
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
@@ -25,6 +26,7 @@ from glia.nki._native import NkiValidationError, lib
 from glia.nki._sites import describe, fail, frames, kind_of, user_frame
 
 _BUFFERS = {buffer: number for number, buffer in enumerate(MemoryRegion)}
+_DRAWS = {"dropout", "rng", "rand2"}
 
 _NUMBERS, _UNREAL = (int, float, np.generic), (np.complexfloating, np.flexible)
 
@@ -63,6 +65,16 @@ class HostCall:
     inputs: list[tuple[tuple[int, ...], str]]
 
 
+@dataclass
+class RegisterLoop:
+    """One whose body is being traced."""
+
+    frame: FrameType
+    variables: dict[str, Storage]  # what the frame's held before the body
+    tensor_count: int  # then
+    used: set[Storage] = field(default_factory=set)
+
+
 class Build:
     """A kernel in libglia, with what Python must remember about it."""
 
@@ -78,6 +90,10 @@ class Build:
         self.destroy = weakref.finalize(self, lib.glia_nki_destroy, self.handle)
         self.destroy.atexit = False
         self.function: Any = None  # while it is traced, the legacy front end's copy of it
+        self.digest = hashlib.blake2b(digest_size=16)  # of all its words
+        self.reads_files = False
+        self.draws = False  # random numbers
+        self.launch_number: int | None = None  # once it has been queued
         self.tensor_count = 0
         self.shared: list[Storage] = []  # in the order in which every core allocates them
         self.host_calls: list[HostCall] = []
@@ -113,8 +129,10 @@ class Build:
         placed = 0 if address is None else 2 if self.legacy else 1
         filled = (ABSENT, 0) if fill is None else _encode_number(fill)
         words += math.prod(shape) // partitions, *filled, placed, *(address or (0, 0))
-        size = len(constant or b"")
-        _native.check(lib.glia_nki_declare(self.handle, _pack(words), len(words), constant, size))
+        packed, size = _pack(words), len(constant or b"")
+        _native.check(lib.glia_nki_declare(self.handle, packed, len(words), constant, size))
+        self.digest.update(b"tensor" + packed)
+        self.digest.update(constant or b"")
         self.tensor_count += 1
         return Storage(self.token, self.tensor_count - 1, buffer, shape, dtype, name)
 
@@ -147,7 +165,7 @@ class Trace:
         self.composed = build.legacy  # see glia_nki_instruction_t
         self.shared_count = 0
         self.register_count = 0
-        self.loop_depth = 0  # of the register loops being traced
+        self.open_loops: list[RegisterLoop] = []
         self.passes: list[tuple[str, list[Storage]]] = []  # of debugged loops: site and tensors
         self.while_loops: list[tuple[FrameType, int, Operand]] = []
         self.state: dict[Any, Any] = {}  # for the legacy front end
@@ -193,8 +211,11 @@ class Trace:
             else:
                 words += _encode_number(operand)
         words += attributes
-        if status := lib.glia_nki_append(build.handle, _pack(words), len(words)):
+        packed = _pack(words)
+        if status := lib.glia_nki_append(build.handle, packed, len(words)):
             _native.check(status)
+        build.digest.update(packed)
+        build.draws |= opcode in _DRAWS
         if self.catch_up:
             self.catch_up()
         return _INSTRUCTION

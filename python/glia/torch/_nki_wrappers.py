@@ -6,8 +6,10 @@ the call, and puts `_replay` in its graph, for AOTAutograd to trace through to `
 
 import enum
 import functools
+import itertools
 import threading
 import types
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,9 +18,11 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from glia.nki import _kernel
+from glia.nki import _arguments, _kernel
 from glia.nki._operators import Constant
-from glia.torch import _nki as _nki  # which defines the operator
+from glia.nki._surroundings import Surroundings
+from glia.torch import _nki as _nki  # which defines the operators
+from glia.torch import _nki_autograd
 
 _lock = threading.Lock()
 _calls: list[tuple[Any, Any]] = []
@@ -44,6 +48,11 @@ def _guard_identity(value: Any) -> None:
         id(value)
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _slots_of(kind: type) -> tuple[str, ...]:
+    return tuple(_arguments.slots_of(kind))
+
+
 def _taken_apart(value: Any, tensors: list[Tensor]) -> tuple[Any, Any]:
     """A type and contents, in plain containers. Dynamo reads every field, and so guards it."""
     if isinstance(value, Tensor):
@@ -54,15 +63,22 @@ def _taken_apart(value: Any, tensors: list[Tensor]) -> tuple[Any, Any]:
         return None, value
     if isinstance(value, int | float):
         return None, guard_scalar(value)
+    is_subclass = isinstance(value, (list, dict)) and type(value) not in (list, dict, OrderedDict)
+    if is_subclass and getattr(value, "__dict__", None):
+        raise TypeError("under torch.compile, a list or dict for a kernel cannot have attributes")
     if isinstance(value, tuple | list):
         return type(value), [_taken_apart(item, tensors) for item in value]
     if isinstance(value, np.ndarray):  # which is how Dynamo sees a NumPy number too
         raise TypeError("under torch.compile, a kernel takes Python's numbers, and not NumPy's")
-    fields = value if isinstance(value, dict) else value.__dict__
+    if isinstance(value, dict):
+        fields = value
+    else:
+        slots = {name: getattr(value, name) for name in _slots_of(type(value))}
+        fields = {**slots, **value.__dict__} if hasattr(value, "__dict__") or not slots else slots
     return type(value), {name: _taken_apart(item, tensors) for name, item in fields.items()}
 
 
-def _put_together(parts: tuple[Any, Any], tensors: Iterator[Tensor]) -> Any:
+def _put_together(parts: tuple[Any, Any], tensors: Iterator[Tensor | None]) -> Any:
     kind, contents = parts
     if kind is None or kind is Tensor:
         return next(tensors) if kind else contents
@@ -72,7 +88,8 @@ def _put_together(parts: tuple[Any, Any], tensors: Iterator[Tensor]) -> Any:
     if issubclass(kind, dict):
         return fields
     value = object.__new__(kind)
-    vars(value).update(fields)
+    for name, item in fields.items():
+        object.__setattr__(value, name, item)  # it may be frozen
     return value
 
 
@@ -96,6 +113,22 @@ def _replay(number: int, tensors: list[Tensor]) -> Any:
     return _launched(function, options, grid)(*args, **kwargs)
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _needs_identity(number: int) -> bool:
+    function, parts = _calls[number]
+    options, grid, *call = _put_together(parts, itertools.repeat(None))
+    function = _launched(function, options, grid).func
+    return Surroundings(function, call, _arguments.is_array, complete=True).need_identity
+
+
+@torch.compiler.disable(  # type: ignore[untyped-decorator]
+    reason="the NKI kernel may ask which object it was given, and a graph has only a copy: pass an"
+    " enum, or make the class a dataclass"
+)
+def _call_eagerly(kernel: "WrappedKernel", args: Any, kwargs: Any) -> Any:
+    return kernel.launched()(*args, **kwargs)
+
+
 class WrappedKernel:
     """What wrap_nki gives: the kernel, callable inside torch.compile too.
 
@@ -116,7 +149,10 @@ class WrappedKernel:
         tensors: list[Tensor] = []
         _guard_identity(self.nki_kernel)
         parts = _taken_apart((self.options, self.grid, args, kwargs), tensors)
-        return _replay(_remember(self.nki_kernel, parts), tensors)
+        number = _remember(self.nki_kernel, parts)
+        if _needs_identity(number):
+            return _call_eagerly(self, args, kwargs)
+        return _replay(number, tensors)
 
     def launched(self) -> Any:
         return _launched(self.nki_kernel, self.options, self.grid)
@@ -146,4 +182,5 @@ def nki_op(
     mutated = mutates_args if isinstance(mutates_args, str) else tuple(mutates_args)
     operator = torch.library.custom_op(name, fn, mutates_args=mutated)
     operator.register_fake(fn)
+    _nki_autograd.refuse_by_default(operator, name)
     return operator

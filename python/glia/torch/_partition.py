@@ -37,14 +37,25 @@ def _saved_tuples(forward: fx.GraphModule) -> set[str]:
     return {node.name for node in saved if isinstance(node.meta.get("val"), tuple)}
 
 
+def _unrepeatable_kernels(module: fx.GraphModule) -> list[fx.Node]:
+    """NKI kernels do not draw from PyTorch's generator, so they cannot be replayed."""
+    nodes = module.graph.nodes
+    return [n for n in nodes if str(n.target) == "glia.nki_kernel.default" and n.args[1] != 0]
+
+
 def partition(
     joint: fx.GraphModule, inputs: Any, **options: Any
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
     dropout = torch.ops.aten.native_dropout.default  # the usual draw, and on that list
     may_merge = all(node.target is dropout for node in _draws(joint).values())
     marked: set[str] = set()
+    budget = config.activation_memory_budget
+    for node in _unrepeatable_kernels(joint):
+        budget = 1.0
+        for each in node, *node.users:
+            each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     while True:
-        with config.patch(cse=config.cse and may_merge):
+        with config.patch(cse=config.cse and may_merge, activation_memory_budget=budget):
             forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
         # A draw that is replayed from a saved state has become another operator.
         repeated = _draws(forward).keys() & (_draws(backward).keys() | _saved_tuples(forward))

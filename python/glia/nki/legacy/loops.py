@@ -6,6 +6,7 @@ moved out of them, and any other is an error.
 """
 
 import ast
+import collections
 import contextlib
 import inspect
 import math
@@ -16,28 +17,43 @@ from typing import Any
 
 import numpy as np
 
-from glia.nki import _isa, _language, _math, _trace
+from glia.nki import _isa, _language, _math, _operators, _trace
+from glia.nki._dtypes import Array
 from glia.nki._enums import SHARED_HBM
 from glia.nki._native import NkiValidationError
 from glia.nki._shapes import as_shape
 from glia.nki._sites import fail, named, user_frame
-from glia.nki._tensor import allocate
-from glia.nki.legacy import isa, tiles
+from glia.nki._tensor import NkiTensor, allocate
+from glia.nki.legacy import folds, tiles
 from glia.nki.legacy.grids import as_mask
 from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile
 from glia.nki.legacy.views import read
 
+_FOLDS = (
+    *("add", "subtract", "multiply", "maximum", "minimum", "abs_max", "abs_min"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "logical_and", "logical_or", "logical_xor"),
+)
+
+
+class Run:
+    """One run of a loop, with the folds of which it is the outermost loop."""
+
+    def __init__(self) -> None:
+        self.totals: dict[Any, NkiTensor] = {}
+        self.visits: collections.Counter[Any] = collections.Counter()
+        self.reached: dict[Any, Array] = {}
+
 
 class LoopIndex(int):
     """An int that knows which run of which loop it counts."""
 
-    run: object
+    run: Run
 
 
 def _iterate(values: range, is_symbolic: bool, place: str) -> Iterator[int]:
     state = _trace.current().state
-    active, run = state.setdefault("loops", {}), object()
+    active, run = state.setdefault("loops", {}), Run()
     try:
         for value in values:
             index = active[run] = LoopIndex(value)
@@ -81,28 +97,34 @@ static_range = _range("static_range")
 
 
 @lenient
-def loop_reduce(
-    x: Any, op: Any, loop_indices: Sequence[int], *, dtype: Any = None, mask: Any = None
-) -> Tile:
-    """The fold of x over the passes of those loops so far. Assigned to a view: dst = op(dst, x)."""
-    state, frame = _trace.current().state, user_frame()
-    tile = as_tile(x)
+def loop_reduce(x: Any, op: Any, loop_indices: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
+    """The fold of x over the passes of those loops so far, from the operator's identity.
+
+    Assigned to a view, it folds into that. It starts again with each run of the outermost loop.
+    """
+    frame, tile, passes = user_frame(), as_tile(x), folds.passes()
     mask = as_mask(tile.mask & mask)
-    runs = {index.run for index in loop_indices if isinstance(index, LoopIndex)}
-    if len(runs) != len(loop_indices):
-        fail("loop_indices must be indices of nl.affine_range, sequential_range or static_range")
-    others = tuple(index for run, index in state["loops"].items() if run not in runs)
-    outermost = next((run for run in state["loops"] if run in runs), None)
-    key = frame.f_code, frame.f_lasti, outermost, others
-    value = read(tile, mask, fill=isa.identity(op, tile.tensor.dtype))
-    dtype = tile.dtype if dtype is None else dtype
-    total = (
-        tiles.binary(op, state[key], value, dtype)
-        if key in state
-        else Tile(_math.copy(value, dtype))
-    )
-    state[key] = total.tensor
-    total.update = op, Tile(value, mask)
+    indices = loop_indices if isinstance(loop_indices, Sequence) else [loop_indices]
+    runs = {getattr(index, "run", None) for index in indices}
+    if not runs <= {run for run, _ in passes}:
+        fail(
+            "loop_indices must be indices of the nl.affine_range, sequential_range or static_range"
+            " loops around it"
+        )
+    if _operators.name_of(op) not in _FOLDS:
+        fail(f"op must have an identity, as {', '.join(_FOLDS)} have")
+    kept = next((run for run, _ in passes if run in runs), Run())
+    # A Python loop or a helper may come here several times in one pass, for different folds.
+    site = frame.f_code, frame.f_lasti
+    kept.visits[site, passes] += 1
+    key = site, kept.visits[site, passes], tuple(i for run, i in passes if run not in runs)
+    value = read(tile, mask, fill=folds.identity(op, tile.tensor.dtype))
+    dtype = tile.tensor.dtype if dtype is None else _trace.dtype_name(dtype)
+    if key not in kept.totals:
+        kept.totals[key] = _language.full(value.shape, folds.identity(op, dtype), dtype)
+    total = tiles.binary(op, kept.totals[key], value, dtype)
+    kept.totals[key] = total.tensor
+    total.term = folds.Term(op, Tile(value, mask), kept.reached)
     return total
 
 
@@ -186,7 +208,7 @@ def all_reduce(
     grid, axes = trace.build.grid or (1,), as_shape(program_axes)
     if not set(axes) <= set(range(len(grid))):
         fail(f"program_axes must name axes of the launch grid {grid}, and is {program_axes!r}")
-    value = read(x, mask, fill=isa.identity(op, as_tile(x).tensor.dtype))
+    value = read(x, mask, fill=folds.identity(op, as_tile(x).tensor.dtype))
     slots = allocate((trace.build.cores, *value.shape), value.dtype, SHARED_HBM)
     _isa.dma_copy(slots[trace.core], value)
     trace.emit("core_barrier", (None,))

@@ -15,6 +15,7 @@ from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate
 from glia.nki._trace import is_number
 from glia.nki.legacy import grids
+from glia.nki.legacy.folds import Term
 from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Index, Mask
 from glia.nki.legacy.indexing import indexed
 from glia.nki.legacy.promotion import dtype_of, promote
@@ -22,7 +23,7 @@ from glia.nki.legacy.views import View, as_view, checked_part, read, stretch, wr
 
 
 class Tile(View):
-    update: "tuple[Any, Tile] | None" = None  # loop_reduce's operator and operand
+    term: Term | None = None  # of a result of loop_reduce
 
     __array_ufunc__ = None  # so that a NumPy number leaves its operators to this class
     __iter__ = None  # Python would index it for ever, since a view may overrun
@@ -70,7 +71,7 @@ class Tile(View):
         return Tile(read(self).expand_dim(axis))
 
     def __getitem__(self, key: Any) -> "Tile":
-        self.mask, self.update = EVERYWHERE, None  # it may be written from now on
+        self.mask, self.term = EVERYWHERE, None  # it may be written from now on
         if isinstance(key, Mask | bool):
             mask = grids.as_mask(key)
             masked = Tile(read(self, mask, fill=0), mask)
@@ -84,8 +85,11 @@ class Tile(View):
     def __setitem__(self, key: Any, value: Any) -> None:
         is_mask = isinstance(key, Mask | bool)
         mask, dst = (grids.as_mask(key), self[...]) if is_mask else (EVERYWHERE, self[key])
-        if isinstance(value, Tile) and value.update:
-            _update(dst, *value.update)
+        if isinstance(value, Tile) and value.term and value.term.is_current:
+            term = value.term
+            mask = grids.as_mask(mask & term.value.mask)
+            term.start(dst, mask)
+            _update(dst, term.op, Tile(term.value.tensor, mask))
         elif not (isinstance(value, Tile) and _is_same(dst.tensor, value.tensor)):
             if not is_number(value) and not (
                 dst.tensor._on_chip and as_view(value).tensor._on_chip
@@ -179,6 +183,7 @@ def _define_operator(name: str, op: Any, dtype: Any = None) -> None:
         return binary(op, other, self, dtype)
 
     def in_place(self: Tile, other: Any) -> Tile:
+        self.term = None
         return _update(self, op, other)
 
     methods = zip(("", "r", "i"), (forward, backward, in_place), strict=True)

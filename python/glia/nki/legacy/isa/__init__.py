@@ -14,7 +14,7 @@ from glia.nki.legacy.isa.elementwise import (
     tensor_scalar_reduce,
     tensor_tensor,
 )
-from glia.nki.legacy.isa.masking import dge_mode, identity
+from glia.nki.legacy.isa.masking import dge_mode
 from glia.nki.legacy.isa.matmul import nc_matmul, split_mask
 from glia.nki.legacy.isa.movement import (
     dma_copy,
@@ -51,7 +51,6 @@ __all__ = [
     "dma_copy",
     "dma_transpose",
     "dropout",
-    "identity",
     "iota",
     "local_gather",
     "max8",

@@ -12,12 +12,12 @@ from glia.nki._shapes import Shape
 from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
 from glia.nki.legacy import grids, tiles, views
+from glia.nki.legacy.folds import identity
 from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Index, as_mask
 from glia.nki.legacy.isa.masking import (
     ANY_ENGINE,
     IDLE,
     by_rows,
-    identity,
     or_default,
     shaped_like,
     updating,

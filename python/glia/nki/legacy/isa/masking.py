@@ -1,11 +1,10 @@
 """What the legacy instructions share: their defaults, and ways of applying a mask."""
 
 import enum
-import math
 from collections.abc import Callable
 from typing import Any
 
-from glia.nki import _math, _operators
+from glia.nki import _math
 from glia.nki._enums import engine, reduce_cmd
 from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
@@ -23,8 +22,6 @@ class dge_mode(enum.Enum):
 
 
 ANY_ENGINE, IDLE, UNKNOWN_DGE = engine.unknown, reduce_cmd.idle, dge_mode.unknown
-
-_WITHOUT_INFINITY = {"bool": (0, 1), "float8_e4m3fn": (-448, 448)}  # their least and greatest
 
 
 def or_default(dtype: Any, default: Any) -> Any:
@@ -67,11 +64,3 @@ def per_row(data: Any, width: int, dtype: Any, mask: Any, run: Callable[..., Any
     tile, mask = as_tile(data), as_mask(mask)
     shape = tile.shape[0], width
     return compute(shape, dtype, by_rows(tile, mask), lambda dst: run(dst, searched(tile, mask)))
-
-
-def identity(op: Any, dtype: str) -> Any:
-    """What a masked-off element of a fold holds."""
-    name = _operators.name_of(op)
-    low, high = _WITHOUT_INFINITY.get(dtype, (-math.inf, math.inf))  # which an integer saturates
-    known = {"maximum": low, "minimum": high, "abs_min": high, "multiply": 1, "logical_and": 1}
-    return -1 if name == "bitwise_and" else known.get(name, 0)

@@ -8,10 +8,10 @@ from glia.nki._shapes import as_shape
 from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
 from glia.nki.legacy import views
+from glia.nki.legacy.folds import identity
 from glia.nki.legacy.grids import EVERYWHERE, as_mask
 from glia.nki.legacy.isa.masking import (
     by_rows,
-    identity,
     or_default,
     per_row,
     searched,

@@ -1,0 +1,15 @@
+// Arguments of 64-bit elements, which NKI lacks. The kernel works on a 32-bit copy, and each
+// element that it writes goes back at once, so the caller's other elements keep all their bits.
+#ifndef GLIA_NKI_WIDE_H
+#define GLIA_NKI_WIDE_H
+
+#include "nki/job.h"
+
+// Makes the copy, which tensors with the same memory share. Fails with GLIA_BAD_VALUE if a value is
+// outside the range of the tensor's dtype.
+glia_status_t glia_nki_bind_wide(glia_nki_machine_t *machine, int64_t tensor, void *memory);
+
+// After an instruction has run.
+void glia_nki_write_back(const glia_nki_job_t *job);
+
+#endif
