@@ -223,6 +223,24 @@ def test_a_compiled_backward_pass_does_not_draw_a_kernels_numbers_again(is_check
     assert x.grad.tolist() == y.tolist()
 
 
+def test_eager_checkpointing_needs_a_kernel_that_draws_to_set_its_seed():
+    @nki.jit
+    def noise(x, seed):
+        if seed:
+            nl.random_seed(seed)
+        return to_hbm(nl.rand(x.shape))
+
+    x = ones(requires_grad=True)
+    seeded, unseeded = (
+        checkpoint(lambda x, seed: x * noise(x.detach(), seed), x, seed, use_reentrant=False)
+        for seed in (7, None)
+    )
+    seeded.sum().backward()
+    assert x.grad.tolist() == seeded.tolist()
+    with pytest.raises(RuntimeError, match="would draw other random numbers"):
+        unseeded.sum().backward()
+
+
 def test_a_parameter_is_written_only_without_gradients():
     x = ones(requires_grad=True)
     for write in add_into, accumulate_op:

@@ -26,7 +26,7 @@ from glia.nki._native import NkiValidationError, lib
 from glia.nki._sites import describe, fail, frames, kind_of, user_frame
 
 _BUFFERS = {buffer: number for number, buffer in enumerate(MemoryRegion)}
-_DRAWS = {"dropout", "rng", "rand2"}
+_DRAWS, _SEEDS = {"dropout", "rng", "rand2"}, {"set_rng_seed", "rand_set_state"}
 
 _NUMBERS, _UNREAL = (int, float, np.generic), (np.complexfloating, np.flexible)
 
@@ -92,13 +92,18 @@ class Build:
         self.function: Any = None  # while it is traced, the legacy front end's copy of it
         self.digest = hashlib.blake2b(digest_size=16)  # of all its words
         self.reads_files = False
-        self.draws = False  # random numbers
+        self.opcodes: set[str] = set()
         self.launch_number: int | None = None  # once it has been queued
         self.tensor_count = 0
         self.shared: list[Storage] = []  # in the order in which every core allocates them
         self.host_calls: list[HostCall] = []
         self.sites: dict[tuple[int, int, int], int] = {}
         self.codes: list[CodeType] = []  # keeps the ids in `sites` from being reused
+
+    @property
+    def draws(self) -> bool:
+        """Whether it draws random numbers and sets no seed, so that each run has others."""
+        return not self.opcodes.isdisjoint(_DRAWS) and self.opcodes.isdisjoint(_SEEDS)
 
     def site(self) -> int:
         caller, called = frames()
@@ -215,7 +220,7 @@ class Trace:
         if status := lib.glia_nki_append(build.handle, packed, len(words)):
             _native.check(status)
         build.digest.update(packed)
-        build.draws |= opcode in _DRAWS
+        build.opcodes.add(opcode)
         if self.catch_up:
             self.catch_up()
         return _INSTRUCTION

@@ -105,6 +105,8 @@ def call(kernel: _kernel.Kernel, call: Any, key: Hashable, tensors: Sequence[Ten
         outputs = _nki_operator.call(kernel, call, key, tensors, program)
     else:
         _nki_operator.note_eager_call(launch.function, key, specs, program)
+        if program.build.draws:
+            _nki_autograd.check_not_recomputed(program.name)
         outputs = _run(program, tensors)
     outputs = _nki_autograd.refuse_backward(program.name, sources, outputs, written)
     return _nki_tensors.results(program, tensors, outputs)

@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves
 
+from glia import _stack
+
 _Like = tuple[torch.Size, torch.dtype, torch.device]
 
 
@@ -81,6 +83,19 @@ def sources_among(name: str, tensors: Sequence[Tensor], written: Sequence[Tensor
                 " one: call it under torch.no_grad(), as an optimizer does"
             )
     return sources
+
+
+def check_not_recomputed(name: str) -> None:
+    """For a kernel that draws. Activation checkpointing restores only PyTorch's generators."""
+    if torch._C._current_graph_task_id() < 0:
+        return
+    if any(
+        frame.f_globals.get("__name__") == "torch.utils.checkpoint" for frame in _stack.frames()
+    ):
+        raise RuntimeError(
+            f"activation checkpointing runs the NKI kernel {name} again, and it would draw other"
+            " random numbers: pass it a tensor for nl.random_seed"
+        )
 
 
 def refuse_backward(
