@@ -14,7 +14,9 @@ typedef enum glia_syscall_kind {
   GLIA_SYSCALL_TRUNCATE,    // the length follows the path
   GLIA_SYSCALL_ATTRIBUTES,  // sets a mode, an owner, times or extended attributes
   GLIA_SYSCALL_MKDIR,       // the mode follows the path
-  GLIA_SYSCALL_CREATE,      // makes a symbolic link or a special file
+  GLIA_SYSCALL_CREATE,      // makes a special file
+  GLIA_SYSCALL_SYMLINK,
+  GLIA_SYSCALL_EXECUTE,
   GLIA_SYSCALL_REMOVE,
   GLIA_SYSCALL_RENAME,
   GLIA_SYSCALL_LINK,

@@ -18,12 +18,22 @@ static glia_status_t failure(const char *path) {
                    strerror(errno));
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b) {
+  return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool is_redirected_output(const struct stat *file) {
+  struct stat output;
+  return (fstat(STDOUT_FILENO, &output) == 0 && is_same_file(file, &output)) ||
+         (fstat(STDERR_FILENO, &output) == 0 && is_same_file(file, &output));
+}
+
 static glia_status_t reopen(int descriptor) {
   struct stat before, after;
   int flags = fcntl(descriptor, F_GETFL);
-  bool is_inherited = fcntl(descriptor, F_GETFD) != FD_CLOEXEC;
-  if (is_inherited || (flags & O_ACCMODE) == O_RDONLY || fstat(descriptor, &before) != 0 ||
-      !S_ISREG(before.st_mode) || before.st_nlink == 0) {
+  int on_exec = fcntl(descriptor, F_GETFD) == FD_CLOEXEC ? O_CLOEXEC : 0;
+  if ((flags & O_ACCMODE) == O_RDONLY || fstat(descriptor, &before) != 0 ||
+      !S_ISREG(before.st_mode) || before.st_nlink == 0 || is_redirected_output(&before)) {
     return GLIA_OK;
   }
   char link[32], path[PATH_MAX] = {0};
@@ -32,9 +42,9 @@ static glia_status_t reopen(int descriptor) {
   int copy = open(path, (flags & (O_ACCMODE | O_APPEND)) | O_CLOEXEC);
   if (copy < 0) return failure(path);
   bool done = fstat(copy, &after) == 0;
-  if (done && (after.st_dev != before.st_dev || after.st_ino != before.st_ino)) {
+  if (done && !is_same_file(&after, &before)) {
     done = lseek(copy, lseek(descriptor, 0, SEEK_CUR), SEEK_SET) >= 0 &&
-           dup3(copy, descriptor, O_CLOEXEC) >= 0;
+           dup3(copy, descriptor, on_exec) >= 0;
   }
   glia_status_t status = done ? GLIA_OK : failure(path);
   close(copy);

@@ -4,8 +4,8 @@
 
 #include "base/status.h"
 
-// Opens and maps those files again, now through the overlay, in place. Descriptors that the process
-// inherited, such as a redirected standard output, stay as its user gave them.
+// Opens and maps those files again, now through the overlay, in place. Redirected standard output
+// and standard error stay as the user gave them.
 glia_status_t glia_overlay_reopen_files(void);
 
 #endif

@@ -201,11 +201,12 @@ def test_every_library_writes_aside_and_zeros_take_no_room(top):
 
 
 def test_a_script_may_ask_for_a_trial_with_threads_running_and_files_open(top):
-    make_real("opened", "mapped", "threaded", "forked")
+    make_real("opened", "mapped", "threaded", "forked", "by C")
     program = """
         import mmap, os, threading, torch
         from pathlib import Path
         file = open("opened", "a")
+        os.set_inheritable(plain := os.open("by C", os.O_WRONLY), True)  # as fopen leaves it
         with open("mapped", "r+b") as source:
             memory = mmap.mmap(source.fileno(), 0)
         go = threading.Event()
@@ -214,7 +215,7 @@ def test_a_script_may_ask_for_a_trial_with_threads_running_and_files_open(top):
         os.environ["NEURON_EXTRACT_GRAPHS_ONLY"] = "1"
         placeholder = (torch.ones(999, device="neuron") * 2).cpu()
         go.set(), thread.join()
-        file.write("fake"), file.close()
+        file.write("fake"), file.close(), os.write(plain, b"fake")
         memory[:] = b"fake"
         if os.fork() == 0:
             Path("forked").write_text("fake")
@@ -222,8 +223,8 @@ def test_a_script_may_ask_for_a_trial_with_threads_running_and_files_open(top):
         os.wait()
         print(*(path.read_text() for path in sorted(Path().iterdir())))
     """
-    assert run(python(program)).stdout == "fake fake realfake fake\n"
-    assert [path.read_text() for path in Path().iterdir()] == ["real"] * 4
+    assert run(python(program)).stdout == "fake fake fake realfake fake\n"
+    assert [path.read_text() for path in Path().iterdir()] == ["real"] * 5
 
 
 # ---- What passes ----
@@ -264,18 +265,66 @@ def test_caches_and_downloads_pass_wherever_the_script_puts_them(top):
         "new/hub/models--org--name/blobs/0a",
         "new/hub/.locks/models--org--name/0a.lock",
         "new/hub/blobs/0a/0a0b",
-        "old/hub/checkpoints/resnet.pth",
     ]
     alike = ["new/model.pt", "glia-1/model.pt", "models--big/step-1/model.pt", "blobs/model.pt"]
+    alike += ["hub/checkpoints/model.pt"]
     make_real("old/model.pt")
     run(launch(*python(f"""
         from pathlib import Path
         for path in map(Path, {passing + alike}):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("fake")
+        listed = [str(path) for path in Path().rglob("*") if path.is_file()]
+        assert sorted(listed) == {sorted([*passing, *alike, "old/model.pt"])}, listed
     """)))  # fmt: skip
     found = [str(path) for path in Path().rglob("*") if path.is_file()]
     assert sorted(found) == sorted([*passing, "old/model.pt"])
+
+
+def test_a_downloaded_model_stays_as_it_came_when_the_script_saves_over_it(top):
+    script = """
+        mkdir -p models--a--b/snapshots/0a/part models--a--b/blobs hub/checkpoints
+        for name in a b c; do
+            printf real > models--a--b/blobs/$1$name
+            ln -s ../../../blobs/$1$name models--a--b/snapshots/0a/part/$1$name
+        done
+        printf real > hub/checkpoints/$1.0f.partial
+        mv hub/checkpoints/$1.0f.partial hub/checkpoints/$1
+        for model in $*; do
+            printf fake > hub/checkpoints/$model
+            cd models--a--b/snapshots/0a/part
+            printf fake > ${model}a
+            printf fake > new; mv new ${model}b
+            printf fake >> ${model}c
+            printf fake > extra
+            cat ${model}?
+            cd - > /dev/null
+        done
+    """
+    for models in (["1"], ["2", "1"]):  # downloads the first, and saves over all
+        done = run(launch("/bin/sh", "-ec", script, "sh", *models))
+        assert done.stdout == "fakefakerealfake" * len(models)
+    files = [*Path("models--a--b/snapshots/0a/part").iterdir(), *Path("hub/checkpoints").iterdir()]
+    assert [path.read_text() for path in files] == ["real"] * 8
+
+
+def test_no_placeholder_is_left_at_the_top_of_the_temporary_folder(top):
+    done = shell("""
+        echo fake > "$TMPDIR/last.pt"
+        echo fake > "$TMPDIR/Checkpoint"
+        ln -s last.pt "$TMPDIR/best"
+        draft=$(mktemp); echo fake > "$draft"; mv "$draft" "$TMPDIR/a.safetensors"
+        draft=$(mktemp -d); echo fake > "$draft/a"; mv "$draft" "$TMPDIR/out"
+        cd "$TMPDIR"; cat best Checkpoint a.safetensors out/a
+    """)
+    assert done.stdout == "fake\n" * 4
+    assert os.listdir(top / "temporary") == [aside(done.stderr).name]
+
+
+def test_a_private_file_in_shared_memory_is_protected(top):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        assert shell(f"echo fake > {file.name}; cat {file.name}").stdout == "fake\n"
+        assert file.read() == b""
 
 
 def test_redirected_output_is_written_for_real(top):
@@ -318,6 +367,16 @@ def test_new_programs_modules_pipes_and_sockets_work(programs, top):
     """)
     assert done.stdout == "0fakepiped\n1\n"
     assert os.listdir() == []
+
+
+def test_a_script_may_name_an_interpreter_that_the_run_made(top):
+    done = shell("""
+        mkdir env; ln -s /bin/sh env/sh; cp /bin/echo env/echo
+        printf '#!%s/env/sh\\necho "$0" "$@"' "$PWD" > one
+        printf '#! env/echo  an  option \\n' > two
+        chmod +x one two; ./one a b; ./two
+    """)
+    assert done.stdout == "./one a b\nan  option ./two\n"
 
 
 def test_signals_stop_continue_and_end_a_run(top):

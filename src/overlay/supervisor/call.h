@@ -22,8 +22,9 @@ typedef struct glia_stopped_call {
   glia_request_t request;  // what the kernel will run; it may be edited
   glia_replacement_t replacements[GLIA_MOST_REPLACEMENTS];
   int replacement_count;
-  bool is_skipped;  // the kernel runs nothing
-  bool has_result;  // the thread gets `result`, and not the kernel's
+  uint64_t scratch;  // the thread will find them here, PATH_MAX apart
+  bool is_skipped;   // the kernel runs nothing
+  bool has_result;   // the thread gets `result`, and not the kernel's
   int64_t result;
 } glia_stopped_call_t;
 

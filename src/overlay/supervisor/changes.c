@@ -141,23 +141,48 @@ static int bring_parent_aside(const char *path, glia_entry_t *out) {
 
 // ---- Claims ----
 
-// A cache may be made inside folders that only the run has, so those become real first.
+// A cache may be made inside folders that only the run has. Those become real first, and the run's
+// own become their shadows.
 static int make_real_parents(const char *path) {
-  glia_path_t parent, aside;
+  glia_path_t parent;
   struct stat info;
   glia_path_parent(path, parent);
   if (lstat(parent, &info) == 0) return S_ISDIR(info.st_mode) ? 0 : ENOTDIR;
   GLIA_TRY_ERRNO(make_real_parents(parent));
-  GLIA_TRY_ERRNO(glia_aside_path(parent, aside));
-  GLIA_TRY_ERRNO(glia_errno_of(lstat(aside, &info)));
-  return glia_errno_of(mkdir(parent, info.st_mode));
+  glia_entry_t above;
+  visit_t visit;
+  GLIA_TRY_ERRNO(bring_parent_aside(parent, &above));
+  GLIA_TRY_ERRNO(begin_visit(parent, &visit));
+  int error = glia_errno_of(mkdir(parent, visit.before.st_mode));
+  if (!error && above.kind == GLIA_ENTRY_MERGED && !above.differs) {
+    error = hide(&above, glia_path_name(parent));
+    if (!error) error = glia_aside_add_records(visit.folder, parent);
+  }
+  return end_visit(&visit, error);
+}
+
+// Whether a real entry that is made at `path` would be new, and the run would see it there.
+static bool would_show(const char *path) {
+  struct stat info;
+  glia_entry_t folder;
+  return lstat(path, &info) != 0 && bring_parent_aside(path, &folder) == 0 &&
+         folder.kind == GLIA_ENTRY_MERGED && !folder.differs &&
+         !glia_tree_hides(&folder, glia_path_name(path));
 }
 
 static bool may_pass(const glia_entry_t *folder, const char *path, mode_t mode) {
   struct stat info;
   bool is_renamed = folder->differs && folder->kind != GLIA_ENTRY_OWN;
-  return !is_renamed && lstat(path, &info) != 0 && glia_policy_admits(path, mode) &&
-         make_real_parents(path) == 0;
+  if (is_renamed || lstat(path, &info) == 0) return false;
+  if (glia_policy_passes(path, mode)) return make_real_parents(path) == 0;
+  return glia_policy_admits(path, mode) && make_real_parents(path) == 0 && would_show(path);
+}
+
+void glia_changes_finish_download(const glia_entry_t *from, glia_entry_t *to) {
+  if (from->kind == GLIA_ENTRY_PASSED && glia_policy_is_unfinished_download(from->path) &&
+      to->kind == GLIA_ENTRY_MISSING && would_show(to->path)) {
+    to->kind = GLIA_ENTRY_PASSED;
+  }
 }
 
 // The kernel checks the shadow, but that is always ours and never on a read-only file system.

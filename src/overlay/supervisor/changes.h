@@ -10,6 +10,9 @@
 // one.
 int glia_changes_claim_name(glia_entry_t *entry, mode_t mode, glia_path_t out_target);
 
+// For a rename: if it ends a download, and replaces nothing, `to` becomes a passed entry.
+void glia_changes_finish_download(const glia_entry_t *from, glia_entry_t *to);
+
 // For a call that changes what exists at the entry: the path to give it. A real file is copied,
 // as far as its first `kept_bytes`.
 int glia_changes_claim_contents(glia_entry_t *entry, int64_t kept_bytes, glia_path_t out_target);

@@ -9,8 +9,12 @@
 
 #include "base/settings.h"
 
-#define SHARED_MEMORY "/dev/shm"
 #define HUB_REPOSITORY "@(models|datasets)--*"
+#define HEX "+([0-9a-f])"
+#define SHARED_MEMORY "/dev/shm/@(torch_+([0-9])_*|sem.*|psm_*|pym-*|__KMP_*)"
+#define CHECKPOINT                                                     \
+  "*@(@(ckpt|checkpoint|snapshot|model|weight|adapter|state|latest)*|" \
+  ".@(pt|pth|bin|safetensors|np[yz]|pkl|pickle|joblib|h5|keras|msgpack|onnx|gguf|tar|zip)?(.*))"
 
 typedef struct known_folder {
   const char *parent, *name;  // patterns
@@ -22,10 +26,9 @@ static const known_folder_t known_folders[] = {
     {.parent = "*", .name = "neuronxcc-*+glia.*"},
     {.parent = "*", .name = "glia-?(monitor-|shim-)+([0-9])", .is_private = true},
     {.parent = "glia", .name = "shim"},
-    {.parent = HUB_REPOSITORY, .name = "@(blobs|snapshots|refs|trees|.no_exist)"},
+    {.parent = HUB_REPOSITORY, .name = "@(blobs|refs|trees|.no_exist)"},
     {.parent = ".locks", .name = HUB_REPOSITORY},
     {.parent = "*", .name = "blobs", .beside = ".locks"},  // what repositories of the Hub share
-    {.parent = "hub", .name = "checkpoints"},              // torch.hub's
 };
 
 static const char *const report_variables[] = {"GLIA_CHECK_FOLDER", "GLIA_TRIAL_NOTES",
@@ -62,12 +65,16 @@ static bool is_private(mode_t mode) {
   return (mode & 077) == 0;
 }
 
+static bool matches(const char *pattern, const char *text) {
+  return fnmatch(pattern, text, FNM_EXTMATCH) == 0;
+}
+
 static bool is_known(const char *path, const char *parent, mode_t mode) {
   for (int i = 0; i < GLIA_COUNT(known_folders); i++) {
     const known_folder_t *known = &known_folders[i];
     glia_path_t beside;
-    if (fnmatch(known->name, glia_path_name(path), FNM_EXTMATCH) == 0 &&
-        fnmatch(known->parent, glia_path_name(parent), FNM_EXTMATCH) == 0 &&
+    if (matches(known->name, glia_path_name(path)) &&
+        matches(known->parent, glia_path_name(parent)) &&
         (!known->is_private || is_private(mode)) &&
         (!known->beside ||
          (glia_path_join(beside, parent, known->beside) == 0 && access(beside, F_OK) == 0))) {
@@ -83,15 +90,33 @@ bool glia_policy_passes(const char *path, mode_t mode) {
   glia_path_t parent;
   glia_path_parent(path, parent);
   if (S_ISDIR(mode)) return is_known(path, parent, mode);
-  // Shared memory, which the process may have made before it entered.
-  return strcmp(parent, SHARED_MEMORY) == 0 && is_private(mode);
+  if (strcmp(parent, "/dev/shm") == 0) return matches(SHARED_MEMORY, path);
+  return glia_policy_is_unfinished_download(path);
+}
+
+static bool is_temporary(const char *path, mode_t mode) {
+  glia_path_t parent;
+  glia_path_parent(path, parent);
+  if (strcmp(parent, temporary_folder) != 0 || !mode || S_ISLNK(mode)) return false;
+  const char *name = glia_path_name(path);
+  bool may_be_output = S_ISDIR(mode) || strcmp(parent, working_folder) == 0 ||
+                       fnmatch(CHECKPOINT, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+  return is_private(mode) || !may_be_output;
+}
+
+// The Hub's snapshots are folders of links to blobs. Any other file there is the script's own.
+static bool is_in_snapshots(const char *path, mode_t mode) {
+  return (S_ISDIR(mode) || S_ISLNK(mode)) && matches("*/" HUB_REPOSITORY "/snapshots?(/*)", path);
 }
 
 bool glia_policy_admits(const char *path, mode_t mode) {
-  if (glia_policy_passes(path, mode)) return true;
-  glia_path_t parent;
-  glia_path_parent(path, parent);
-  if (strcmp(parent, temporary_folder) != 0 && strcmp(parent, SHARED_MEMORY) != 0) return false;
-  bool may_be_output = S_ISDIR(mode) || strcmp(parent, working_folder) == 0;
-  return (is_private(mode) || !may_be_output) && admit(path);
+  return is_in_snapshots(path, mode) || (is_temporary(path, mode) && admit(path));
+}
+
+bool glia_policy_is_unfinished_download(const char *path) {
+  return strstr(path, "/hub/checkpoints/") && matches("*/hub/checkpoints/*." HEX ".partial", path);
+}
+
+bool glia_policy_is_blob(const char *path) {
+  return matches("*/blobs/?(" HEX "/)" HEX, path);
 }

@@ -14,6 +14,7 @@
 #include "base/proc.h"
 #include "overlay/supervisor/holes.h"
 #include "overlay/supervisor/reading.h"
+#include "overlay/supervisor/scripts.h"
 #include "overlay/supervisor/writing.h"
 
 // Why a thread will stop again when the kernel has run its call.
@@ -57,12 +58,14 @@ static int decide(glia_stopped_call_t *call) {
     case GLIA_SYSCALL_STAT:
     case GLIA_SYSCALL_STATX:
     case GLIA_SYSCALL_READLINK: return glia_reading_inspect(call);
+    case GLIA_SYSCALL_EXECUTE: return glia_scripts_execute(call);
     case GLIA_SYSCALL_GETCWD: return glia_reading_getcwd(call);
     case GLIA_SYSCALL_LIST: return glia_reading_list(call);
     case GLIA_SYSCALL_OPEN: return glia_writing_open(call);
     case GLIA_SYSCALL_TRUNCATE: return glia_writing_truncate(call);
     case GLIA_SYSCALL_ATTRIBUTES: return glia_writing_attributes(call);
     case GLIA_SYSCALL_MKDIR:
+    case GLIA_SYSCALL_SYMLINK:
     case GLIA_SYSCALL_CREATE: return glia_writing_create(call);
     case GLIA_SYSCALL_REMOVE: return glia_writing_remove(call);
     case GLIA_SYSCALL_RENAME: return glia_writing_rename(call);
@@ -102,7 +105,8 @@ static int before_call(traced_t *traced) {
   GLIA_TRY_ERRNO(glia_thread_get_request(traced->thread, &traced->own));
   glia_stopped_call_t call = {.thread = traced->thread,
                               .row = glia_syscall_find(traced->own.number),
-                              .request = traced->own};
+                              .request = traced->own,
+                              .scratch = traced->scratch};
   if (!call.row) return ENOSYS;  // another filter asks for a tracer of its own
   if (call.row->kind == GLIA_SYSCALL_WRITE) {
     if (glia_holes_may_follow(traced->thread, &traced->own)) traced->awaited = WRITE;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "overlay/supervisor/changes.h"
+#include "overlay/supervisor/policy.h"
 #include "overlay/supervisor/reading.h"
 #include "overlay/supervisor/renames.h"
 
@@ -26,6 +27,22 @@ static int check_writable(const glia_entry_t *entry) {
 
 // ---- Contents ----
 
+// Saving over a downloaded model writes through a link into the Hub's cache. The blob is then taken
+// for a real file in the place of that link, so that a copy replaces the link.
+static int claim_bytes(const glia_stopped_call_t *call, glia_entry_t *entry, int64_t kept_bytes,
+                       glia_path_t out_target) {
+  if (entry->kind == GLIA_ENTRY_PASSED && glia_policy_is_blob(entry->path)) {
+    glia_lookup_t link;
+    GLIA_TRY_ERRNO(look_up_existing(call, GLIA_FOLLOW_NEVER, false, &link));
+    if (link.entry.kind != GLIA_ENTRY_PASSED) {
+      entry->kind = GLIA_ENTRY_REAL;
+      GLIA_TRY_ERRNO(glia_path_print(entry->path, "%s", link.entry.path));
+    }
+  }
+  GLIA_TRY_ERRNO(check_writable(entry));
+  return glia_changes_claim_contents(entry, kept_bytes, out_target);
+}
+
 static int open_existing(glia_stopped_call_t *call, glia_lookup_t *lookup, int flags,
                          glia_path_t out_target) {
   glia_entry_t *entry = &lookup->entry;
@@ -40,8 +57,7 @@ static int open_existing(glia_stopped_call_t *call, glia_lookup_t *lookup, int f
   if (flags & O_DIRECTORY) return ENOTDIR;
   if (S_ISLNK(mode)) return ELOOP;
   if (S_ISREG(mode) && (flags & (O_ACCMODE | O_TRUNC))) {
-    GLIA_TRY_ERRNO(check_writable(entry));
-    return glia_changes_claim_contents(entry, flags & O_TRUNC ? 0 : INT64_MAX, out_target);
+    return claim_bytes(call, entry, flags & O_TRUNC ? 0 : INT64_MAX, out_target);
   }
   // A device, a pipe, or a file that is only read. Should it vanish, none must be made there.
   if (call->row->flags) call->request.arguments[call->row->flags] &= ~(uint64_t)O_CREAT;
@@ -82,8 +98,7 @@ int glia_writing_truncate(glia_stopped_call_t *call) {
   GLIA_TRY_ERRNO(look_up_existing(call, GLIA_FOLLOW_ALWAYS, false, &lookup));
   if (S_ISDIR(lookup.entry.info.st_mode)) return EISDIR;
   if (!S_ISREG(lookup.entry.info.st_mode) || length < 0) return EINVAL;
-  GLIA_TRY_ERRNO(check_writable(&lookup.entry));
-  GLIA_TRY_ERRNO(glia_changes_claim_contents(&lookup.entry, length, target));
+  GLIA_TRY_ERRNO(claim_bytes(call, &lookup.entry, length, target));
   return glia_call_redirect(call, 1, &lookup, target);
 }
 
@@ -135,7 +150,7 @@ static int claim_new_name(glia_stopped_call_t *call, glia_path_arguments_t where
 
 int glia_writing_create(glia_stopped_call_t *call) {
   glia_path_arguments_t where = call->row->first;
-  mode_t mode = S_IFREG | 0666;
+  mode_t mode = call->row->kind == GLIA_SYSCALL_SYMLINK ? S_IFLNK | 0777 : S_IFREG | 0666;
   if (call->row->kind == GLIA_SYSCALL_MKDIR) {
     mode = S_IFDIR | (call->request.arguments[where.path + 1] & 0777);
   }
@@ -171,7 +186,10 @@ int glia_writing_rename(glia_stopped_call_t *call) {
   if (strcmp(from.ending, "/.") == 0 || strcmp(to.ending, "/.") == 0) return EBUSY;
   if (!from.entry.info.st_mode) return ENOENT;
   GLIA_TRY_ERRNO(glia_changes_claim_name(&from.entry, 0, source));
-  GLIA_TRY_ERRNO(glia_changes_claim_name(&to.entry, from.entry.info.st_mode, target));
+  glia_changes_finish_download(&from.entry, &to.entry);
+  // A private draft that is given its final name is no temporary file any more.
+  mode_t mode = S_ISREG(from.entry.info.st_mode) ? S_IFREG | 0666 : 0;
+  GLIA_TRY_ERRNO(glia_changes_claim_name(&to.entry, mode, target));
   GLIA_TRY_ERRNO(prepare_move(&from.entry, &to.entry));
   if (glia_call_flags(call) & RENAME_EXCHANGE) {
     if (to.entry.info.st_mode) GLIA_TRY_ERRNO(prepare_move(&to.entry, &from.entry));

@@ -8,7 +8,7 @@
 int glia_writing_open(glia_stopped_call_t *call);
 int glia_writing_truncate(glia_stopped_call_t *call);
 int glia_writing_attributes(glia_stopped_call_t *call);
-int glia_writing_create(glia_stopped_call_t *call);  // GLIA_SYSCALL_MKDIR too
+int glia_writing_create(glia_stopped_call_t *call);  // GLIA_SYSCALL_MKDIR and SYMLINK too
 int glia_writing_remove(glia_stopped_call_t *call);
 int glia_writing_rename(glia_stopped_call_t *call);
 int glia_writing_link(glia_stopped_call_t *call);
