@@ -21,13 +21,44 @@ class Example(NamedTuple):
     content: records.Content
 
 
-def read_hub(name: str) -> Iterator[tuple[str, Any]]:
+def plain_files(folder: Path) -> list[Path]:
+    """The files of a folder's train split, if files.py reads them and no card says how to."""
     import datasets  # takes seconds, so only when it is needed
 
+    config = datasets.load_dataset_builder(str(folder)).config
+    paths = [Path(path) for path in (config.data_files or {}).get("train", [])]
+    is_plain = config == type(config)(name=config.name, data_files=config.data_files)
+    if not (is_plain and paths and all(path.suffix.lower() in files.SUFFIXES for path in paths)):
+        return []
+    used = {path.resolve() for path in paths}
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in files.SUFFIXES)
+    if others := sorted(str(path) for path in found if path.resolve() not in used):
+        log.warning("these files are not in the train split: %s", ", ".join(others[:ERRORS_SHOWN]))
+    return paths
+
+
+def load_rows(name: str, reading: Reading) -> Any:
+    import datasets
+
+    rows = datasets.load_dataset(name, split="train")
+    if rows.info.builder_name != "csv" or reading.first_version:
+        return rows
+    # Left to guess each column's type, it turns 007 into 7, and NA into nothing.
+    texts = datasets.Features(dict.fromkeys(rows.column_names, datasets.Value("string")))
+    return datasets.load_dataset(name, split="train", features=texts, na_filter=False)
+
+
+def read_set(name: str, reading: Reading) -> Iterator[tuple[str, Any]]:
+    """The train split of a folder, or of a hub's data set."""
     try:
-        rows = datasets.load_dataset(name, split="train")
+        paths = plain_files(Path(name)) if Path(name).is_dir() and not reading.first_version else []
+        rows = [] if paths else load_rows(name, reading)
     except Exception as error:  # the library has no base class for its errors
         raise InputError(f"{name} is neither a file nor a data set that loads: {error}") from None
+    if not paths and (reading.encoding or reading.quotes is not None):
+        raise InputError(f"--dataset_encoding and --dataset_quotes do not apply to {name}")
+    for path in paths:
+        yield from files.read(path, reading)
     for number, row in enumerate(rows, 1):
         if any(map(records.is_filled, row.values())):  # as blank lines of a file are left out
             yield f"{name}, row {number}", row
@@ -39,9 +70,7 @@ def read(name: str | None, reading: Reading) -> Iterator[tuple[str, Any]]:
     path = Path(name).expanduser()
     if path.is_file() or (path.suffix.lower() in files.SUFFIXES and not path.is_dir()):
         return files.read(path, reading)
-    if reading.encoding or reading.quotes is not None:
-        raise InputError(f"--dataset_encoding and --dataset_quotes are for a file, not for {name}")
-    return read_hub(name)
+    return read_set(name, reading)
 
 
 def load(name: str | None, reading: Reading = AUTOMATIC) -> list[Example]:

@@ -3,7 +3,6 @@
 Files are taken as editors and spreadsheets save them. What the fields mean is records.py's job.
 """
 
-import io
 import json
 import logging
 import re
@@ -26,7 +25,7 @@ CODE_PAGES += ["mac-roman", "gb18030", "big5"]
 ENCODING_FIX = "save the file as UTF-8, or name its encoding with --dataset_encoding"
 # Removing 64 bytes at a time keeps the units of UTF-16 and UTF-32 in step.
 LONG_ASCII = re.compile(rb"(?<=[\t-~]{16})[\t-~]{64}(?=[\t-~]{16})")
-NOT_SPACE = re.compile(r"\S")
+JSON_FIX = "a file holds one value, or one to a line"
 
 log = logging.getLogger(__name__)
 
@@ -99,21 +98,23 @@ def unwrap(value: Any, line: int) -> Any:
     return value[names[0]] if names else value
 
 
+def json_values(lines: list[str], first: int = 1) -> list[tuple[int, Any]]:
+    """The one value of these lines, or else that of each. People give either any suffix."""
+    try:
+        return [(first, records.JSON.decode("\n".join(lines)))]
+    except RecursionError:
+        raise LineError(first, "this is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data" or len(lines) == 1:
+            problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+            problem = f"this is not valid JSON ({problem}); {JSON_FIX}"
+            raise LineError(first + error.lineno - 1, problem) from None
+    return [json_values([line], n)[0] for n, line in enumerate(lines, 1) if line.strip()]
+
+
 def read_json(text: str) -> Iterator[tuple[int | str, Any]]:
-    """The file is a series of values, each a record or an array of them."""
-    text = io.StringIO(text, newline=None).read()
-    line, start, end = 1, 0, 0
-    while found := NOT_SPACE.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
-        try:
-            value, end = records.JSON.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            where = f"line {error.lineno}, column {error.colno}"
-            problem = f"this is not valid JSON ({error.msg.removesuffix(' at')} at {where})"
-            raise LineError(line, problem) from None
-        except RecursionError:
-            raise LineError(line, "this is nested too deeply") from None
-        value = unwrap(value, line)
+    for line, whole in json_values(lines_of(text)) if text.strip() else []:
+        value = unwrap(whole, line)
         if isinstance(value, list) and not records.is_chat(value):
             yield from ((f"{line}, record {n}", item) for n, item in enumerate(value, 1))
         else:

@@ -1,6 +1,7 @@
 """How the fine-tuning example reads, checks and packs its data."""
 
 import csv
+import gzip
 import io
 import json
 import random
@@ -212,7 +213,7 @@ GOOD = '{"text": "fine"}\n\n'
         ("a.jsonl", GOOD + '{"messages": [{"role": "user", "content": "a"}]}', 3, "no answer"),
         ("a.json", '[\n{"text": "a"},\n{"text": true}\n]', "1, record 2", "must be text"),
         ("a.json", '{"rows": [\n{"text": "a"},\n\n{}\n]}', "1, record 2", "a record needs"),
-        ("a.json", '[\n{"text": "a"}\n{"text": "b"}]', 1, "',' delimiter at line 3"),
+        ("a.json", '[\n{"text": "a"}\n{"text": "b"}]', 3, "Expecting ',' delimiter"),
         ("a.json", '[{"text": "a"}, {"text": "a", "text": "b"}]', "1, record 2", "appears twice"),
         ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', 1, "keep only the one"),
         ("a.jsonl", GOOD + '{"prompt": "a", "completion": NaN}', 3, "is nan, not text"),
@@ -250,11 +251,35 @@ def test_unusable_files_are_named(tmp_path):
         load(tmp_path, "a.jsonl", "{}\n" * 15)
 
 
+TYPED = "prompt,completion,context\n a ,007,NA\nb,1.50,None\n"
+TYPED_JSON = """{"prompt": " a ", "completion": "007", "context": "NA"}
+{"prompt": "b", "completion": 1.50, "context": "None"}"""
+CARD = "---\nconfigs:\n- config_name: default\n  data_files: a.csv\n  sep: ':'\n---\n"
+FOLDERS = {
+    "table": {"train.csv": TYPED.encode("utf-16"), "test.csv": b"text\nc\n"},
+    "json": {"a.jsonl": TYPED_JSON.encode()},
+    "compressed": {"train.csv.gz": gzip.compress(TYPED.encode())},
+    "described": {"a.csv": TYPED.replace(",", ":").encode(), "README.md": CARD.encode()},
+}
+
+
+@pytest.mark.parametrize("kind", FOLDERS)
+def test_text_in_a_folder_is_kept_as_it_stands(tmp_path, monkeypatch, caplog, kind):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    (tmp_path / "set").mkdir()
+    for name, content in FOLDERS[kind].items():
+        (tmp_path / "set" / name).write_bytes(content)
+    found = [[m.content for m in e.content] for e in dataset.load(str(tmp_path / "set"))]
+    assert found == [[" a \n\nNA", "007"], ["b\n\nNone", "1.50"]]
+    assert ("test.csv" in caplog.text) == (kind == "table")
+
+
 @pytest.mark.slow
 def test_other_names_go_to_the_datasets_library(tmp_path, monkeypatch):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     (tmp_path / "set").mkdir()
-    (tmp_path / "set/train.jsonl").write_text(FILES["chats.jsonl"] + '{"messages": null}\n')
+    content = FILES["chats.jsonl"] + '{"messages": null}\n'
+    (tmp_path / "set/train.jsonl.gz").write_bytes(gzip.compress(content.encode()))
     assert [example.content for example in dataset.load(str(tmp_path / "set"))] == CHATS
     with pytest.raises(InputError, match="nobody/nothing is neither a file nor a data set"):
         dataset.load("nobody/nothing")
