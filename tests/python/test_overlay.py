@@ -350,6 +350,26 @@ def test_large_folders_are_listed_whole_while_they_change(top):
     assert len(os.listdir("many")) == 700
 
 
+def test_ranks_that_race_to_make_what_passes_all_get_the_real_one(top):
+    run(launch(*python("""
+        import multiprocessing, os, tempfile
+        context = multiprocessing.get_context("fork")
+        barrier = context.Barrier(3)
+        def rank():
+            for number in range(150):
+                barrier.wait()
+                os.makedirs(cache := f"{number}/neuronxcc-0+glia.0", exist_ok=True)
+                barrier.wait()
+                for path in (f"{tempfile.gettempdir()}/store{number}", f"{cache}/graph"):
+                    with open(path, "a") as file:
+                        file.write("x")
+        for process in [context.Process(target=rank) for _ in range(3)]:
+            process.start()
+    """)))  # fmt: skip
+    files = [*top.glob("temporary/store*"), *Path().glob("*/*/graph")]
+    assert [path.read_text() for path in files] == ["xxx"] * 300
+
+
 def test_new_programs_modules_pipes_and_sockets_work(programs, top):
     done = shell(f"""
         mkdir new; cd new

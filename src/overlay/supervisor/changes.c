@@ -203,11 +203,13 @@ int glia_changes_claim_name(glia_entry_t *entry, mode_t mode, glia_path_t out_ta
     entry->kind = GLIA_ENTRY_PASSED;
     return glia_path_print(out_target, "%s", entry->path);
   }
-  GLIA_TRY_ERRNO(check_writable(&folder));
-  // Claiming a rename's other name may have given this one a shadow since it was looked up.
+  // Since it was looked up, claiming a rename's other name may have given it a shadow, or another
+  // rank may have made it for real.
   glia_path_t path;
   GLIA_TRY_ERRNO(glia_path_print(path, "%s", entry->path));
   GLIA_TRY_ERRNO(glia_tree_child(&folder, glia_path_name(path), entry));
+  if (entry->kind == GLIA_ENTRY_PASSED) return glia_path_print(out_target, "%s", entry->host);
+  GLIA_TRY_ERRNO(check_writable(&folder));
   if (entry->kind == GLIA_ENTRY_REAL) GLIA_TRY_ERRNO(bring_aside(&folder, entry, AS_STAND_IN));
   has_changes = true;
   return glia_aside_path(entry->path, out_target);
