@@ -57,9 +57,17 @@ glia_inbox_t *glia_inbox_current(void) {
   return own_inbox = inboxes = inbox;
 }
 
+static bool holds_unraised(const glia_inbox_t *inbox) {
+  return inbox->failure && !inbox->failure->raised;
+}
+
 void glia_inbox_post(glia_inbox_t *inbox, glia_failure_t *failure) {
   if (!failure->owner) failure->owner = inbox;
-  if (!inbox->failure) glia_failure_assign(&inbox->failure, failure);
+  // A thread that never reads keeps its failure after another has raised it. That must not hide the
+  // next one.
+  if (!inbox->failure || (!holds_unraised(inbox) && !failure->raised)) {
+    glia_failure_assign(&inbox->failure, failure);
+  }
 }
 
 void glia_inbox_warn(glia_inbox_t *inbox, glia_failure_t *missed) {
@@ -72,15 +80,12 @@ bool glia_inbox_holds(const glia_failure_t *failure) {
   return glia_inbox_current()->failure == failure;
 }
 
-static bool has_news(const glia_inbox_t *inbox) {
-  return inbox->failure && !inbox->failure->raised;
-}
-
 glia_status_t glia_inbox_report(bool of_any_thread) {
   glia_inbox_t *own = glia_inbox_current();
   glia_failure_t *failure = own->failure;
   for (const glia_inbox_t *other = inboxes; other && !failure; other = other->next) {
-    if (has_news(other) && (of_any_thread || atomic_load(&other->ended))) failure = other->failure;
+    if (holds_unraised(other) && (of_any_thread || atomic_load(&other->ended)))
+      failure = other->failure;
   }
   if (!failure) return GLIA_OK;
   failure->raised = true;
@@ -94,7 +99,7 @@ glia_status_t glia_inbox_report(bool of_any_thread) {
 void glia_inboxes_sweep(void) {
   for (glia_inbox_t **link = &inboxes; *link;) {
     glia_inbox_t *inbox = *link;
-    if (!atomic_load(&inbox->ended) || has_news(inbox)) {
+    if (!atomic_load(&inbox->ended) || holds_unraised(inbox)) {
       link = &inbox->next;
       continue;
     }

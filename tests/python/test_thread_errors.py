@@ -68,10 +68,11 @@ def test_a_thread_that_uses_a_skipped_update_hears_of_it_too(device, elsewhere, 
 
 
 def test_the_main_thread_hears_of_an_idle_threads_error_when_it_synchronizes(elsewhere):
-    elsewhere(lambda: fail_to_update(zeros("neuron")))
-    with pytest.raises(IndexError, match="index 9"):
+    for index in (7, 8, 9):
+        elsewhere(lambda index=index: fail_to_update(zeros("neuron"), index))
+        with pytest.raises(IndexError, match=f"index {index}"):
+            torch.neuron.synchronize()
         torch.neuron.synchronize()
-    torch.neuron.synchronize()
 
 
 def test_an_error_outlives_its_thread(device):
