@@ -39,6 +39,16 @@ static void redirect(glia_pass_t *pass, glia_instruction_t *kernel, int k,
   glia_pass_count(pass, kernel, 1);
 }
 
+// Some CPUs take subnormal numbers for zero in a product of two bfloat16 matrices (kernels/gemm.h),
+// so one in float32 must not become that.
+static bool would_multiply_pairs(const glia_instruction_t *kernel, int k, glia_dtype_t narrow) {
+  if (kernel->opcode != GLIA_OP_MATMUL && kernel->opcode != GLIA_OP_GROUPED_MATMUL) return false;
+  int input = k - kernel->output_count;
+  int other = input == GLIA_MATMUL_A ? GLIA_MATMUL_B : GLIA_MATMUL_A;
+  return input <= GLIA_MATMUL_B && narrow == GLIA_BF16 &&
+         glia_inputs(kernel)[other].dtype == narrow;
+}
+
 static void fold_widening(glia_pass_t *pass, int64_t position, int k) {
   glia_instruction_t *kernel = glia_pass_instruction(pass, position);
   const glia_view_t *wide = &kernel->views[k];
@@ -48,6 +58,7 @@ static void fold_widening(glia_pass_t *pass, int64_t position, int k) {
   int32_t buffer = wide->buffer;
   if (!is_conversion(pass->graph, map) || map->views[0].dtype != GLIA_F32 ||
       !glia_pass_inputs_unchanged(pass, map, from) ||
+      would_multiply_pairs(kernel, k, map->views[1].dtype) ||
       touches(kernel, kernel->output_count, map->views[1].buffer)) {
     return;
   }
@@ -89,7 +100,8 @@ void glia_pass_fold_casts(glia_pass_t *pass) {
   for (int64_t i = 0; i < pass->graph->instructions.count; i++) {
     glia_instruction_t *instruction = glia_pass_instruction(pass, i);
     int64_t position = is_conversion(pass->graph, instruction) ? fold_narrowing(pass, i) : i;
-    for (int k = instruction->output_count; k < instruction->view_count; k++) {
+    // Backwards, since of two factors the second is the weights, and usually the larger.
+    for (int k = instruction->view_count - 1; k >= instruction->output_count; k--) {
       if (instruction->node_count == 0) fold_widening(pass, i, k);
     }
     glia_pass_visit(pass, position);

@@ -83,6 +83,16 @@ def test_fusion_keeps_casts_infinities_and_nans(dtype):
     assert_close(result.cpu(), chain(x), rtol=0, atol=0, equal_nan=True)
 
 
+def test_a_float32_product_does_not_become_one_of_two_bfloat16_factors():
+    """Some CPUs would take their subnormal numbers for zero."""
+    x = torch.full((16, 64), 2.0**-130, dtype=torch.bfloat16)
+    weight = torch.full((64, 32), 2.0**100, dtype=torch.bfloat16)
+    result, program = program_of(lambda x, weight: x.float() @ weight.float(), x, weight)
+    assert opcodes(program) == ["map", "matmul"]
+    assert block_bytes(program) < weight.float().nbytes
+    assert result.unique().tolist() == [2.0**-24]
+
+
 GELUS = {
     "gpt2": lambda x, k: (
         0.5 * x * (1.0 + torch.tanh(math.sqrt(2.0 / math.pi) * (x + k * torch.pow(x, 3.0))))
