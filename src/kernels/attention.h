@@ -1,4 +1,7 @@
 // Flash attention: out = dropout(softmax(scale * q @ k^T + mask)) @ v, without the score matrix.
+//
+// Weights below exp(-87) of a query's greatest are zero. Products of small weights would often be
+// subnormal, so both passes let those underflow to zero (underflow.h).
 #ifndef GLIA_KERNELS_ATTENTION_H
 #define GLIA_KERNELS_ATTENTION_H
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "kernels/attention_pass.h"
+#include "kernels/underflow.h"
 
 // A float32 logsumexp up to this size gives probabilities to within 2^-17.
 enum { GREATEST_PRECISE_LOGSUMEXP = 256 };
@@ -254,11 +255,13 @@ void glia_attention_backward(const glia_attention_t *attention, void *workspace,
   lay_out(&backward, attention, workspace, worker->index, worker->count);
   glia_pass_survey_mask(&backward.pass, worker);
   int64_t key_heads = attention->batch * attention->kv_heads, parts = backward.parts;
+  unsigned mode = glia_underflow_flush();
   for (int64_t task; (task = glia_worker_claim(worker)) < key_heads * parts;) {
     int64_t slot = parts > 1 ? task : worker->index;
     run_task(&backward, task / parts, task % parts, key_sums_at(&backward, slot));
     if (parts == 1) write_key_gradients(&backward, task, slot, 0, attention->keys);
   }
+  glia_underflow_restore(mode);
   if (parts == 1) return;
 
   glia_worker_barrier(worker);

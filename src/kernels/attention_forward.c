@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "kernels/attention_pass.h"
+#include "kernels/underflow.h"
 
 enum { THIN_QUERIES = 4, THIN_ROWS = 8 };
 
@@ -106,6 +107,19 @@ static void run_block(const forward_t *forward, const glia_query_block_t *block)
   write_results(forward, block, 0);
 }
 
+static void run_blocks(forward_t *forward, glia_worker_t *worker) {
+  const glia_attention_t *attention = forward->pass.attention;
+  glia_pass_survey_mask(&forward->pass, worker);
+  // A head's last blocks see the most keys, so they go first and the short ones fill the gaps.
+  int64_t blocks = glia_ceil_div(attention->queries, forward->pass.block_queries);
+  int64_t tasks = attention->batch * attention->heads * blocks;
+  for (int64_t task; (task = glia_worker_claim(worker)) < tasks;) {
+    glia_query_block_t block =
+        glia_pass_block(&forward->pass, task / blocks, blocks - 1 - task % blocks);
+    run_block(forward, &block);
+  }
+}
+
 // Starts the scores of one thin row with its mask. Returns whether it sees any of the keys.
 static bool start_thin_scores(const glia_pass_t *pass, const glia_query_block_t *row,
                               glia_matrix_t scores, int64_t key, int64_t keys) {
@@ -199,17 +213,11 @@ void glia_attention_forward(const glia_attention_t *attention, void *workspace,
                             glia_worker_t *worker) {
   forward_t forward;
   lay_out(&forward, attention, workspace, worker->index, worker->count);
+  unsigned mode = glia_underflow_flush();
   if (is_thin(attention)) {
     run_thin(&forward, worker);
-    return;
+  } else {
+    run_blocks(&forward, worker);
   }
-  glia_pass_survey_mask(&forward.pass, worker);
-  // A head's last blocks see the most keys, so they go first and the short ones fill the gaps.
-  int64_t blocks = glia_ceil_div(attention->queries, forward.pass.block_queries);
-  int64_t tasks = attention->batch * attention->heads * blocks;
-  for (int64_t task; (task = glia_worker_claim(worker)) < tasks;) {
-    glia_query_block_t block =
-        glia_pass_block(&forward.pass, task / blocks, blocks - 1 - task % blocks);
-    run_block(&forward, &block);
-  }
+  glia_underflow_restore(mode);
 }

@@ -97,3 +97,20 @@ def test_an_infinity_in_a_convolution_does_not_become_nan(operand):
     operands = [torch.ones(3, 64, 16, 16), torch.ones(64, 64, 3, 3), torch.ones(3, 64, 16, 16)]
     operands[operand][1, 2, 5, 6] = math.inf
     assert_close(*(convolution_and_gradients(*operands, device) for device in (DEVICE, "cpu")))
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+@pytest.mark.parametrize("large", [0, 300])
+def test_attention_keeps_a_tiny_weight_on_a_huge_value(queries, large):
+    q, k, v = normal(1, 2, queries, 16), normal(1, 2, 301, 16), normal(1, 2, 301, 16, seed=1)
+    mask = torch.zeros(queries, 301)
+    mask[:, large], v[:, :, large] = -65, 1e32
+
+    def attend(*where):
+        inputs = [t.to(*where, copy=True).requires_grad_() for t in (q, k, v)]
+        out = F.scaled_dot_product_attention(*inputs, mask.to(*where))
+        return [t.cpu().double() for t in (out, *torch.autograd.grad(out.sum(), inputs))]
+
+    for got, want in zip(attend(DEVICE), attend(torch.float64), strict=True):
+        assert_close(got, want, rtol=0, atol=1e-4 * want.abs().max().item())
+    assert (torch.full((4,), 2.0**-126).to(DEVICE) / 2).all(), "attention left flushing on"

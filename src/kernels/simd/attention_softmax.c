@@ -4,12 +4,6 @@
 #include "kernels/simd/gemm.h"
 #include "kernels/simd/vec_math.h"
 
-// Weights below exp(-50) = 2e-22 of the greatest become zero. They could not change a sum, and
-// their products with small gradients would be subnormal, which slows some CPUs a hundredfold.
-GLIA_INLINE vec_t weight_of(vec_t difference) {
-  return vec_keep(~(difference < -50.0F), vec_exp_nonpositive(difference));
-}
-
 // A query that has seen no key yet has nothing to subtract.
 GLIA_INLINE vec_t subtrahend(vec_t greatest) {
   return vec_keep(greatest != -INFINITY, greatest);
@@ -78,7 +72,7 @@ GLIA_INLINE void weigh_with(bool drops, glia_scores_t scores, const uint32_t *wo
       multiplier = load_words(state.multiplier + j);
     }
     for (int64_t key = 0; key < scores.keys; key++, score += scores.stride) {
-      vec_t weight = weight_of(vec_load(score) - reference);
+      vec_t weight = vec_exp_nonpositive(vec_load(score) - reference);
       total += weight;
       if (drops) {
         ivec_t kept = is_kept((uvec_t){0} + words[key], pattern, multiplier, threshold);
@@ -86,7 +80,7 @@ GLIA_INLINE void weigh_with(bool drops, glia_scores_t scores, const uint32_t *wo
       }
       vec_store(score, weight);
     }
-    vec_t factor = weight_of(before - reference);
+    vec_t factor = vec_exp_nonpositive(before - reference);
     vec_store(state.reference + j, greatest);
     vec_store(state.factor + j, factor);
     vec_store(state.total + j, vec_fma(vec_load(state.total + j), factor, total));
@@ -111,7 +105,7 @@ GLIA_INLINE void differentiate_with(bool drops, glia_scores_t scores, const uint
     float *score = scores.data + key * scores.stride, *grad = grads + key * scores.stride;
     uvec_t word = (uvec_t){0} + (drops ? words[key] : 0);
     for (int64_t j = 0; j < scores.queries; j += VEC_LANES) {
-      vec_t probability = weight_of(vec_load(score + j) - vec_load(state.reference + j));
+      vec_t probability = vec_exp_nonpositive(vec_load(score + j) - vec_load(state.reference + j));
       probability *= vec_load(state.factor + j);
       vec_t kept = probability, gradient = vec_load(grad + j);
       if (drops) {
@@ -148,7 +142,7 @@ static void weigh_rows(const glia_scores_t *scores) {
     float greatest = vec_reduce_max(greatest_down(row, VEC_LANES, vectors, before));
     vec_t reference = subtrahend(vec_splat(greatest)), total = {0};
     for (int64_t key = 0; key < scores->keys; key += VEC_LANES) {
-      vec_t weight = weight_of(vec_load(row + key) - reference);
+      vec_t weight = vec_exp_nonpositive(vec_load(row + key) - reference);
       total += weight;
       if (dropout->active) {
         ivec_t kept =
@@ -159,7 +153,7 @@ static void weigh_rows(const glia_scores_t *scores) {
       vec_store(row + key, weight);
     }
     state.reference[i] = greatest;
-    state.factor[i] = weight_of(before - reference)[0];
+    state.factor[i] = vec_exp_nonpositive(before - reference)[0];
     state.total[i] = state.total[i] * state.factor[i] + vec_reduce_sum(total);
   }
 }
