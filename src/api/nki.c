@@ -152,6 +152,10 @@ bool glia_nki_is_idle(const glia_nki_machine_t *machine, int core) {
   return glia_nki_machine_is_idle(machine, core);
 }
 
+bool glia_nki_has_overflowed(const glia_nki_machine_t *machine) {
+  return glia_nki_machine_has_overflowed(machine);
+}
+
 glia_status_t glia_nki_work(const glia_nki_machine_t *machine, int core, int64_t *out,
                             int64_t count) {
   glia_nki_work_t work = glia_nki_machine_work(machine, core);

@@ -57,6 +57,7 @@ GLIA_API glia_status_t glia_nki_advance(glia_nki_machine_t *machine, int64_t *ou
 GLIA_API glia_status_t glia_nki_exchange(glia_nki_machine_t *machine, int operand, void *memory,
                                          int64_t bytes);
 GLIA_API bool glia_nki_is_idle(const glia_nki_machine_t *machine, int core);
+GLIA_API bool glia_nki_has_overflowed(const glia_nki_machine_t *machine);
 // The numbers of the core's glia_nki_work_t, in order.
 GLIA_API glia_status_t glia_nki_work(const glia_nki_machine_t *machine, int core, int64_t *out,
                                      int64_t count);

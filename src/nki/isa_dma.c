@@ -65,7 +65,7 @@ static glia_status_t check_copy(const glia_nki_kernel_t *kernel,
   GLIA_TRY(glia_nki_needs_one_of(instruction, UPDATE, "dst_rmw_op",
                                  GLIA_NKI_OPERATOR(NONE) | GLIA_NKI_OPERATOR(ADD)));
   if (instruction->attributes[UPDATE]) {
-    instruction->keeps = true;
+    instruction->keeps = instruction->adds_to_output = true;
     GLIA_TRY(glia_nki_needs_dtype(instruction, 0, GLIA_NKI_NUMBERS));
   }
   GLIA_TRY(check_index_column(instruction));

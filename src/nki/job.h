@@ -81,7 +81,9 @@ struct glia_nki_machine {
   GLIA_ARRAY(glia_nki_message_t) messages;
   int64_t barriers, cores_at_barrier;
   bool has_wide;  // some tensor is a narrow copy
-  int64_t call;   // the host call that `job` is, or GLIA_NKI_NONE
+  bool may_overflow,
+      has_overflowed;  // a value of one does not fit; the kernel has read such a value
+  int64_t call;        // the host call that `job` is, or GLIA_NKI_NONE
   glia_nki_job_t job;
   // The calling thread's place in the team, or NULL; and what the others do after the next barrier.
   glia_worker_t *leader;

@@ -160,7 +160,8 @@ typedef struct glia_nki_instruction {
   // It stands for whatever AWS's compiler makes of a call to nki.language, so what one engine can
   // reach or compute does not bind it. Sizes still do.
   bool composed;
-  bool keeps;  // it may leave elements of an output as they were, or read them
+  bool keeps;           // it may leave elements of an output as they were, or read them
+  bool adds_to_output;  // it is a transfer with a dst_rmw_op
 } glia_nki_instruction_t;
 
 typedef struct glia_nki_stream {

@@ -87,6 +87,10 @@ bool glia_nki_machine_is_idle(const glia_nki_machine_t *machine, int core) {
   return machine->cores[core].next == machine->kernel->streams[core].instructions.count;
 }
 
+bool glia_nki_machine_has_overflowed(const glia_nki_machine_t *machine) {
+  return machine->has_overflowed;
+}
+
 glia_nki_work_t glia_nki_machine_work(const glia_nki_machine_t *machine, int core) {
   return machine->cores[core].work;
 }

@@ -51,6 +51,9 @@ glia_status_t glia_nki_machine_exchange(glia_nki_machine_t *machine, int k, void
 // Whether the core has run all of its stream.
 bool glia_nki_machine_is_idle(const glia_nki_machine_t *machine, int core);
 
+// Whether the run has failed on a 64-bit value that does not fit 32 bits.
+bool glia_nki_machine_has_overflowed(const glia_nki_machine_t *machine);
+
 glia_nki_work_t glia_nki_machine_work(const glia_nki_machine_t *machine, int core);
 
 // A lower bound on the time that the target would take for the work so far.

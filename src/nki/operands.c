@@ -4,6 +4,7 @@
 
 #include "nki/decode.h"
 #include "nki/overlap.h"
+#include "nki/wide.h"
 
 // ---- Memory ----
 
@@ -250,6 +251,7 @@ glia_status_t glia_nki_find_operands(glia_nki_job_t *job) {
     }
   }
   if (job->skipped) return GLIA_OK;
+  if (job->machine->may_overflow) GLIA_TRY(glia_nki_check_reads(job));
   for (int k = 0; k < instruction->operand_count; k++) {
     if (job->tiles[k].data && glia_nki_writes(instruction, k)) {
       GLIA_TRY(separate_from_output(job, k));

@@ -19,22 +19,20 @@ static wide_t widened(glia_nki_dtype_t dtype, narrow_t value) {
   return (wide_t){.integer = dtype == GLIA_NKI_U32 ? (int64_t)value.natural : value.integer};
 }
 
-static glia_status_t narrow(glia_nki_dtype_t dtype, const char *from, narrow_t *to, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    wide_t value;
-    memcpy(&value, from + i * (int64_t)sizeof value, sizeof value);
-    if (dtype == GLIA_NKI_F32) {
-      to[i].real = (float)value.real;
-      if (!isinf(to[i].real) || isinf(value.real)) continue;
-      return glia_fail(GLIA_BAD_VALUE, "%g", value.real);
-    }
-    to[i].natural = (uint32_t)value.integer;
-    if (widened(dtype, to[i]).integer == value.integer) continue;
-    if (dtype == GLIA_NKI_U32)
-      return glia_fail(GLIA_BAD_VALUE, "%" PRIu64, (uint64_t)value.integer);
-    return glia_fail(GLIA_BAD_VALUE, "%" PRId64, value.integer);
+static wide_t load(const char *memory, int64_t at) {
+  wide_t value;
+  memcpy(&value, memory + at * (int64_t)sizeof value, sizeof value);
+  return value;
+}
+
+// Returns whether the value fits.
+static bool narrow(glia_nki_dtype_t dtype, wide_t value, narrow_t *out) {
+  if (dtype == GLIA_NKI_F32) {
+    out->real = (float)value.real;
+    return !isinf(out->real) || isinf(value.real);
   }
-  return GLIA_OK;
+  out->natural = (uint32_t)value.integer;
+  return widened(dtype, *out).integer == value.integer;
 }
 
 glia_status_t glia_nki_bind_wide(glia_nki_machine_t *machine, int64_t tensor, void *memory) {
@@ -47,36 +45,53 @@ glia_status_t glia_nki_bind_wide(glia_nki_machine_t *machine, int64_t tensor, vo
       return GLIA_OK;
     }
   }
-  void *copy = glia_nki_pool_take(&machine->pool, declared->bytes);
+  narrow_t *copy = glia_nki_pool_take(&machine->pool, declared->bytes);
   if (!copy) return GLIA_OUT_OF_MEMORY;
-  if (narrow(declared->dtype, memory, copy, declared->bytes / (int64_t)sizeof(narrow_t))) {
-    glia_status_t status = glia_fail(GLIA_BAD_VALUE,
-                                     "NKI has no 64-bit types, and tensor argument %" PRId64
-                                     " holds %s, which does not fit %s",
-                                     tensor, glia_message(), glia_nki_dtype_names[declared->dtype]);
-    return glia_nki_blame(machine->kernel, declared->site, status);
+  bool all_fit = true;
+  for (int64_t at = 0; at < declared->bytes / (int64_t)sizeof *copy; at++) {
+    all_fit &= narrow(declared->dtype, load(memory, at), &copy[at]);
   }
-  bound[tensor] = (glia_nki_memory_t){.data = copy, .pitch = declared->bytes, .wide = memory};
+  machine->may_overflow |= !all_fit;
+  bound[tensor] =
+      (glia_nki_memory_t){.data = (char *)copy, .pitch = declared->bytes, .wide = memory};
   return GLIA_OK;
 }
 
-// The tile may have another dtype than its tensor, and so cover a part of an element.
-static void write_run(const glia_nki_memory_t *memory, glia_nki_dtype_t dtype,
-                      const glia_nki_tile_t *tile, int64_t first, int64_t count) {
-  const narrow_t *copy = (const narrow_t *)memory->data;
-  for (int64_t i = first; i < first + count; i++) {
-    const char *element = glia_nki_tile_run(tile, i, 1);
-    int64_t at = (element - memory->data) / (int64_t)sizeof *copy;
-    wide_t value = widened(dtype, copy[at]);
-    memcpy(memory->wide + at * (int64_t)sizeof value, &value, sizeof value);
+// Each of these handles element `at` of a tensor.
+typedef glia_status_t element_fn(glia_nki_machine_t *machine, int32_t tensor, int64_t at);
+
+static glia_status_t check_element(glia_nki_machine_t *machine, int32_t tensor, int64_t at) {
+  glia_nki_dtype_t dtype = machine->kernel->tensors.items[tensor].dtype;
+  wide_t value = load(machine->memory.items[tensor].wide, at);
+  if (narrow(dtype, value, &(narrow_t){0})) return GLIA_OK;
+  if (dtype == GLIA_NKI_F32) {
+    glia_set_message("%g", value.real);
+  } else if (dtype == GLIA_NKI_U32) {
+    glia_set_message("%" PRIu64, (uint64_t)value.integer);
+  } else {
+    glia_set_message("%" PRId64, value.integer);
   }
+  machine->has_overflowed = true;
+  return glia_fail(GLIA_BAD_VALUE,
+                   "NKI has no 64-bit types, and tensor argument %" PRId32
+                   " holds %s, which does not fit %s",
+                   tensor, glia_message(), glia_nki_dtype_names[dtype]);
+}
+
+static glia_status_t write_element(glia_nki_machine_t *machine, int32_t tensor, int64_t at) {
+  const glia_nki_memory_t *memory = &machine->memory.items[tensor];
+  glia_nki_dtype_t dtype = machine->kernel->tensors.items[tensor].dtype;
+  wide_t value = widened(dtype, ((const narrow_t *)memory->data)[at]);
+  memcpy(memory->wide + at * (int64_t)sizeof value, &value, sizeof value);
+  return GLIA_OK;
 }
 
 // With a vector offset on any operand, a transfer goes row by row, and may skip some.
-static void write_operand(const glia_nki_job_t *job, int k, const glia_nki_view_t *view) {
+// The view may have a smaller dtype than its tensor, and so come to an element several times.
+static inline glia_status_t for_each_element(const glia_nki_job_t *job, int k, element_fn *handle) {
   const glia_nki_instruction_t *instruction = job->instruction;
+  const glia_nki_view_t *view = glia_nki_view(instruction, k);
   const glia_nki_memory_t *memory = &job->machine->memory.items[view->tensor];
-  glia_nki_dtype_t dtype = job->machine->kernel->tensors.items[view->tensor].dtype;
   int64_t rows = 1;
   for (int j = 0; j < instruction->operand_count; j++) {
     if (job->row_offsets[j]) rows = glia_nki_view(instruction, j)->rows;
@@ -91,16 +106,35 @@ static void write_operand(const glia_nki_job_t *job, int k, const glia_nki_view_
     glia_nki_tile_t tile = job->tiles[k];
     glia_nki_tile_simplify(&tile);
     if (job->row_offsets[k]) tile.data += job->row_offsets[k][r] * glia_nki_size(tile.dtype);
-    write_run(memory, dtype, &tile, job->row_offsets[k] ? 0 : r * width, width);
+    int64_t first = job->row_offsets[k] ? 0 : r * width;
+    for (int64_t i = first; i < first + width; i++) {
+      int64_t byte = (const char *)glia_nki_tile_run(&tile, i, 1) - memory->data;
+      GLIA_TRY(handle(job->machine, view->tensor, byte / (int64_t)sizeof(narrow_t)));
+    }
   }
+  return GLIA_OK;
+}
+
+static bool is_wide(const glia_nki_job_t *job, int k) {
+  const glia_nki_view_t *view = glia_nki_view(job->instruction, k);
+  return view && job->machine->memory.items[view->tensor].wide;
+}
+
+glia_status_t glia_nki_check_reads(const glia_nki_job_t *job) {
+  const glia_nki_instruction_t *instruction = job->instruction;
+  for (int k = 0; k < instruction->operand_count; k++) {
+    if (!is_wide(job, k)) continue;
+    bool replaces = glia_nki_writes(instruction, k) && !instruction->adds_to_output &&
+                    glia_nki_size(job->tiles[k].dtype) == sizeof(narrow_t);
+    if (!replaces) GLIA_TRY(for_each_element(job, k, check_element));
+  }
+  return GLIA_OK;
 }
 
 void glia_nki_write_back(const glia_nki_job_t *job) {
   for (int k = 0; k < job->instruction->operand_count && !job->skipped; k++) {
-    const glia_nki_view_t *view = glia_nki_view(job->instruction, k);
-    if (view && job->machine->memory.items[view->tensor].wide &&
-        glia_nki_writes(job->instruction, k)) {
-      write_operand(job, k, view);
+    if (is_wide(job, k) && glia_nki_writes(job->instruction, k)) {
+      (void)for_each_element(job, k, write_element);
     }
   }
 }

@@ -5,9 +5,12 @@
 
 #include "nki/job.h"
 
-// Makes the copy, which tensors with the same memory share. Fails with GLIA_BAD_VALUE if a value is
-// outside the range of the tensor's dtype.
+// Makes the copy, which tensors with the same memory share.
 glia_status_t glia_nki_bind_wide(glia_nki_machine_t *machine, int64_t tensor, void *memory);
+
+// Before an instruction runs: fails with GLIA_BAD_VALUE if it reads a value that does not fit. One
+// that is never read does no harm, and an argument for results may hold anything at first.
+glia_status_t glia_nki_check_reads(const glia_nki_job_t *job);
 
 // After an instruction has run.
 void glia_nki_write_back(const glia_nki_job_t *job);

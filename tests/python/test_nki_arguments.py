@@ -94,12 +94,35 @@ def test_rows_that_a_transfer_skips_keep_their_bits(place):
 
 
 @pytest.mark.parametrize("value", [2**40 + 7, -(2**31) - 1, 1e300])
-def test_a_value_that_does_not_fit_32_bits_is_refused_and_kept(place, value):
-    x = place.put(np.array([[1, 1], [value, 3]]))
-    with pytest.raises((OverflowError, RuntimeError), match="no 64-bit types"):
-        place.run(lambda x: fill_first_row(x, 0), x)
-        x.tolist()
-    assert x.tolist() == [[1, 1], [value, 3]]
+def test_a_value_that_does_not_fit_32_bits_is_refused_where_it_is_read(place, value):
+    @nki.jit
+    def add_to_rows(x, rows):
+        zeros = nl.zeros((1, 2), x.dtype)
+        nisa.dma_copy(x.vector_select(0, nl.load(rows)), zeros, dst_rmw_op=nl.add)
+
+    x = place.put(np.array([[value, 1], [value, 3]]))
+    rows = [place.put(np.array([[row]])) for row in (0, 1)]
+    error = OverflowError if isinstance(x, np.ndarray) else (OverflowError, RuntimeError)
+    place.run(lambda x, rows: (fill_first_row(x, 2), add_to_rows(x, rows)), x, rows[0])
+    for read in lambda x, rows: double(x), add_to_rows:
+        with pytest.raises(error, match=r"arguments.py:\d+: .*no 64-bit types"):
+            result = place.run(read, x, rows[1])
+            (x if result is None else result).tolist()
+    assert x.tolist() == [[2, 2], [value, 3]]
+
+
+def test_a_returned_view_of_a_64_bit_argument_is_not_narrowed(place):
+    x = place.put(np.array([[1, 2], [2**40, 3]]))
+    assert place.run(nki.jit(lambda x: x[1]), x).tolist() == [2**40, 3]
+    with pytest.raises((AssertionError, RuntimeError), match="64-bit argument as another dtype"):
+        place.run(nki.jit(lambda x: x.view(nl.float32)), x)
+
+
+def test_a_float8_e4m3_that_is_not_finite_stays_so(place):
+    kernel = nki.jit(lambda x: to_hbm(nl.copy(nl.load(x), dtype=nl.float8_e4m3)))
+    y = place.run(kernel, place.put(np.float32([[240, -0.5, 1e3, -np.inf, np.nan]])))
+    y = (y.astype(np.float32) if isinstance(y, np.ndarray) else y.cpu().float().numpy())[0]
+    assert y[:2].tolist() == [240, -0.5] and not np.isfinite(y[2:]).any()
 
 
 def test_a_written_bool_is_true_or_false(place):
@@ -160,6 +183,7 @@ WITHOUT_GRADIENT = {
     "result": double,
     "wrapped": lambda x: wrap_nki(double)(x.T).mul_(1),
     "view of a result": nki.jit(lambda x: scaled(x, 2.0).reshape((4,)).reshape((2, 2))[:, :]),
+    "bits": nki.jit(lambda x: to_hbm(nl.load(scaled(x, 2.0)).view(nl.int32)).view(nl.float32)),
     "operator": lambda x: double_op(x, [x], unused=1),
     "written": written(add_into, lambda x: x * 1),
     "written constant": written(add_into, lambda x: torch.ones_like(x), lambda total: total.T),
@@ -206,9 +230,38 @@ def test_a_function_gives_a_kernel_its_gradient_and_a_view_has_its_own(compiles)
     assert x.grad.tolist() == [[2, 2], [4, 4]]
 
 
+noise_kernel = nki.jit(lambda x: to_hbm(nl.rand(x.shape)))
+
+
+@nki_op("glia_test::noise")
+def noise_op(x: torch.Tensor) -> torch.Tensor:
+    return noise_kernel(x)
+
+
+@nki_op("glia_test::add_noise", mutates_args={"x"})
+def add_noise_op(x: torch.Tensor) -> None:
+    add_into(x, noise_kernel(x))
+
+
+NOISES = {
+    "kernel": noise_kernel,
+    "operator": noise_op,
+    "operator that writes": lambda x: (add_noise_op(y := x * 0), y)[1],
+}
+
+
+@pytest.mark.parametrize("name", NOISES)
+def test_compiled_draws_are_not_merged(name):
+    noise = NOISES[name]
+    function = compiled(lambda x, w: (noise(x) * w, noise(x) * w))
+    first, second = function(ones(), ones(requires_grad=True))
+    assert first.tolist() != second.tolist()
+
+
 @pytest.mark.parametrize("is_checkpointed", [False, True])
-def test_a_compiled_backward_pass_does_not_draw_a_kernels_numbers_again(is_checkpointed):
-    noise = nki.jit(lambda x: to_hbm(nl.rand(x.shape)))
+@pytest.mark.parametrize("name", NOISES)
+def test_a_compiled_backward_pass_does_not_draw_a_kernels_numbers_again(name, is_checkpointed):
+    noise = NOISES[name]
 
     def block(x):
         return x * noise(x.detach())
@@ -306,6 +359,21 @@ def test_a_graph_is_compiled_again_when_a_kernels_results_change_shape(monkeypat
     with contextlib.suppress(RuntimeError):
         assert lengths() == (2, 3)
     assert lengths() == (2, 3)
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_graph_that_uses_only_an_operators_shape_notices_a_change(requires_grad):
+    rows = torch.tensor(1)
+    operator = as_operator("shape", nki.jit(lambda x: hbm(rows.item())))
+    function, x = (
+        compiled(lambda x: x * len(operator(x.detach()))),
+        ones(requires_grad=requires_grad),
+    )
+    assert function(x)[0, 0].item() == 1
+    rows += 2
+    with pytest.raises(RuntimeError, match="has changed since its graph"):
+        function(x)
+    assert function(x)[0, 0].item() == 3
 
 
 def test_a_compiled_kernel_is_traced_once_for_each_run_and_calls_are_not_merged():

@@ -419,10 +419,26 @@ def test_a_register_loop_cannot_carry_a_tile_by_its_name():
             scratch = t()
             nisa.memset(scratch, 0)
 
-    for body in by_name, in_a_list:
+    def leftover_name():
+        totals = [t(), t()]
+        for scratch in totals:
+            nisa.memset(scratch, 0)
+        for _ in nl.dynamic_range(2):
+            scratch = t()
+            nisa.tensor_copy(totals[1], scratch)
+
+    def sometimes_assigned(restarts=False):
+        total = t()
+        for _ in nl.dynamic_range(2):
+            if restarts:
+                total = t()
+            total = nl.add(total, 1)
+
+    for body in by_name, in_a_list, sometimes_assigned:
         with pytest.raises(NkiValidationError, match=r"limits.py:\d+: .*`total.*traced once"):
             on_hbm(body)
     on_hbm(reused_name)
+    on_hbm(leftover_name)
 
 
 def test_a_debugged_register_loop_keeps_the_rules_of_a_traced_one():

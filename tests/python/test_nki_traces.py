@@ -155,6 +155,9 @@ def states(monkeypatch, folder):
     yield "another module's function", *by_attribute(module, lambda: helper())
     yield "from import", *by_attribute(module, imported)
     yield "import", *by_attribute(module, imported_whole)
+    for lookalike in map(types.ModuleType, ["neuronxcc_kernels", "_copy"]):
+        exec("gain = 1.0\ndef helper(): return gain", vars(lookalike))
+        yield lookalike.__name__, *by_attribute(lookalike, lookalike.helper)
     yield "namespace", *by_attribute(argparse.Namespace(gain=1.0))
     yield "cached", *by_attribute(singleton(), lambda: singleton().gain)
     partial.gain = 1.0

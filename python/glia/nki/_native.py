@@ -31,6 +31,7 @@ for _name, _result, _arguments in [
     ("advance", c_int, [c_void_p, c_void_p]),
     ("exchange", c_int, [c_void_p, c_int, c_void_p, c_int64]),
     ("is_idle", c_bool, [c_void_p, c_int]),
+    ("has_overflowed", c_bool, [c_void_p]),
     ("work", c_int, [c_void_p, c_int, c_void_p, c_int64]),
     ("least_seconds", c_double, [c_void_p]),
     ("prepare", c_int, [c_void_p, c_void_p, c_int, c_int, c_void_p]),

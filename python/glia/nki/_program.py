@@ -95,10 +95,7 @@ class Machine:
         """An argument has a spec, and an output has none."""
         size = math.prod(storage.shape) * _dtypes.SIZES[storage.dtype]
         size *= 2 if spec and spec.is_wide else 1
-        status = lib.glia_nki_bind(self.handle, storage.number, address, size, spec is not None)
-        if status == _library.BAD_VALUE:
-            raise OverflowError(lib.glia_last_error().decode(errors="replace"))
-        _native.check(status)
+        _native.check(lib.glia_nki_bind(self.handle, storage.number, address, size, bool(spec)))
 
     def read(self, storage: Storage) -> Array:
         """A copy of a tensor in HBM that was not bound."""
@@ -114,6 +111,8 @@ class Machine:
             status = lib.glia_nki_advance(self.handle, ctypes.byref(call))
             if status == _library.PAUSED:
                 continue
+            if lib.glia_nki_has_overflowed(self.handle):
+                raise OverflowError(lib.glia_last_error().decode(errors="replace"))
             _native.check(status)
             if call.value < 0:
                 return
@@ -165,6 +164,9 @@ class Program:
         finally:
             _trace.local.trace = None
 
+    def _is_wide(self, storage: Storage) -> bool:
+        return storage in self.arguments and self.specs[self.arguments.index(storage)].is_wide
+
     def _result(self, tensor: Any, launch: Launch) -> Result:
         if tensor is None:
             problem = "a register; results must be tensors in shared_hbm"
@@ -172,6 +174,8 @@ class Program:
             problem = "a tensor of another call, or with a run-time offset"
         elif storage.buffer is not SHARED_HBM and (tensor._on_chip or self.build.cores > 1):
             problem = f"a tensor in {storage.buffer}; results must be in shared_hbm"
+        elif tensor.dtype != storage.dtype and self._is_wide(storage):
+            problem = "a view of a 64-bit argument as another dtype: convert the argument first"
         else:
             problem = _check_inside(tensor)
         if problem:
@@ -329,11 +333,12 @@ def deliver(program: Program, given: Sequence[Array], arrays: Sequence[Array]) -
             given[i][...] = arrays[i]
 
     def view(result: Result) -> Array:
-        base, dtype = arrays[result.slot], _dtypes.NUMPY[result.dtype]
+        base = arrays[result.slot]
+        dtype = base.dtype if base.dtype in _dtypes.WIDE else _dtypes.NUMPY[result.dtype]
         if result.is_whole:
             return given[result.slot] if result.slot < len(given) else _dtypes.for_caller(base)
         strides = [step * dtype.itemsize for step in result.strides]
-        memory = _dtypes.narrowed(base).reshape(-1).view(np.uint8)
+        memory = base.reshape(-1).view(np.uint8)
         start = result.offset * dtype.itemsize
         return _dtypes.for_caller(np.ndarray(result.shape, dtype, memory, start, strides))
 

@@ -20,7 +20,7 @@ _BUILTINS = """
     hash hex id isinstance issubclass iter len locals max min next oct ord pow print repr round
     setattr sorted sum vars
 """
-_PACKAGES = {*_STANDARD.split(), "ml_dtypes"}
+_OURS = ("glia.nki", "glia.torch._nki")
 _NUMPY = {"numpy", "numpy.dtypes", "numpy.fft", "numpy.linalg"}
 # What in those reads a file, the clock or a setting.
 _NUMPY_EXCEPTIONS = """
@@ -41,8 +41,9 @@ _BUILTIN_TYPES = {
 def is_pure_module(name: str) -> bool:
     """Whether all that it offers is pure."""
     package = name.partition(".")[0]
-    is_language = package == "nki" or name.startswith(("neuronxcc", "glia.nki", "glia.torch._nki"))
-    return is_language or package.removeprefix("_") in _PACKAGES
+    if package in ("nki", "neuronxcc", "ml_dtypes") or name.startswith(_OURS):
+        return True
+    return package in sys.stdlib_module_names and package.removeprefix("_") in _STANDARD.split()
 
 
 def is_library(name: str) -> bool:

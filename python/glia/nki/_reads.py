@@ -3,10 +3,13 @@
 Each use comes with the attributes and constant subscripts that directly follow it, so that
 `cfg.sizes[0]` depends on one item and not on all of `cfg`. Bytecode that is not understood only
 ends a path early, which makes the function depend on more.
+
+`is_live` answers a like question about the function's own variables.
 """
 
 import dis
 import functools
+import re
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +18,7 @@ _GLOBALS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _CELLS = {"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
 _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 _COPIES = {"COPY", "DUP_TOP", "DUP_TOP_TWO"}
+_NO_NEXT = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE", "RETURN_", "RAISE_", "RERAISE")
 
 # These lead from a value to others that it does not hold.
 _REFLECTIVE = {
@@ -93,3 +97,32 @@ def reads_of(code: types.CodeType) -> tuple[Read, ...] | None:
     """Those of nested functions count. None if the code can reach anything at all."""
     reads = list(_scan(code, set(code.co_freevars)))
     return None if None in reads else tuple(filter(None, reads))
+
+
+@functools.lru_cache(maxsize=4096)
+def is_live(code: types.CodeType, offset: int, name: str) -> bool:
+    """Whether, after the instruction at `offset`, a variable may be read before it is assigned."""
+    if name in (*code.co_cellvars, *code.co_freevars):
+        return True
+    instructions = list(dis.get_instructions(code))
+    places = {instruction.offset: at for at, instruction in enumerate(instructions)}
+    pending = [sum(place <= offset for place in places)]
+    seen = {len(instructions)}
+    while pending:
+        if (at := pending.pop()) in seen:
+            continue
+        seen.add(at)
+        instruction = instructions[at]
+        opname, value = instruction.opname, instruction.argval
+        if instruction.opcode in dis.haslocal:
+            # From Python 3.13, one instruction may do two things, as STORE_FAST_LOAD_FAST does.
+            names = value if isinstance(value, tuple) else (value,)
+            if name in names:
+                if re.findall("LOAD|STORE|DELETE", opname)[names.index(name)] == "LOAD":
+                    return True
+                continue
+        if instruction.opcode in (*dis.hasjrel, *dis.hasjabs):
+            pending.append(places[value])
+        if not opname.startswith(_NO_NEXT):
+            pending.append(at + 1)
+    return False

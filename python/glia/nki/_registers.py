@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from glia.nki import _arguments, _dtypes, _trace
+from glia.nki import _arguments, _dtypes, _reads, _trace
 from glia.nki._sites import fail, user_frame
 from glia.nki._tensor import NkiTensor, allocate
 from glia.nki._trace import NkiInstruction, Storage, Trace
@@ -110,7 +110,12 @@ def _tensors_in(fields: Mapping[Any, Any], depth: int = 2, prefix: str = "") -> 
 def _begin_loop(counter: VirtualRegister, end: VirtualRegister | None) -> None:
     trace, frame = _trace.current(), user_frame()
     trace.emit("loop", (counter, end))
-    loop = _trace.RegisterLoop(frame, _tensors_in(frame.f_locals), trace.build.tensor_count)
+    live = {
+        name: storage
+        for name, storage in _tensors_in(frame.f_locals).items()
+        if _reads.is_live(frame.f_code, frame.f_lasti, name.partition(".")[0])
+    }
+    loop = _trace.RegisterLoop(frame, live, trace.build.tensor_count)
     trace.open_loops.append(loop)
 
 

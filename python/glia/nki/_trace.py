@@ -70,8 +70,8 @@ class RegisterLoop:
     """One whose body is being traced."""
 
     frame: FrameType
-    variables: dict[str, Storage]  # what the frame's held before the body
-    tensor_count: int  # then
+    variables: dict[str, Storage]  # the frame's that the body may read, as they were before it
+    tensor_count: int  # before the body
     used: set[Storage] = field(default_factory=set)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes, is_in_torch_dispatch_mode
 
 from glia.nki import _aliases, _arguments, _debug, _kernel
-from glia.nki._program import Launch, Program
+from glia.nki._program import Launch, Program, Result
 from glia.torch import _nki_autograd, _nki_operator, _nki_tensors
 
 
@@ -53,6 +53,26 @@ def _written(program: Program, tensors: Sequence[Tensor]) -> list[Tensor]:
     return [tensors[i] for i in program.written]
 
 
+def _results(
+    program: Program, given: Sequence[Tensor], outputs: Sequence[Tensor], sources: Sequence[Tensor]
+) -> Any:
+    """What the kernel returned. `sources` are the arguments that need a gradient."""
+    written = _written(program, given)
+    bases = [*given, *_nki_autograd.refuse_backward(program.name, sources, outputs, written)]
+
+    def view(result: Result) -> Tensor:
+        base = bases[result.slot]
+        tensor = _nki_tensors.view_for(result, base)
+        is_computed = result.slot >= len(given) or result.slot in program.written
+        needs_one = sources and tensor.is_floating_point() and (is_computed or base.requires_grad)
+        if needs_one and not tensor.requires_grad:
+            # Autograd does not follow a view as another dtype.
+            [tensor] = _nki_autograd.refuse_backward(program.name, sources, [tensor.clone()], [])
+        return tensor
+
+    return program.assemble(view)
+
+
 def _debugged(launch: Launch, call: Any, tensors: Sequence[Tensor]) -> Any:
     firsts = _aliases.firsts(list(map(_nki_tensors.layout_of, tensors)))
     values = {i: _nki_tensors.to_numpy(tensors[i]) for i in set(firsts)}
@@ -63,8 +83,7 @@ def _debugged(launch: Launch, call: Any, tensors: Sequence[Tensor]) -> Any:
     for i in program.written:
         _nki_tensors.update(tensors[i], _nki_tensors.from_numpy(arrays[i], device))
     outputs = [_nki_tensors.from_numpy(array, device) for array in arrays[len(tensors) :]]
-    outputs = _nki_autograd.refuse_backward(program.name, sources, outputs, written)
-    return _nki_tensors.results(program, tensors, outputs)
+    return _results(program, tensors, outputs, sources)
 
 
 def _run(program: Program, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -108,5 +127,4 @@ def call(kernel: _kernel.Kernel, call: Any, key: Hashable, tensors: Sequence[Ten
         if program.build.draws:
             _nki_autograd.check_not_recomputed(program.name)
         outputs = _run(program, tensors)
-    outputs = _nki_autograd.refuse_backward(program.name, sources, outputs, written)
-    return _nki_tensors.results(program, tensors, outputs)
+    return _results(program, tensors, outputs, sources)

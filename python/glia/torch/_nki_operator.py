@@ -65,6 +65,7 @@ class _Call:
 
 class _Local(threading.local):
     program: Program | None = None  # of the operator that `call` is calling
+    serial = 0  # the latest that this thread took
 
 
 _calls: list[_Call] = []  # graphs hold their numbers, so they stay
@@ -79,8 +80,8 @@ _lock = threading.Lock()
 def _operator(number: int, serial: int, tensors: list[Tensor]) -> list[Tensor]:
     """The program's outputs, and then new tensors for the arguments that it writes.
 
-    A call that may print or draw random numbers has a `serial` other than 0, so that a compiler
-    neither merges it with another nor repeats it (_partition.py).
+    A call that may print, draw random numbers or be traced anew has a `serial` other than 0, so
+    that a compiler neither merges it with another nor repeats it (_partition.py).
     """
     call = _calls[number]
     program = _local.program or call.present_program()
@@ -105,6 +106,18 @@ def _(number: int, serial: int, tensors: list[Tensor]) -> list[Tensor]:
 
 # A kernel that prints or has a collective must stay in a graph that uses none of its results.
 torch.fx.node.has_side_effect(torch.ops.glia.nki_kernel.default)
+
+
+def trace_operator(overload: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The fake of an `nki_op`. A graph has it in place of its kernels, and must treat it alike."""
+    before = _local.serial
+    result = function(*args, **kwargs)
+    if _local.serial != before:
+        from glia.torch import _partition
+
+        torch.fx.node.has_side_effect(overload)
+        _partition.unrepeatable_operators.add(overload)
+    return result
 
 
 def note_eager_call(function: Any, key: Hashable, specs: Any, program: Program) -> None:
@@ -141,7 +154,7 @@ def call(
         _nki_dynamo.keep_order(launch, entry.arguments)
         entry.watch()
         if program.build.draws or program.build.host_calls or entry.surroundings is None:
-            serial = next(_serials)
+            serial = _local.serial = next(_serials)
         _nki_dynamo.guard(entry.holds, f"the NKI kernel {program.name} returns and writes the same")
     _local.program = program
     try:

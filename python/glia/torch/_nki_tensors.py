@@ -3,7 +3,6 @@
 import ctypes
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +25,7 @@ _IN_KERNEL = {**_WIDE, **_CONVERSIONS, torch.bool: torch.uint8}
 # What holds the bits of the dtypes that PyTorch lacks.
 _CARRIERS = {
     _dtypes.tfloat32: torch.float32,
-    _dtypes.float8_e4m3: torch.float8_e4m3fn,  # they agree on every finite value
+    _dtypes.float8_e4m3: torch.float8_e4m3fn,  # they agree on every finite value of the first
     _dtypes.float8_e4m3fn_x4: torch.uint32,
     _dtypes.float8_e5m2_x4: torch.uint32,
     _dtypes.float4_e2m1fn_x4: torch.uint16,
@@ -147,17 +146,23 @@ def update(given: Tensor, updated: Tensor) -> None:
         given.copy_(updated)
 
 
-def results(program: Program, given: Sequence[Tensor], outputs: Sequence[Tensor]) -> Any:
-    def view(result: Result) -> Tensor:
-        base, dtype = [*given, *outputs][result.slot], _torch_dtype(result.dtype)
-        if result.is_whole:
-            return base
-        dense = base.to({**_WIDE, **_CONVERSIONS}.get(base.dtype, base.dtype)).contiguous().view(-1)
+def _as_e4m3fn(tensor: Tensor) -> Tensor:
+    """float8_e4m3's largest exponent is for infinity and NaN, and would read as 256 to 448."""
+    bits, exponent, mantissa = tensor.view(torch.uint8), 0x78, 0x07
+    return torch.where(bits & exponent == exponent, bits | mantissa, bits).view(tensor.dtype)
+
+
+def view_for(result: Result, base: Tensor) -> Tensor:
+    """What the caller gets for a returned view of an argument or an output."""
+    view = base
+    if not result.is_whole:
+        dense = base.to(_CONVERSIONS.get(base.dtype, base.dtype)).contiguous().view(-1)
+        dtype = base.dtype if base.dtype in _WIDE else _torch_dtype(result.dtype)
         if dense.dtype != dtype:  # even a view as the same dtype would have no gradient
             dense = dense.view(dtype)
         flat = dense[result.offset :]
         if result.strides == dense_strides(result.shape):  # a graph cannot write through as_strided
-            return flat[: math.prod(result.shape)].view(result.shape)
-        return flat.as_strided(result.shape, result.strides)
-
-    return program.assemble(view)
+            view = flat[: math.prod(result.shape)].view(result.shape)
+        else:
+            view = flat.as_strided(result.shape, result.strides)
+    return _as_e4m3fn(view) if result.dtype == _dtypes.float8_e4m3 else view

@@ -21,8 +21,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from glia.nki import _arguments, _kernel
 from glia.nki._operators import Constant
 from glia.nki._surroundings import Surroundings
-from glia.torch import _nki as _nki  # which defines the operators
-from glia.torch import _nki_autograd
+from glia.torch import _nki_autograd, _nki_operator
 
 _lock = threading.Lock()
 _calls: list[tuple[Any, Any]] = []
@@ -181,6 +180,8 @@ def nki_op(
         return functools.partial(nki_op, name, mutates_args=mutates_args)
     mutated = mutates_args if isinstance(mutates_args, str) else tuple(mutates_args)
     operator = torch.library.custom_op(name, fn, mutates_args=mutated)
-    operator.register_fake(fn)
+    operator.register_fake(
+        functools.partial(_nki_operator.trace_operator, operator._opoverload, fn)
+    )
     _nki_autograd.refuse_by_default(operator, name)
     return operator

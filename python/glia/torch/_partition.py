@@ -5,6 +5,7 @@ operators. And under a memory budget it repeats a draw in the backward graph wit
 unless the draw is marked as checkpointed, in which case it saves the generator's state for it.
 """
 
+import operator
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from torch import fx
 from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
+
+unrepeatable_operators: set[Any] = set()  # each `nki_op` that has called an unrepeatable kernel
 
 
 def _is_draw(node: fx.Node) -> bool:
@@ -37,10 +40,12 @@ def _saved_tuples(forward: fx.GraphModule) -> set[str]:
     return {node.name for node in saved if isinstance(node.meta.get("val"), tuple)}
 
 
-def _unrepeatable_kernels(module: fx.GraphModule) -> list[fx.Node]:
+def _is_unrepeatable(node: fx.Node) -> bool:
     """NKI kernels do not draw from PyTorch's generator, so they cannot be replayed."""
-    nodes = module.graph.nodes
-    return [n for n in nodes if str(n.target) == "glia.nki_kernel.default" and n.args[1] != 0]
+    if str(node.target) == "glia.nki_kernel.default":
+        return bool(node.args[1] != 0)
+    writes = str(node.target).startswith("auto_functionalized")
+    return (node.args[0] if writes else node.target) in unrepeatable_operators
 
 
 def partition(
@@ -50,9 +55,9 @@ def partition(
     may_merge = all(node.target is dropout for node in _draws(joint).values())
     marked: set[str] = set()
     budget = config.activation_memory_budget
-    for node in _unrepeatable_kernels(joint):
-        budget = 1.0
-        for each in node, *node.users:
+    for node in filter(_is_unrepeatable, joint.graph.nodes):
+        budget, may_merge = 1.0, False
+        for each in node, *(user for user in node.users if user.target is operator.getitem):
             each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     while True:
         with config.patch(cse=config.cse and may_merge, activation_memory_budget=budget):
