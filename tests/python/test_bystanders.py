@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import types
+import warnings
 from pathlib import Path
 
 import pytest
@@ -248,9 +249,17 @@ def test_job_that_named_no_back_end_may_turn_to_the_device(transport):
     ranks.run(2, turn_to_the_device_later, backend=None, **ranks.TRANSPORTS[transport])
 
 
+LOOKUPS = {
+    "accelerator": lambda: torch.accelerator.current_accelerator().type == "neuron",
+    "module": lambda: torch.get_device_module.__wrapped__() is torch.neuron,  # past its cache
+    "available": lambda: torch.neuron.is_available(),
+    "count": lambda: torch.neuron.device_count(),
+}
+
+
 def shard_by_default(rank, join, backend, asks, wanted):
     if asks:
-        assert torch.accelerator.current_accelerator().type == "neuron"
+        assert LOOKUPS[asks]()
     join(backend)
     module = fully_shard(torch.nn.Linear(3, 2))
     module(torch.ones(3)).sum().backward()
@@ -259,7 +268,75 @@ def shard_by_default(rank, join, backend, asks, wanted):
 
 @pytest.mark.parametrize(
     ("backend", "asks", "wanted"),
-    [("neuron", False, "neuron"), ("gloo", True, "cpu"), (None, True, "neuron")],
+    [("neuron", None, "neuron"), ("gloo", "accelerator", "cpu")]
+    + [(None, lookup, "neuron") for lookup in LOOKUPS],
 )
 def test_fsdp_without_a_mesh_follows_the_back_end(backend, asks, wanted):
     ranks.run(2, shard_by_default, backend, asks, wanted, backend=None)
+
+
+def ask_one_after_the_other(rank, join):
+    def shard():
+        module = fully_shard(torch.nn.Linear(3, 2))
+        module(torch.ones(3)).sum().backward()
+        return module.bias.grad.full_tensor().device.type
+
+    if rank == 0:
+        assert torch.accelerator.is_available()
+    join()
+    assert shard() == "cpu"
+    assert torch.accelerator.is_available()
+    assert shard() == "neuron"
+
+
+def test_ranks_choose_alike_when_only_one_has_asked():
+    ranks.run(2, ask_one_after_the_other, backend=None, timeout=30)
+
+
+def shard_before_asking(_rank, join):
+    join()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        fully_shard(torch.nn.Linear(3, 2))
+    with pytest.warns(UserWarning, match="has put its module on the CPU"):
+        torch.ones(1, device="neuron")
+
+
+def test_program_that_turns_to_the_device_hears_that_its_shards_are_on_the_cpu():
+    ranks.run(2, shard_before_asking, backend=None)
+
+
+def turn_without_a_launcher(rank, join):
+    del os.environ["LOCAL_RANK"], os.environ["LOCAL_WORLD_SIZE"]
+    join()
+    x = torch.ones(1 << 22, device="neuron")
+    assert x.device.index == rank
+    store = dist.distributed_c10d._get_default_store()
+    store.wait(["started"] * rank)
+    work = dist.all_reduce(x, async_op=True)
+    store.set("started", "")
+    dist.barrier()
+    assert work.is_completed() and x[-1].item() == 2
+
+
+def test_job_that_turns_to_the_device_gets_its_cores_and_its_barrier():
+    ranks.run(2, turn_without_a_launcher, backend=None)
+
+
+def test_cpu_job_may_have_ranks_without_glia(tmp_path):
+    script = f"""if True:
+        import datetime, sys, torch, torch.distributed as dist
+        limit = datetime.timedelta(seconds=60)
+        dist.init_process_group(None, "file://{tmp_path}/store", limit, 2, int(sys.argv[1]))
+        dist.all_reduce(x := torch.ones(1), group=dist.new_group([0, 1], limit))
+        dist.destroy_process_group()
+        assert x.item() == 2
+    """
+    settings = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "GLIA_ENABLE": "0"}
+    job = [
+        subprocess.Popen(
+            [sys.executable, "-c", script, rank], env=settings | {"GLIA_DISABLE": rank}
+        )
+        for rank in "01"
+    ]
+    assert [process.wait() for process in job] == [0, 0]

@@ -5,24 +5,25 @@ others then start work by themselves. So until the program asks, PyTorch's own c
 would hear without Glia. All other code is told of the device, which is how `Trainer` finds it.
 
 A program asks by using the device or its back end, importing `torch_neuronx` or `torch_xla`, or
-calling `torch.accelerator` in its own code; or GLIA_ENABLE asks for it.
+looking for the device in its own code; or GLIA_ENABLE asks for it.
 """
 
 import os
 import sys
+from collections.abc import Callable
 from types import FrameType
 
 import torch
-import torch.distributed as dist
 
 from glia import _stack
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 
+_MODULE_LOOKUP = "__init__.py:get_device_module"
 # The parts of PyTorch that hear of the device all the same, as `file:function` or a start of that.
 _TOLD = (
     # These remember the answer, or must undo what the device's first use does inside them.
-    "__init__.py:get_device_module",
+    _MODULE_LOOKUP,
     "random.py:fork_rng",
     "utils/checkpoint.py",
     # This checks a `device_id` that the program has given.
@@ -49,39 +50,36 @@ def _place_in_torch(frame: FrameType) -> str:
     return f"{file.removeprefix(_TORCH)}:{frame.f_code.co_name}" if file.startswith(_TORCH) else ""
 
 
+def note_lookup(caller: FrameType) -> None:
+    """A program that looks for the device in its own code has asked for it."""
+    if not _is_asked and _stack.owner(caller.f_code.co_filename) == _stack.USER:
+        ask()
+
+
 def _is_told(caller: FrameType) -> bool:
     while _place_in_torch(caller).startswith("accelerator/") and caller.f_back:
         caller = caller.f_back
     place = _place_in_torch(caller)
-    if place.startswith(_TRACER) or _stack.owner(caller.f_code.co_filename) == _stack.USER:
+    note_lookup(caller.f_back if place == _MODULE_LOOKUP and caller.f_back else caller)
+    if place.startswith(_TRACER):
         ask()
     return _is_asked or not place or place.startswith(_TOLD)
 
 
-def _job_takes_device(place: str) -> bool:
-    """A Gloo job stays on the CPU even if its program has asked for the device."""
-    if not (place.startswith("distributed/") and dist.is_initialized()):
-        return True
-    if place.startswith("distributed/distributed_c10d.py"):
-        # Every rank must give a new group the same back end, whichever of them have asked.
-        return "neuron" in dist.get_backend_config()
-    groups = dist.distributed_c10d._world.pg_map
-    return any(torch.device("neuron") in group._device_types for group in groups)
+def is_hidden_from(caller: FrameType) -> bool:
+    """Checkpoints copy through the device's streams if `torch.neuron.is_available()`."""
+    return not _is_asked and _place_in_torch(caller).startswith("distributed/checkpoint/")
 
 
-def is_hidden_from_checkpoints() -> bool:
-    """For `torch.neuron.is_available`, which makes them copy through the device's streams."""
-    return not _is_asked and _place_in_torch(sys._getframe(2)).startswith("distributed/checkpoint/")
-
-
-def hide_until_asked() -> None:
-    """Call this just before the device is registered."""
+def hide_until_asked(job_takes_device: Callable[[str], bool]) -> None:
+    """Call this just before the device is registered. The argument answers `torch.distributed`."""
     find_or_cpu, find = torch._C._get_accelerator, torch._C._accelerator_getAccelerator
     former_or_cpu, former = find_or_cpu(), find()
 
     def _get_accelerator(check: bool = False) -> torch.device:
         caller = sys._getframe(1)
-        is_told = (_is_asked or _is_told(caller)) and _job_takes_device(_place_in_torch(caller))
+        place = _place_in_torch(caller)
+        is_told = job_takes_device(place) if place.startswith("distributed/") else _is_told(caller)
         return find_or_cpu(check) if is_told else former_or_cpu
 
     def _accelerator_getAccelerator() -> torch.device | None:

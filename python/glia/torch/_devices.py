@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -52,6 +53,7 @@ def device_count() -> int:
     """How many cores this process sees. Raises if a setting that decides it is wrong."""
     if not _shim.is_loaded():
         return 0
+    _accelerator.note_lookup(sys._getframe(1))
     count = ctypes.c_int()
     _library.check(_library.load().glia_device_count(ctypes.byref(count)))
     return min(count.value, _MAX_DEVICES)
@@ -59,7 +61,9 @@ def device_count() -> int:
 
 def is_available() -> bool:
     """Whether tensors can be put on the device."""
-    return not _accelerator.is_hidden_from_checkpoints() and device_count() > 0
+    caller = sys._getframe(1)
+    _accelerator.note_lookup(caller)
+    return not _accelerator.is_hidden_from(caller) and device_count() > 0
 
 
 # What torch.compiler.assume_constant_result does, without importing Dynamo, which takes seconds.

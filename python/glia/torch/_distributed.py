@@ -28,7 +28,7 @@ def reserve_core(local_rank: int, local_size: int) -> bool:
     return core.value >= 0
 
 
-def _take_core(local_rank: int, local_size: int) -> None:
+def take_core(local_rank: int, local_size: int) -> None:
     if not reserve_core(local_rank, local_size):
         warnings.warn(
             "the neuron device was used before init_process_group, which Trainium refuses. Here the"
@@ -40,25 +40,29 @@ def _take_core(local_rank: int, local_size: int) -> None:
     _devices.set_device(local_rank)
 
 
-def _launchers_place() -> tuple[int | None, int | None]:
+def launchers_place() -> tuple[int | None, int | None]:
     return _settings.number("LOCAL_RANK"), _settings.number("LOCAL_WORLD_SIZE")
 
 
-def _store_of_members(store: Any, ranks: Sequence[int]) -> Any:
+def store_of_members(store: Any, ranks: Sequence[int]) -> Any:
     """Keys that no group of other ranks shares."""
     members = hashlib.sha256(",".join(map(str, ranks)).encode()).hexdigest()[:32]
     return torch._C._distributed_c10d.PrefixStore(f"members/{members}", store)
 
 
-def _await_members(store: Any, rank: int, ranks: Sequence[int], timeout: timedelta) -> None:
-    """Gloo would wait too, but deaf to Ctrl-C."""
-    keys = [f"present/{member}" for member in ranks]
-    store.set(keys[rank], "")
+def next_round(store: Any, rank: int) -> Any:
+    """Fresh keys: a rank's nth call shares them with the other ranks' nth."""
+    return torch._C._distributed_c10d.PrefixStore(str(store.add(f"rounds/{rank}", 1)), store)
+
+
+def await_members(store: Any, ranks: Sequence[int], timeout: timedelta) -> None:
+    """Until each has set its number as a key. The store's own wait is deaf to Ctrl-C."""
+    keys = list(map(str, ranks))
     start = time.monotonic()
     while not store.check(keys):
         waited = time.monotonic() - start
         if waited > timeout.total_seconds() > 0:
-            missing = [str(r) for r, key in zip(ranks, keys, strict=True) if not store.check([key])]
+            missing = [key for key in keys if not store.check([key])]
             raise dist.DistStoreError(
                 f"timed out after {waited:.0f} s, waiting for rank {', '.join(missing)} to create"
                 f" the group of ranks {list(ranks)}"
@@ -68,8 +72,10 @@ def _await_members(store: Any, rank: int, ranks: Sequence[int], timeout: timedel
 
 def _gloo_group(store: Any, rank: int, ranks: Sequence[int], timeout: timedelta) -> Any:
     # The store outlives a group, and the next one of these ranks must not read its keys.
-    store = torch._C._distributed_c10d.PrefixStore(str(store.add(f"groups/{rank}", 1)), store)
-    _await_members(store, rank, ranks, timeout)
+    store = next_round(store, rank)
+    present = torch._C._distributed_c10d.PrefixStore("present", store)
+    present.set(str(ranks[rank]), "")
+    await_members(present, ranks, timeout)  # Gloo would wait too, but deaf to Ctrl-C
     size = len(ranks)
     group = dist.ProcessGroup(store, rank, size)
     gloo = dist.ProcessGroupGloo(store, rank, size, timeout)
@@ -87,7 +93,7 @@ def _end_threads() -> None:
 
 
 @functools.cache
-def _end_threads_at_exit() -> None:
+def end_threads_at_exit() -> None:
     atexit.register(_end_threads)
 
 
@@ -95,11 +101,11 @@ def connect(
     store: Any, rank: int, ranks: Sequence[int], timeout: timedelta
 ) -> tuple[Any, tuple[int, int]]:
     """A group of these ranks, with this one's place among those on its host and their count."""
-    _end_threads_at_exit()
+    end_threads_at_exit()
     group = dist.ProcessGroup(store, rank, len(ranks))
     local_rank, local_size = torch.ops.glia.attach_backend(
         group.boxed(),
-        _gloo_group(_store_of_members(store, ranks), rank, ranks, timeout).boxed(),
+        _gloo_group(store_of_members(store, ranks), rank, ranks, timeout).boxed(),
         list(ranks),
         timeout // timedelta(milliseconds=1),
     )
@@ -124,66 +130,15 @@ def _create(options: Any, _backend_options: object) -> Any:
     """A whole group, not a bare back end, since PyTorch would not make that a group's default."""
     is_world = not options.global_ranks_in_group
     _accelerator.ask()
-    local_rank, local_size = _launchers_place()
+    local_rank, local_size = launchers_place()
     if is_world and local_rank is not None and local_size is not None:
-        _take_core(local_rank, local_size)
+        take_core(local_rank, local_size)
 
     group, (found_rank, found_size) = connect_as_told(options)
     if is_world and (local_rank is None or local_size is None):
         local_rank = found_rank if local_rank is None else local_rank
-        _take_core(local_rank, max(found_size, local_rank + 1))
+        take_core(local_rank, max(found_size, local_rank + 1))
     return group
-
-
-def _take_launchers_core() -> None:
-    local_rank, local_size = _launchers_place()
-    if dist.is_initialized() and local_rank is not None and local_size is not None:
-        _take_core(local_rank, local_size)
-
-
-def _stand_by(group: Any, ranks: Sequence[int], timeout: timedelta) -> None:
-    """Readies a group that got Gloo by default for a program that turns to the device later."""
-    _end_threads_at_exit()
-    names = list(ranks or range(group.size()))
-    name, description = group.group_name, group.group_desc
-    torch.ops.glia.attach_standby_backend(
-        group.boxed(), names, timeout // timedelta(milliseconds=1)
-    )
-    group._set_group_name(name)  # each back end keeps these
-    group._set_group_desc(description)
-    if not ranks:
-        _devices.at_first_use[:] = [_take_launchers_core]
-
-
-def _adapt_gloo_groups() -> None:
-    c10d: Any = dist.distributed_c10d
-    make_group = c10d._new_process_group_helper
-
-    @functools.wraps(make_group)
-    def make(
-        group_size: int,
-        group_rank: int,
-        global_ranks_in_group: list[int],
-        backend: str,
-        store: Any,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        ranks = global_ranks_in_group
-        if ranks and any(name in dist.get_backend() for name in ("neuron", "xla", "undefined")):
-            store = _store_of_members(store, ranks)  # for Gloo's groups among the device's
-        group, store = make_group(group_size, group_rank, ranks, backend, store, *args, **kwargs)
-        if not isinstance(group, dist.ProcessGroup):  # this rank is no member
-            return group, store
-        config = c10d._world.pg_backend_config[group]
-        if backend == dist.Backend.UNDEFINED and config == "cpu:gloo":
-            _stand_by(group, ranks, kwargs.get("timeout") or dist.default_pg_timeout)
-        elif backend == "cpu:gloo" and list(dist.Backend._plugins) == ["NEURON"]:
-            # PyTorch leaves this out once any outside back end is registered.
-            group._set_default_backend(dist.ProcessGroup.BackendType.GLOO)
-        return group, store
-
-    c10d._new_process_group_helper = make
 
 
 def _add_to_fake_back_end() -> None:
@@ -223,7 +178,6 @@ def _let_timeouts_change() -> None:
 def register() -> None:
     if dist.is_available():
         dist.Backend.register_backend("neuron", _create, extended_api=True, devices=["neuron"])
-        _adapt_gloo_groups()
         _add_to_fake_back_end()
         _let_timeouts_change()
         _sharded_attention.register()

@@ -48,10 +48,10 @@ def _check_alone() -> None:
 
 def _register(libraries: list[Path]) -> None:
     # These reach into PyTorch, so under one that is not supported they may not even import.
-    from glia.torch import _distributed, _libraries, _memory, _neuron, _patches
+    from glia.torch import _default_backend, _distributed, _libraries, _memory, _neuron, _patches
 
     _shim.load(*libraries)
-    _accelerator.hide_until_asked()
+    _accelerator.hide_until_asked(_default_backend.takes_device)
     backend_registration.rename_privateuse1_backend("neuron")
     torch._register_device_module("neuron", _neuron)
     vars(torch)["_neuron"] = _neuron  # where Dynamo looks for `torch.get_device_module()`
@@ -59,6 +59,8 @@ def _register(libraries: list[Path]) -> None:
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _patches.apply()
     _distributed.register()
+    if torch.distributed.is_available():
+        _default_backend.adapt_new_groups()
     _libraries.adapt_safetensors()
     _tracking.report_at_exit()
     if check.is_on:
