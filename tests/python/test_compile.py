@@ -441,3 +441,16 @@ def test_graph_found_in_the_persistent_cache_is_not_compiled():
         assert metrics.get_metric_names() == []
     finally:
         metrics.set_enabled(False)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_results_that_share_memory_pass_pytorchs_check_of_aliases(mode):
+    """The check is an error wherever the variable CI is set."""
+
+    def function(x):
+        y = x.mul_(2) + 1
+        return x, y, y.t()
+
+    with torch._functorch.config.patch(error_on_custom_op_aliasing=True), mode():
+        results = torch.compile(function, backend="neuron")(torch.ones(2, 2).to("neuron"))
+    assert [result.sum().item() for result in results] == [8, 12, 12]

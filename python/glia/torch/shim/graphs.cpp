@@ -161,7 +161,8 @@ void define_graph_operators(torch::Library &library) {
   library.def("capture_begin", capture_begin);
   library.def("capture_abandon", capture_abandon);
   library.def("capture_end", capture_end);
-  library.def("graph_enqueue", graph_enqueue);
+  // Results may be views of inputs or of each other. PyTorch checks that against the schema.
+  library.def("graph_enqueue(int graph, Tensor(a)[] inputs) -> Tensor(a)[]?", graph_enqueue);
 }
 
 }  // namespace glia
