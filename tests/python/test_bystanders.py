@@ -53,7 +53,8 @@ def test_beside_a_gpu_glia_stays_unloaded_until_it_is_imported(gpu, run_python):
     done = run_python("""
         import safetensors.torch, tempfile, torch
         assert torch._C._get_privateuse1_backend_name() == "privateuseone"
-        assert not hasattr(torch, "neuron") and torch.accelerator.current_accelerator() is None
+        assert not hasattr(torch, "neuron")
+        assert str(torch.accelerator.current_accelerator()) in ("None", "cuda")  # as it was built
         assert "libglia" not in open("/proc/self/maps").read()
         assert torch.Tensor.to is torch._C.TensorBase.to
         torch.nn.LazyLinear(2).to(torch.float64)
@@ -175,6 +176,8 @@ def test_gpus_are_found_without_starting_their_driver(monkeypatch, kind, count, 
     manager = {"cuda": "nvml", "rocm": "amdsmi", "xpu": "zes"}[kind]
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.version, "hip", "7.0" if kind == "rocm" else None)
+    monkeypatch.setattr(torch.cuda, "_is_compiled", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(module, "_is_compiled", lambda: True)
     monkeypatch.setattr(module, f"_device_count_{manager}", lambda: count)
     monkeypatch.setattr(module, "device_count", refuse)

@@ -29,6 +29,8 @@ _TOLD = (
     # This checks a `device_id` that the program has given.
     "distributed/distributed_c10d.py:init_process_group",
 )
+# Where PyTorch 2.14 picks the back end of a group that names none. All ranks must pick the same.
+_BACKEND_CHOICE = "distributed/distributed_c10d.py:__init__"
 # Where Dynamo makes the calls of the code that it traces.
 _TRACER = "_dynamo/variables/torch.py"
 
@@ -56,9 +58,14 @@ def note_lookup(caller: FrameType) -> None:
         ask()
 
 
-def _is_told(caller: FrameType) -> bool:
+def _outside_accelerator_module(caller: FrameType) -> FrameType:
     while _place_in_torch(caller).startswith("accelerator/") and caller.f_back:
         caller = caller.f_back
+    return caller
+
+
+def _is_told(caller: FrameType) -> bool:
+    caller = _outside_accelerator_module(caller)
     place = _place_in_torch(caller)
     note_lookup(caller.f_back if place == _MODULE_LOOKUP and caller.f_back else caller)
     if place.startswith(_TRACER):
@@ -83,10 +90,12 @@ def hide_until_asked(job_takes_device: Callable[[str], bool]) -> None:
         return find_or_cpu(check) if is_told else former_or_cpu
 
     def _accelerator_getAccelerator() -> torch.device | None:
-        return find() if _is_asked or _is_told(sys._getframe(1)) else former
+        caller = _outside_accelerator_module(sys._getframe(1))
+        if _place_in_torch(caller) == _BACKEND_CHOICE:
+            return find() if job_takes_device(_BACKEND_CHOICE) else former
+        return find() if _is_asked or _is_told(caller) else former
 
     vars(torch._C)["_get_accelerator"] = _get_accelerator
-    if not _is_asked:
-        vars(torch._C)["_accelerator_getAccelerator"] = _accelerator_getAccelerator
+    vars(torch._C)["_accelerator_getAccelerator"] = _accelerator_getAccelerator
     # It warns that starting every GPU is slow. Our generators start nothing.
     torch.random._fork_rng_warned_already = True
