@@ -87,8 +87,9 @@ def defaults():
     from torch.utils.benchmark import Timer
 
     Timer("1 + 1").timeit(1)
-    mask = create_mask(lambda b, h, q, k: q >= k, 1, 1, 2, 2)
-    return mask.device, determine_local_world_size("auto"), torch.get_num_threads()
+    # A CUDA build of PyTorch picks CUDA for this even without a GPU, and raises.
+    device = outcome(lambda: create_mask(lambda b, h, q, k: q >= k, 1, 1, 2, 2).device)
+    return device, determine_local_world_size("auto"), torch.get_num_threads()
 
 
 @program()
