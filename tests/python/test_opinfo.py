@@ -59,6 +59,15 @@ def with_statistics_of_cpu(batch_norm):
     return run
 
 
+def group_norm_of_any_strides(x, *args, **kwargs):
+    """The device takes them, as PyTorch's CPU kernel does only from 2.14 on."""
+
+    def dense(t):
+        return t.contiguous() if torch.is_tensor(t) and t.is_cpu else t
+
+    return [t.contiguous() for t in torch.native_group_norm(*map(dense, (x, *args)), **kwargs)]
+
+
 def split_by_host_indices(x, indices, *args, **kwargs):
     indices = indices.cpu() if torch.is_tensor(indices) else indices
     return torch.tensor_split(x, indices, *args, **kwargs)
@@ -84,6 +93,7 @@ ADAPTED = {
     "native_layer_norm": layer_norm_in_one_type,
     "native_batch_norm": with_statistics_of_cpu(torch.native_batch_norm),
     "_native_batch_norm_legit": with_statistics_of_cpu(torch._native_batch_norm_legit),
+    "native_group_norm": group_norm_of_any_strides,
     # PyTorch wants these indices on the CPU.
     "tensor_split": split_by_host_indices,
     # The result is laid out like the query.
