@@ -19,7 +19,7 @@ enum { GLIA_MOST_REPLACEMENTS = 2 };
 typedef struct glia_stopped_call {
   pid_t thread;
   const glia_syscall_t *row;
-  glia_request_t request;  // what the kernel will run; it may be edited
+  glia_invocation_t request;  // what the kernel will run; it may be edited
   glia_replacement_t replacements[GLIA_MOST_REPLACEMENTS];
   int replacement_count;
   uint64_t scratch;  // the thread will find them here, PATH_MAX apart

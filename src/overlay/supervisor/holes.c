@@ -11,11 +11,11 @@
 
 enum { BLOCK = 1 << 16 };
 
-static int link_of(pid_t thread, const glia_request_t *write, glia_path_t out) {
+static int link_of(pid_t thread, const glia_invocation_t *write, glia_path_t out) {
   return glia_path_print(out, "/proc/%d/fd/%d", (int)thread, (int)write->arguments[1]);
 }
 
-bool glia_holes_may_follow(pid_t thread, const glia_request_t *write) {
+bool glia_holes_may_follow(pid_t thread, const glia_invocation_t *write) {
   glia_path_t link, host;
   struct stat info;
   return link_of(thread, write, link) == 0 && glia_path_read_link(link, host) == 0 &&
@@ -29,7 +29,7 @@ static bool is_zero(int file, int64_t offset) {
          memcmp(block, block + 1, BLOCK - 1) == 0;
 }
 
-void glia_holes_punch(pid_t thread, const glia_request_t *write, int64_t bytes) {
+void glia_holes_punch(pid_t thread, const glia_invocation_t *write, int64_t bytes) {
   glia_path_t link;
   if (bytes < GLIA_LARGE_WRITE_BYTES || link_of(thread, write, link) != 0) return;
   int64_t end = write->number == SYS_pwrite64

@@ -6,9 +6,9 @@
 #include "overlay/supervisor/thread.h"
 
 // Whether this write goes to a file aside.
-bool glia_holes_may_follow(pid_t thread, const glia_request_t *write);
+bool glia_holes_may_follow(pid_t thread, const glia_invocation_t *write);
 
 // After it has written so many bytes. The file reads the same whether or not this succeeds.
-void glia_holes_punch(pid_t thread, const glia_request_t *write, int64_t bytes);
+void glia_holes_punch(pid_t thread, const glia_invocation_t *write, int64_t bytes);
 
 #endif

@@ -66,7 +66,7 @@ int glia_reading_redirect(glia_stopped_call_t *call, glia_follow_t follow, bool 
 }
 
 int glia_reading_inspect(glia_stopped_call_t *call) {
-  glia_request_t *request = &call->request;
+  glia_invocation_t *request = &call->request;
   if (request->number == SYS_faccessat && (int)request->arguments[1] == GLIA_PROBE_FOLDER) {
     return glia_call_replace(call, 2, "/", 2);
   }
@@ -101,7 +101,7 @@ int glia_reading_list(glia_stopped_call_t *call) {
   if (error) return error == EOPNOTSUPP ? 0 : error;
   if (bytes == 0) return glia_call_answer(call, 0);
   GLIA_TRY_ERRNO(glia_thread_write(call->thread, arguments[2], buffer, bytes));
-  call->request = (glia_request_t){SYS_lseek, {0, descriptor, position, SEEK_SET}};
+  call->request = (glia_invocation_t){SYS_lseek, {0, descriptor, position, SEEK_SET}};
   call->has_result = true;
   call->result = bytes;
   return 0;

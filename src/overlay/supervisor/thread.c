@@ -59,23 +59,23 @@ static void step_back(registers_t *registers, int64_t number) {
 
 #endif
 
-int glia_thread_get_request(pid_t thread, glia_request_t *out) {
+int glia_thread_get_request(pid_t thread, glia_invocation_t *out) {
   registers_t registers;
   GLIA_TRY_ERRNO(get(thread, &registers));
   unsigned long long *arguments[] = ARGUMENTS(registers);
-  *out = (glia_request_t){.number = (int64_t)NUMBER(registers)};
+  *out = (glia_invocation_t){.number = (int64_t)NUMBER(registers)};
   for (int i = 0; i < 6; i++) out->arguments[1 + i] = *arguments[i];
   return 0;
 }
 
-static int get_with_arguments(pid_t thread, const glia_request_t *request, registers_t *out) {
+static int get_with_arguments(pid_t thread, const glia_invocation_t *request, registers_t *out) {
   GLIA_TRY_ERRNO(get(thread, out));
   unsigned long long *arguments[] = ARGUMENTS(*out);
   for (int i = 0; i < 6; i++) *arguments[i] = request->arguments[1 + i];
   return 0;
 }
 
-int glia_thread_set_request(pid_t thread, const glia_request_t *request) {
+int glia_thread_set_request(pid_t thread, const glia_invocation_t *request) {
   registers_t registers;
   GLIA_TRY_ERRNO(get_with_arguments(thread, request, &registers));
   return set_with_number(thread, &registers, request->number);
@@ -95,14 +95,14 @@ int glia_thread_get_result(pid_t thread, int64_t *out) {
   return 0;
 }
 
-int glia_thread_finish(pid_t thread, const glia_request_t *own, int64_t result) {
+int glia_thread_finish(pid_t thread, const glia_invocation_t *own, int64_t result) {
   registers_t registers;
   GLIA_TRY_ERRNO(get_with_arguments(thread, own, &registers));
   RESULT(registers) = result;
   return set_with_number(thread, &registers, own->number);
 }
 
-int glia_thread_repeat(pid_t thread, const glia_request_t *own) {
+int glia_thread_repeat(pid_t thread, const glia_invocation_t *own) {
   registers_t registers;
   GLIA_TRY_ERRNO(get_with_arguments(thread, own, &registers));
   step_back(&registers, own->number);

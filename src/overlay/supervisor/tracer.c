@@ -26,7 +26,7 @@ typedef struct traced {
   // some languages' stacks are tiny.
   uint64_t scratch;
   awaited_t awaited;
-  glia_request_t own;  // the call as it made it
+  glia_invocation_t own;  // the call as it made it
   bool has_result;
   int64_t result;
 } traced_t;
@@ -82,9 +82,9 @@ static int carry_out(traced_t *traced, glia_stopped_call_t *call) {
   if (call->replacement_count && !traced->scratch) {  // it makes its own call again afterwards
     awaited = SCRATCH_MEMORY;
     call->replacement_count = 0;
-    call->request = (glia_request_t){SYS_mmap,
-                                     {0, 0, GLIA_MOST_REPLACEMENTS * PATH_MAX,
-                                      PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1}};
+    call->request = (glia_invocation_t){SYS_mmap,
+                                        {0, 0, GLIA_MOST_REPLACEMENTS * PATH_MAX,
+                                         PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1}};
   }
   for (int i = 0; i < call->replacement_count; i++) {
     const glia_replacement_t *replacement = &call->replacements[i];

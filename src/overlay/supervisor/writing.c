@@ -108,7 +108,7 @@ static int name_by_path(glia_stopped_call_t *call) {
   const glia_syscall_t *row = glia_syscall_find(call->row->by_path);
   call->request.number = row->number;
   if (row->first.folder) {
-    call->request = (glia_request_t){row->number, {0, (uint64_t)AT_FDCWD, 0, old[2], old[3]}};
+    call->request = (glia_invocation_t){row->number, {0, (uint64_t)AT_FDCWD, 0, old[2], old[3]}};
   }
   return row->first.path;
 }
