@@ -72,7 +72,7 @@ if(GLIA_TEST_WIDTHS)
   glia_add_isa(portable512 64 32 -O1)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/analysis/*/*.c)
 add_library(glia_core OBJECT ${core_sources})
 target_link_libraries(glia_core PRIVATE glia_options)
 list(APPEND objects $<TARGET_OBJECTS:glia_core>)

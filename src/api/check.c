@@ -3,13 +3,13 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "analysis/check/groups.h"
+#include "analysis/check/lazy_reads.h"
+#include "analysis/check/owners.h"
+#include "analysis/check/report.h"
+#include "analysis/check/variety.h"
 #include "api/enter.h"
 #include "base/clock.h"
-#include "check/groups.h"
-#include "check/lazy_reads.h"
-#include "check/owners.h"
-#include "check/report.h"
-#include "check/variety.h"
 #include "runtime/lazy_graph.h"
 #include "runtime/watch.h"
 #include "target/operators.h"

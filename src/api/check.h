@@ -3,7 +3,7 @@
 #ifndef GLIA_API_CHECK_H
 #define GLIA_API_CHECK_H
 
-#include "check/seen.h"
+#include "analysis/check/seen.h"
 #include "glia/glia.h"
 
 #ifdef __cplusplus

@@ -56,12 +56,12 @@ GLIA_API void glia_compiled_graph_release(glia_compiled_graph_t *graph);
 GLIA_API glia_status_t glia_cache_settings(char **out_folder, int64_t *out_max_bytes,
                                            bool *out_enabled);
 
-// These keep a cache within its size (compiler/prune.h), and take no lock. The first takes the
+// These keep a cache within its size (cache/prune.h), and take no lock. The first takes the
 // folder above, or a version folder of the lazy device's cache; the second a module just written.
 GLIA_API glia_status_t glia_cache_prune(const char *folder);
 GLIA_API glia_status_t glia_cache_add_module(const char *folder);
 
-// Compiles a saved graph (compiler/source.h) into a program's file. Takes no lock.
+// Compiles a saved graph (cache/source.h) into a program's file. Takes no lock.
 GLIA_API glia_status_t glia_compile_file(const char *source_path, const char *program_path);
 
 // Tells builds of libglia apart, none of which uses another's files.

@@ -1,7 +1,7 @@
 #include "api/monitor.h"
 
-#include "monitor/directory.h"
-#include "monitor/report.h"
+#include "analysis/monitor/directory.h"
+#include "analysis/monitor/report.h"
 #include "runtime/lock.h"
 #include "runtime/publisher.h"
 

@@ -22,7 +22,7 @@ GLIA_API void glia_monitor_join(void);
 GLIA_API glia_status_t glia_monitor_sample(struct glia_sample **out_sample);
 GLIA_API void glia_monitor_sample_free(struct glia_sample *sample);
 
-// What happened between two samples, as the JSON of monitor/report.h, for glia_text_free.
+// What happened between two samples, as the JSON of analysis/monitor/report.h, for glia_text_free.
 GLIA_API glia_status_t glia_monitor_report(const struct glia_sample *before,
                                            const struct glia_sample *after, char **out_json);
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "compiler/disk_cache.h"
+#include "cache/disk_cache.h"
 #include "graph/table.h"
 #include "graph/verify.h"
 #include "runtime/buffers.h"

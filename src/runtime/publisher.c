@@ -1,9 +1,9 @@
 // No index is read back from the page: each comes from this file's own state.
 #include "runtime/publisher.h"
 
+#include "analysis/monitor/directory.h"
 #include "base/clock.h"
 #include "base/settings.h"
-#include "monitor/directory.h"
 
 typedef struct core {
   int workers;                // threads that are at work on it

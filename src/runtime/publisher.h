@@ -1,4 +1,5 @@
-// Keeps this process's page of counters (monitor/page.h) up to date, for neuron-top and its kin.
+// Keeps this process's page of counters (analysis/monitor/page.h) up to date, for neuron-top and
+// its kin.
 //
 // Nothing here fails, allocates, or calls the system after the start: without a page, each function
 // returns at once. The caller holds the lock.

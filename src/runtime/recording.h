@@ -3,7 +3,7 @@
 #ifndef GLIA_RUNTIME_RECORDING_H
 #define GLIA_RUNTIME_RECORDING_H
 
-#include "compiler/source.h"
+#include "cache/source.h"
 #include "lower/value.h"
 #include "runtime/failures.h"
 #include "runtime/host_call.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "check/values.h"
+#include "analysis/check/values.h"
 #include "runtime/buffers.h"
 #include "runtime/config.h"
 #include "runtime/executables.h"

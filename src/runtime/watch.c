@@ -1,7 +1,7 @@
 #include "runtime/watch.h"
 
-#include "check/groups.h"
-#include "check/variety.h"
+#include "analysis/check/groups.h"
+#include "analysis/check/variety.h"
 #include "target/operators.h"
 
 bool glia_watching;

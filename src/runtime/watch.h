@@ -1,9 +1,9 @@
 // The runtime's side of `glia check`: it follows calls, buffers and programs into the journal
-// (check/journal.h). Every hook is called only `if (glia_watching)`, with the lock held.
+// (analysis/check/journal.h). Every hook is called only `if (glia_watching)`, with the lock held.
 #ifndef GLIA_RUNTIME_WATCH_H
 #define GLIA_RUNTIME_WATCH_H
 
-#include "check/calls.h"
+#include "analysis/check/calls.h"
 #include "runtime/executables.h"
 
 extern bool glia_watching;

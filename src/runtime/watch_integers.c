@@ -2,7 +2,7 @@
 // *probe* holds on to the tensor until the queue has run anyway.
 #include <inttypes.h>
 
-#include "check/values.h"
+#include "analysis/check/values.h"
 #include "graph/table.h"
 #include "runtime/buffers.h"
 #include "runtime/queue.h"

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "check/values.h"
+#include "analysis/check/values.h"
 #include "runtime/buffers.h"
 #include "runtime/config.h"
 #include "runtime/host_memory.h"

@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "check/report.h"
-#include "check/values.h"
-#include "check/variety.h"
+#include "analysis/check/report.h"
+#include "analysis/check/values.h"
+#include "analysis/check/variety.h"
 #include "support/testing.h"
 #include "target/operators.h"
 

@@ -13,10 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "analysis/monitor/directory.h"
+#include "analysis/monitor/report.h"
 #include "api/monitor.h"
 #include "lower/lower.h"
-#include "monitor/directory.h"
-#include "monitor/report.h"
 #include "runtime/counters.h"
 #include "runtime/devices.h"
 #include "support/calls.h"

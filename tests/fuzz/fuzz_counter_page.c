@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "monitor/report.h"
+#include "analysis/monitor/report.h"
 
 enum { CHANGE_BYTES = 10, WORDS = sizeof(glia_page_t) / 8 };
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/report.h"
+#include "analysis/check/report.h"
 
 // The input fills the start of each part in turn.
 static void fill(void *part, size_t bytes, const uint8_t **data, size_t *size) {

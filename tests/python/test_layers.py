@@ -17,9 +17,9 @@ RESTS_ON = {
     "compiler": ["graph"],
     "target": ["graph"],
     "nki": ["kernels"],
-    "monitor": ["target"],
-    "check": ["target"],
-    "runtime": ["kernels", "lower", "compiler", "check", "nki", "monitor", "overlay"],
+    "cache": ["compiler"],
+    "analysis": ["target"],
+    "runtime": ["kernels", "lower", "cache", "analysis", "nki", "overlay"],
     "collective": ["kernels"],
     "api": ["collective", "runtime"],
 }

@@ -1,4 +1,4 @@
-"""What the user's processes publish, as libglia reports it (src/monitor/report.h)."""
+"""What the user's processes publish, as libglia reports it (src/analysis/monitor/report.h)."""
 
 import ctypes
 import json

@@ -1,0 +1,40 @@
+// Applies the rules that an operator's name, shapes and types decide. The caller holds the
+// runtime's lock.
+#ifndef GLIA_ANALYSIS_CHECK_CALLS_H
+#define GLIA_ANALYSIS_CHECK_CALLS_H
+
+#include "analysis/check/journal.h"
+
+typedef enum glia_runs {
+  GLIA_RUNS_NOTHING,  // it is free, or made of calls that are judged by themselves
+  GLIA_RUNS_ON_DEVICE,
+  GLIA_RUNS_ON_HOST,
+} glia_runs_t;
+
+// Before the call. Says what Trainium would do with it.
+glia_runs_t glia_calls_judge(const glia_seen_call_t *call);
+
+// After it.
+void glia_calls_judge_results(const glia_seen_call_t *call);
+
+typedef enum glia_integer_limit {
+  GLIA_ANY_INTEGER,
+  GLIA_32_BITS,
+  GLIA_24_BITS,
+} glia_integer_limit_t;
+
+// Which integers survive a call that runs on the device.
+glia_integer_limit_t glia_calls_integer_limit(const glia_seen_call_t *call);
+
+// What Trainium holds for attention that misses its flash kernel, and Glia's kernel does not.
+typedef struct glia_scores {
+  int64_t saved_bytes;    // from the forward pass until the backward one
+  int64_t passing_bytes;  // on top of that, during either
+} glia_scores_t;
+
+glia_scores_t glia_calls_scores(const glia_seen_call_t *call);
+
+// "aten::add" as "add".
+const char *glia_short_name(const char *name);
+
+#endif

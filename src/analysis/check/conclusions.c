@@ -1,0 +1,277 @@
+#include "analysis/check/conclusions.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "analysis/check/calls.h"
+#include "analysis/check/variety.h"
+#include "base/text.h"
+
+// ---- Merging ----
+
+static bool is_same(const glia_conclusion_t *known, const glia_journal_t *journal,
+                    const glia_finding_t *finding) {
+  const glia_finding_t *other = &known->finding;
+  return journal && known->journal && other->fact == finding->fact &&
+         other->subject == finding->subject && other->site.line == finding->site.line &&
+         strcmp(known->journal->texts + other->site.file, journal->texts + finding->site.file) == 0;
+}
+
+static bool add_rank(glia_conclusion_t *conclusion, int32_t rank) {
+  int64_t at = 0, count = conclusion->ranks.count;
+  while (at < count && conclusion->ranks.items[at] < rank) at++;
+  if (at < count && conclusion->ranks.items[at] == rank) return true;
+  if (!GLIA_PUSH(conclusion->ranks, rank)) return false;
+  int32_t *ranks = conclusion->ranks.items;
+  memmove(ranks + at + 1, ranks + at, (size_t)(count - at) * sizeof *ranks);
+  ranks[at] = rank;
+  return true;
+}
+
+static void merge(glia_conclusions_t *all, const glia_journal_t *journal,
+                  const glia_finding_t *finding) {
+  int64_t at = 0;
+  while (at < all->list.count && !is_same(&all->list.items[at], journal, finding)) at++;
+  if (at < all->list.count) {
+    all->list.items[at].finding.count += finding->count;
+  } else if (!GLIA_PUSH(all->list, (glia_conclusion_t){.finding = *finding, .journal = journal})) {
+    all->out_of_memory = true;
+    return;
+  }
+  if (journal && journal->world_size > 0 && !add_rank(&all->list.items[at], journal->rank)) {
+    all->out_of_memory = true;
+  }
+}
+
+__attribute__((format(printf, 6, 7))) static void conclude(glia_conclusions_t *all,
+                                                           const glia_journal_t *journal,
+                                                           const char *fact, glia_site_t site,
+                                                           int64_t count, const char *format, ...) {
+  glia_finding_t finding = {.fact = glia_fact_find(fact), .site = site, .count = count};
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(finding.text, sizeof finding.text, format, arguments);
+  va_end(arguments);
+  merge(all, journal, &finding);
+}
+
+// ---- Memory ----
+
+glia_holding_t glia_held_at_peak(const glia_journal_t *journal, const glia_place_t *place) {
+  return place->peak == journal->peak_count ? place->at_peak : place->held;
+}
+
+int glia_largest_places(const glia_journal_t *journal, const glia_place_t **out_places, int most) {
+  int count = 0;
+  for (int p = 0; p < journal->place_count; p++) {
+    int64_t bytes = glia_held_at_peak(journal, &journal->places[p]).bytes;
+    if (bytes <= 0) continue;
+    int at = count;
+    for (; at > 0 && glia_held_at_peak(journal, out_places[at - 1]).bytes < bytes; at--) {
+      if (at < most) out_places[at] = out_places[at - 1];
+    }
+    if (at < most) out_places[at] = &journal->places[p];
+    count += count < most;
+  }
+  return count;
+}
+
+static void conclude_memory(glia_conclusions_t *all, const glia_journal_t *journal) {
+  if (journal->needed_bytes <= journal->usable_bytes) return;
+  char needed[32], usable[32], most[32], largest[200] = "";
+  glia_format_bytes(needed, journal->needed_bytes);
+  glia_format_bytes(usable, journal->usable_bytes);
+  const glia_place_t *place;
+  if (glia_largest_places(journal, &place, 1) && place->site.file) {
+    const char *file = journal->texts + place->site.file, *slash = strrchr(file, '/');
+    glia_format_bytes(most, glia_held_at_peak(journal, place).bytes);
+    (void)snprintf(largest, sizeof largest, " The largest part, %s, comes from %.100s:%d.", most,
+                   slash ? slash + 1 : file, place->site.line);
+  }
+  conclude(all, journal, "core-memory", journal->overflow_site, 1,
+           "The run does not fit: it needs %s, and a core of %s has %s, which runs out here.%s",
+           needed, glia_instances[journal->instance].name, usable, largest);
+}
+
+// ---- Shapes ----
+
+typedef bool place_test_fn(const glia_variety_t *variety);
+
+static bool varies_in_size(const glia_variety_t *variety) {
+  return variety->dimension > 0 && glia_variety_is_endless(variety);
+}
+
+static bool brings_varying_size(const glia_variety_t *variety) {
+  return (variety->is_input || variety->is_from_data) && varies_in_size(variety);
+}
+
+static bool keeps_compiling(const glia_variety_t *variety) {
+  return variety->recompilations > 0 && glia_variety_is_endless(variety);
+}
+
+// One new shape changes every call that follows from it. Of the places that change in the same
+// stretch of time, the first is taken for the cause. This finds the next cause after `time`.
+static const glia_place_t *next_cause(const glia_journal_t *journal, place_test_fn *test,
+                                      int64_t time) {
+  const glia_place_t *first = NULL;
+  for (const glia_place_t *p = journal->places; p < journal->places + journal->place_count; p++) {
+    if (p->site.file && !p->site.backward && p->variety.first_change > time && test(&p->variety) &&
+        (!first || p->variety.first_change < first->variety.first_change)) {
+      first = p;
+    }
+  }
+  return first;
+}
+
+static void conclude_size(glia_conclusions_t *all, const glia_journal_t *journal,
+                          const glia_place_t *place) {
+  const glia_variety_t *v = &place->variety;
+  const char *name = glia_short_name(journal->texts + place->name);
+  if (v->is_from_data) {
+    conclude(all, journal, "size-from-data", place->site, glia_variety_kinds(v),
+             "The size of %s's result depends on the data: dimension %d ranged from %" PRId64
+             " to %" PRId64 ", and Trainium compiles again for each size.",
+             name, v->dimension - 1, v->least, v->most);
+    return;
+  }
+  int64_t sizes[GLIA_MAX_BUCKETS];
+  char buckets[128] = "";
+  for (int i = 0, count = glia_variety_buckets(v, sizes); i < count; i++) {
+    size_t used = strlen(buckets);
+    const char *separator = i + 1 < count ? ", " : " or ";
+    (void)snprintf(buckets + used, sizeof buckets - used, "%s%" PRId64, i ? separator : "",
+                   sizes[i]);
+  }
+  conclude(all, journal, "varying-size", place->site, glia_variety_kinds(v),
+           "Dimension %d varies here: %" PRId64 " shapes, with sizes from %" PRId64 " to %" PRId64
+           ". Pad it to %s%s.",
+           v->dimension - 1, glia_variety_kinds(v), v->least, v->most,
+           strchr(buckets, ' ') ? "buckets of " : "", buckets);
+}
+
+static void conclude_compilations(glia_conclusions_t *all, const glia_journal_t *journal,
+                                  const glia_place_t *place) {
+  const glia_variety_t *v = &place->variety;
+  const char *name = glia_short_name(journal->texts + place->name);
+  if (v->is_graph) {
+    const char *detail = journal->texts + v->detail;
+    conclude(all, journal, "new-graphs", place->site, v->recompilations,
+             "%s was compiled %" PRId64 " times in %" PRId64 " runs%s%s.", name,
+             v->recompilations + 1, v->occasions, *detail ? ": " : "", detail);
+    return;
+  }
+  int64_t total = 0;
+  for (const glia_place_t *p = journal->places; p < journal->places + journal->place_count; p++) {
+    if (p->variety.last_change >= v->first_change && p->variety.first_change <= v->last_change) {
+      total += p->variety.recompilations;
+    }
+  }
+  conclude(all, journal, "new-shapes", place->site, total,
+           "%s is called with %" PRId64 " different %s. With what follows it, that is %" PRId64
+           " more compilations, of some seconds each: eager code compiles every operator.",
+           name, glia_variety_kinds(v), v->dimension ? "shapes" : "sets of constant arguments",
+           total);
+}
+
+static int64_t end_of(const glia_place_t *place) {
+  return glia_max(place->variety.first_change, place->variety.last_change);
+}
+
+static void conclude_shapes(glia_conclusions_t *all, const glia_journal_t *journal) {
+  const glia_place_t *p = next_cause(journal, varies_in_size, 0);
+  bool varies = p;
+  for (; p; p = next_cause(journal, varies_in_size, end_of(p))) {
+    // A function that other code has called too may have changed before the input did.
+    const glia_place_t *input =
+        next_cause(journal, brings_varying_size, p->variety.first_change - 1);
+    bool is_cause = input && input->variety.first_change <= end_of(p);
+    conclude_size(all, journal, is_cause ? input : p);
+    if (is_cause && end_of(input) > end_of(p)) p = input;
+  }
+  for (p = next_cause(journal, keeps_compiling, 0); p;
+       p = next_cause(journal, keeps_compiling, end_of(p))) {
+    conclude_compilations(all, journal, p);
+  }
+  p = varies ? NULL : next_cause(journal, glia_variety_has_short_batch, 0);
+  if (p) {
+    conclude(all, journal, "short-batch", p->site, 1,
+             "Dimension 0 drops from %" PRId64 " to %" PRId64
+             " here, and Trainium compiles the whole step again for that batch.",
+             p->variety.most, p->variety.least);
+  }
+}
+
+// ---- Ranks ----
+
+// No rank gets past making the world until all have begun to.
+static bool is_same_job(const glia_journal_t *caller, const glia_journal_t *ended) {
+  return ended->job == caller->job && ended->world_size == caller->world_size &&
+         ended->joined_at <= caller->collective_at && caller->joined_at <= ended->ended_at;
+}
+
+static void conclude_ranks(glia_conclusions_t *all, const glia_journal_t *journal,
+                           const glia_journal_t *const *journals, int count) {
+  if (*journal->disagreement) {
+    conclude(all, journal, "ranks-disagree", journal->collective_site, 1, "The %s.",
+             journal->disagreement);
+    return;
+  }
+  for (int j = 0; j < count && journal->world_size > 0; j++) {
+    const glia_journal_t *other = journals[j];
+    if (other->ended_well && is_same_job(journal, other) && other->rank != journal->rank &&
+        other->collectives < journal->collectives) {
+      conclude(all, journal, "ranks-disagree", journal->collective_site, 1,
+               "Rank %d called this collective, but rank %d ended without it.", journal->rank,
+               other->rank);
+      return;
+    }
+  }
+}
+
+// ---- All of it ----
+
+static int by_severity_and_line(const void *a, const void *b) {
+  const glia_conclusion_t *x = a, *y = b;
+  int order = glia_facts[y->finding.fact].is_error - glia_facts[x->finding.fact].is_error;
+  if (!order && x->journal && y->journal) {
+    order =
+        strcmp(x->journal->texts + x->finding.site.file, y->journal->texts + y->finding.site.file);
+  }
+  int32_t first = x->finding.site.line, second = y->finding.site.line;
+  if (!order) order = (first > second) - (first < second);
+  if (!order) order = x->finding.fact - y->finding.fact;
+  return order ? order : strcmp(x->finding.text, y->finding.text);
+}
+
+void glia_conclude(const glia_journal_t *const *journals, int count, glia_conclusions_t *out) {
+  bool used = false;
+  int overflow = glia_fact_find("gradient-overflow");
+  for (int j = 0; j < count; j++) {
+    const glia_journal_t *journal = journals[j];
+    used |= journal->used_device || journal->finding_count > 0;
+    for (int f = 0; f < journal->finding_count; f++) {
+      const glia_finding_t *finding = &journal->findings[f];
+      if (finding->fact != overflow || !journal->scales_gradients) merge(out, journal, finding);
+    }
+    conclude_memory(out, journal);
+    conclude_shapes(out, journal);
+    conclude_ranks(out, journal, journals, count);
+  }
+  if (!used) {
+    conclude(out, NULL, "never-used", (glia_site_t){0}, 1,
+             "The command never used the device, so nothing was checked.");
+  }
+  if (out->list.count > 1) {
+    qsort(out->list.items, (size_t)out->list.count, sizeof *out->list.items, by_severity_and_line);
+  }
+}
+
+void glia_conclusions_release(glia_conclusions_t *conclusions) {
+  for (int64_t i = 0; i < conclusions->list.count; i++) {
+    glia_free(conclusions->list.items[i].ranks.items);
+  }
+  glia_free(conclusions->list.items);
+  *conclusions = (glia_conclusions_t){0};
+}

@@ -1,0 +1,115 @@
+// A journal: all that one process has found, in one structure of fixed size. It is a shared mapping
+// of a file, so it needs no flush and survives SIGKILL. An entry is filled before it is counted.
+//
+// Only the `glia check` that started the process reads it (report.h), so its layout is simply this
+// build's. Writers hold the runtime's lock.
+#ifndef GLIA_ANALYSIS_CHECK_JOURNAL_H
+#define GLIA_ANALYSIS_CHECK_JOURNAL_H
+
+#include "analysis/check/seen.h"
+#include "target/rules.h"
+
+enum {
+  GLIA_JOURNAL_VERSION = 1,
+  GLIA_JOURNAL_FINDINGS = 1024,
+  GLIA_JOURNAL_PLACES = 8192,
+  GLIA_JOURNAL_STEPS = 512,
+  GLIA_JOURNAL_TEXT_BYTES = 1 << 18,
+  GLIA_FINDING_BYTES = 476,
+};
+
+typedef struct glia_finding {
+  int32_t fact;
+  glia_site_t site;
+  uint64_t subject;  // a hash of what tells it from others of its fact and line
+  int64_t count;
+  char text[GLIA_FINDING_BYTES];  // of the first time
+} glia_finding_t;
+
+typedef struct glia_holding {
+  int64_t bytes, tensors;
+} glia_holding_t;
+
+// How the calls of a place have differed (variety.h). Times count calls of any place.
+typedef struct glia_variety {
+  int64_t occasions, changes;  // on which it was called, and on which it was called in a new way
+  int64_t run;                 // the most calls in a row that were each new
+  int64_t first_change, last_change;
+  int64_t recompilations;  // since its first occasion
+  int64_t least, most;     // of the size that varies
+  int32_t dimension;       // which one that is, plus 1; 0 if no size varies
+  int32_t detail;          // a text
+  int32_t is_input;        // it brings data to the device, or makes a tensor for the user
+  int32_t is_graph, is_from_data, is_short_batch;
+} glia_variety_t;
+
+// One operator at one site. Place 0 stands for all that found no room.
+typedef struct glia_place {
+  glia_site_t site;
+  int32_t name;  // a text
+  // The live tensors that it made. `at_peak` is what it held at the peak that has the number
+  // `peak`; if there has been a higher peak since, it held then what it holds now.
+  glia_holding_t held, at_peak;
+  int64_t peak;
+  glia_variety_t variety;
+} glia_place_t;
+
+typedef struct glia_step_record {
+  int64_t peak_bytes, compilations;
+} glia_step_record_t;
+
+typedef struct glia_journal {
+  int32_t version;
+  int32_t instance;          // its row of glia_instances
+  int32_t job;               // the process that launched this one
+  int32_t rank, world_size;  // 0 ranks outside a process group
+  int32_t used_device, scales_gradients, ended_well;
+
+  int64_t usable_bytes;
+  int64_t peak_bytes, peak_count;  // of one core's tensors, and how often it has risen
+  int64_t needed_bytes;            // the peak in the allocator's whole segments
+  glia_site_t overflow_site;       // where that first passed `usable_bytes`
+
+  // By the host's monotonic clock. They tell apart jobs that one launcher ran in turn.
+  int64_t joined_at, collective_at, ended_at;
+
+  int64_t collectives;                    // of the whole world
+  glia_site_t collective_site;            // of the latest
+  char disagreement[GLIA_FINDING_BYTES];  // the first between ranks; written without the lock
+
+  int64_t compilations, step_count;
+  int64_t steps_per_record;  // doubles whenever the records are full
+  glia_step_record_t steps[GLIA_JOURNAL_STEPS];
+
+  int64_t dropped;  // findings that found no room
+  int32_t finding_count, place_count, text_bytes;
+  glia_finding_t findings[GLIA_JOURNAL_FINDINGS];
+  glia_place_t places[GLIA_JOURNAL_PLACES];
+  char texts[GLIA_JOURNAL_TEXT_BYTES];  // a text is known by its offset, and 0 is ""
+} glia_journal_t;
+
+// Has this process, and each that it forks, keep a journal in `folder` once it has anything to say.
+glia_status_t glia_journal_start(const char *folder);
+
+// This process's. If its file cannot be made, there is a warning and the journal is only in memory.
+glia_journal_t *glia_journal(void);
+
+// Keeps a text once. 0 if there is no room.
+int32_t glia_journal_text(const char *text);
+
+glia_place_t *glia_journal_place(glia_site_t site, const char *name);
+
+// Counts a finding, unless the fact does not hold on the target. Repeats at the user's line with
+// the same `subject` only add to its count.
+void glia_journal_find(const char *fact, glia_site_t site, const char *subject, const char *format,
+                       ...) __attribute__((format(printf, 4, 5)));
+
+// The record of the step that is under way.
+glia_step_record_t *glia_journal_step(void);
+void glia_journal_end_step(void);
+
+static inline bool glia_same_line(glia_site_t a, glia_site_t b) {
+  return a.file == b.file && a.line == b.line;
+}
+
+#endif
