@@ -72,15 +72,17 @@ if(GLIA_TEST_WIDTHS)
   glia_add_isa(portable512 64 32 -O1)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/analysis/*/*.c)
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/analysis/*/*.c
+  src/base/linux/*.c src/base/linux/overlay/*.c)
 add_library(glia_core OBJECT ${core_sources})
 target_link_libraries(glia_core PRIVATE glia_options)
 list(APPEND objects $<TARGET_OBJECTS:glia_core>)
 
 # The supervisor of dry runs. libglia looks for it in its own folder.
-file(GLOB overlay_sources CONFIGURE_DEPENDS src/overlay/*.c src/overlay/supervisor/*.c)
+file(GLOB overlay_sources CONFIGURE_DEPENDS
+  src/base/linux/overlay/*.c src/base/linux/overlay/supervisor/*.c)
 add_executable(glia-overlay ${overlay_sources}
-  src/base/alloc.c src/base/proc.c src/base/settings.c src/base/status.c)
+  src/base/alloc.c src/base/linux/proc.c src/base/settings.c src/base/status.c)
 target_link_libraries(glia-overlay PRIVATE glia_options)
 # It starts no threads, and must run where the only OpenMP library is PyTorch's.
 target_link_options(glia-overlay PRIVATE LINKER:--as-needed)

@@ -15,7 +15,8 @@ GLIA_API bool glia_is_dry(void);
 GLIA_API bool glia_is_trial(void);
 
 // If the environment asks for a dry run, keeps this process and its children from changing the
-// user's files from now on (overlay/overlay.h). Otherwise that begins when the settings are read.
+// user's files from now on (base/linux/overlay/overlay.h). Otherwise that begins when the settings
+// are read.
 GLIA_API glia_status_t glia_protect_files(void);
 
 // Whether this run keeps the values of such a tensor when it is uploaded.

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "api/enter.h"
-#include "base/build_id.h"
 #include "base/clock.h"
+#include "base/linux/build_id.h"
 #include "cache/disk_cache.h"
 #include "cache/prune.h"
 #include "runtime/call.h"

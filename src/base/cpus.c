@@ -3,19 +3,16 @@
 #include "base/cpus.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 #ifndef GLIA_TEAM_PTHREADS
 #include <omp.h>
 #endif
 
-#include "base/cgroup.h"
+#include "base/linux/cgroup.h"
+#include "base/linux/thread.h"
 #include "base/settings.h"
 #include "base/team.h"
-
-enum { MAX_CPUS = 8192 };
 
 static atomic_int known_ranks = 1;
 
@@ -25,9 +22,7 @@ static int64_t affinity_count(void) {
   // The number of places does not tell: LLVM's OpenMP has one even when it binds nothing.
   if (omp_get_proc_bind() != omp_proc_bind_false) return omp_get_num_procs();
 #endif
-  cpu_set_t sets[MAX_CPUS / CPU_SETSIZE];
-  if (sched_getaffinity(0, sizeof sets, sets) != 0) return sysconf(_SC_NPROCESSORS_ONLN);
-  return CPU_COUNT_S(sizeof sets, sets);
+  return glia_thread_allowed_cpus();
 }
 
 static int64_t usable_count(void) {

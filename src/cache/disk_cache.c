@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/build_id.h"
 #include "base/hash.h"
+#include "base/linux/build_id.h"
 #include "base/settings.h"
 #include "cache/prune.h"
 

@@ -1,7 +1,7 @@
 #include "cache/source.h"
 
-#include "base/build_id.h"
 #include "base/hash.h"
+#include "base/linux/build_id.h"
 #include "graph/table.h"
 #include "graph/verify.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/cpus.h"
 #include "base/isa.h"
+#include "base/linux/overlay/overlay.h"
 #include "base/settings.h"
 #include "compiler/program.h"
-#include "overlay/overlay.h"
 #include "runtime/profile.h"
 
 glia_config_t glia_config;

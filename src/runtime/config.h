@@ -26,7 +26,7 @@ typedef struct glia_config {
 extern glia_config_t glia_config;
 
 // Reads the settings unless it has done so, and applies GLIA_ISA. A dry run enters the overlay
-// (overlay/overlay.h), or else this fails.
+// (base/linux/overlay/overlay.h), or else this fails.
 glia_status_t glia_config_load(void);
 
 // Reads them again, and never enters the overlay, which a process cannot leave.

@@ -2,10 +2,11 @@
 
 #include <sys/mman.h>
 
+#include "base/linux/headroom.h"
+#include "base/linux/pages.h"
 #include "base/ranges.h"
 #include "base/text.h"
 #include "runtime/counters.h"
-#include "runtime/headroom.h"
 #include "runtime/publisher.h"
 
 enum { HUGE_PAGE = 2 << 20, LARGE = 64 << 10, ASK_FIRST = 32 << 20 };
@@ -59,7 +60,7 @@ static bool map_more(int64_t size) {
   int64_t slack = start - (int64_t)(uintptr_t)raw;
   if (slack) munmap(raw, (size_t)slack);
   munmap(raw + slack + bytes, (size_t)(HUGE_PAGE - slack));
-  madvise(raw + slack, (size_t)bytes, MADV_HUGEPAGE);  // only a hint
+  glia_pages_advise_huge(raw + slack, bytes);
   untouched += bytes;
   unasked += bytes;
   glia_counters.host_bytes_kept += bytes;

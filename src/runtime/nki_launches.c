@@ -2,10 +2,10 @@
 
 #include <stdatomic.h>
 
+#include "base/linux/headroom.h"
 #include "runtime/buffers.h"
 #include "runtime/capture.h"
 #include "runtime/config.h"
-#include "runtime/headroom.h"
 #include "runtime/queue.h"
 
 typedef struct launch {

@@ -2,10 +2,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/linux/thread.h"
 #include "runtime/profile_table.h"
 
 _Atomic int glia_profile_outputs;
@@ -124,7 +123,7 @@ void glia_profile_add_span(const char *kind, const char *name, int device, int64
                                 .end = end,
                                 .cause = this_cause,
                                 .device = device,
-                                .thread = (int)syscall(SYS_gettid)};
+                                .thread = glia_thread_id()};
   make_named_label(&event, kind, name);
   add_event(&event, true);
 }

@@ -1,9 +1,7 @@
 #include "runtime/queue.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "base/clock.h"
+#include "base/linux/thread.h"
 #include "runtime/config.h"
 #include "runtime/counters.h"
 #include "runtime/devices.h"
@@ -173,7 +171,7 @@ static glia_status_t drain(void) {
 glia_status_t glia_queue_finish(void) {
   GLIA_TRY(drain());
   // A thread of a pool may neither read nor end, so the main thread answers for the others.
-  return glia_inbox_report(syscall(SYS_gettid) == getpid());
+  return glia_inbox_report(glia_thread_is_main());
 }
 
 bool glia_queue_is_in_the_way(int32_t handle, bool writes) {

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/cgroup.h"
 #include "base/cpus.h"
+#include "base/linux/cgroup.h"
 #include "support/testing.h"
 
 static char root[64];

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/cgroup.h"
+#include "base/linux/cgroup.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   char *membership = strndup((const char *)data, size);

@@ -10,7 +10,6 @@ ROOT = Path(__file__).parents[2]
 # What each folder of src/ rests on. It may also use whatever those may.
 RESTS_ON = {
     "base": [],
-    "overlay": ["base"],
     "kernels": ["base"],
     "graph": ["base"],
     "lower": ["graph"],
@@ -19,7 +18,7 @@ RESTS_ON = {
     "nki": ["kernels"],
     "cache": ["compiler"],
     "analysis": ["target"],
-    "runtime": ["kernels", "lower", "cache", "analysis", "nki", "overlay"],
+    "runtime": ["kernels", "lower", "cache", "analysis", "nki"],
     "collective": ["kernels"],
     "api": ["collective", "runtime"],
 }

@@ -26,7 +26,7 @@ def _is_in_foreground() -> bool:
 def _start_in_overlay(
     command: Sequence[str], environment: Mapping[str, str]
 ) -> subprocess.Popen[bytes]:
-    """src/overlay/supervisor/main.c gives the protocol."""
+    """src/base/linux/overlay/supervisor/main.c gives the protocol."""
     path = os.pathsep.join(os.get_exec_path(environment))
     program = command[0] if os.sep in command[0] else shutil.which(command[0], path=path)
     if program is None:

@@ -1,0 +1,14 @@
+// Advice to the system about mapped memory, which starts at a page's edge. The system may ignore
+// it.
+#ifndef GLIA_BASE_LINUX_PAGES_H
+#define GLIA_BASE_LINUX_PAGES_H
+
+#include <stdint.h>
+
+// Asks for huge pages, which take fewer faults and fewer misses of the TLB.
+void glia_pages_advise_huge(void *memory, int64_t bytes);
+
+// Leaves the memory out of forked children, so that one which outlives us does not keep it alive.
+void glia_pages_hide_from_children(void *memory, int64_t bytes);
+
+#endif
