@@ -16,22 +16,15 @@ void glia_nki_job_end(glia_nki_job_t *job) {
 }
 
 int glia_nki_workers_for(const glia_nki_job_t *job, int64_t cost) {
-  const glia_worker_t *leader = job->machine->leader;
-  return leader && !job->serial && cost >= LEAST_SHARED_COST ? leader->count : 1;
+  return !job->serial && cost >= LEAST_SHARED_COST ? glia_crew_size(job->machine->crew) : 1;
 }
 
-void glia_nki_share(glia_nki_job_t *job, int64_t cost, glia_nki_task_fn *task, void *context) {
-  glia_nki_machine_t *machine = job->machine;
+void glia_nki_share(glia_nki_job_t *job, int64_t cost, glia_team_fn *task, void *context) {
   if (glia_nki_workers_for(job, cost) == 1) {
     task(context, &GLIA_SOLO_WORKER);
-    return;
+  } else {
+    glia_crew_share(job->machine->crew, task, context);
   }
-  machine->task = task;
-  machine->task_context = context;
-  glia_worker_barrier(machine->leader);
-  task(context, machine->leader);
-  glia_worker_barrier(machine->leader);
-  machine->task_context = NULL;
 }
 
 static void copy_share(void *context, glia_worker_t *worker) {

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "base/team.h"
+#include "base/crew.h"
 #include "nki/machine.h"
 #include "nki/opcodes.h"
 #include "nki/pool.h"
@@ -46,8 +46,6 @@ typedef struct glia_nki_message {
   glia_nki_tile_t tile;
 } glia_nki_message_t;
 
-typedef void glia_nki_task_fn(void *context, glia_worker_t *worker);
-
 enum { GLIA_NKI_MAX_LOANS = 2 * GLIA_NKI_MAX_OPERANDS + 16 };
 
 struct glia_nki_job {
@@ -85,10 +83,7 @@ struct glia_nki_machine {
       has_overflowed;  // a value of one does not fit; the kernel has read such a value
   int64_t call;        // the host call that `job` is, or GLIA_NKI_NONE
   glia_nki_job_t job;
-  // The calling thread's place in the team, or NULL; and what the others do after the next barrier.
-  glia_worker_t *leader;
-  glia_nki_task_fn *task;
-  void *task_context;
+  glia_crew_t *crew;  // while instructions run
 };
 
 // Gives back what the job has borrowed.
@@ -98,7 +93,7 @@ void glia_nki_job_end(glia_nki_job_t *job);
 void *glia_nki_borrow(glia_nki_job_t *job, int64_t bytes);
 
 // Calls `task` on the whole team if `cost`, in simple operations on one element, is worth that.
-void glia_nki_share(glia_nki_job_t *job, int64_t cost, glia_nki_task_fn *task, void *context);
+void glia_nki_share(glia_nki_job_t *job, int64_t cost, glia_team_fn *task, void *context);
 int glia_nki_workers_for(const glia_nki_job_t *job, int64_t cost);
 
 // glia_nki_copy of two whole tiles, on the team.

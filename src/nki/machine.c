@@ -238,7 +238,7 @@ static glia_status_t take_turn(glia_nki_machine_t *machine, int64_t deadline, bo
     // The two cores of a launch keep in step, as on hardware, which some kernels count on. The
     // programs of a larger grid do not, so that few of them hold memory at once.
     if (machine->kernel->core_count == 2) return GLIA_OK;
-    if (glia_clock_ns() > deadline) return glia_fail(GLIA_PAUSED, "the kernel has paused");
+    if (glia_clock_ns() > deadline) return GLIA_PAUSED;
   }
   if (stream->closed) give_back_core_memory(machine, core);
   return GLIA_OK;
@@ -280,32 +280,23 @@ static glia_status_t take_turns(glia_nki_machine_t *machine, int64_t deadline) {
     if (machine->call != GLIA_NKI_NONE) return GLIA_OK;
     still = moved ? 0 : still + 1;
     machine->turn = (machine->turn + 1) % machine->kernel->core_count;
-    if (moved && glia_clock_ns() > deadline) return glia_fail(GLIA_PAUSED, "the kernel has paused");
+    if (moved && glia_clock_ns() > deadline) return GLIA_PAUSED;
   }
   return judge_standstill(machine);
 }
 
-typedef struct crew {
+// One call of glia_nki_machine_advance.
+typedef struct advance {
   glia_nki_machine_t *machine;
   int64_t deadline;
   glia_status_t status;
-} crew_t;
+} advance_t;
 
-static void work(void *context, glia_worker_t *worker) {
-  crew_t *crew = context;
-  glia_nki_machine_t *machine = crew->machine;
-  if (worker->index == 0) {
-    machine->leader = worker->count > 1 ? worker : NULL;
-    crew->status = take_turns(machine, crew->deadline);
-    machine->leader = NULL;
-    machine->task = NULL;  // which sends the others home
-    glia_worker_barrier(worker);
-    return;
-  }
-  for (glia_worker_barrier(worker); machine->task; glia_worker_barrier(worker)) {
-    machine->task(machine->task_context, worker);
-    glia_worker_barrier(worker);
-  }
+static void lead(void *context, glia_crew_t *crew) {
+  advance_t *advance = context;
+  advance->machine->crew = crew;
+  advance->status = take_turns(advance->machine, advance->deadline);
+  advance->machine->crew = NULL;
 }
 
 glia_status_t glia_nki_machine_advance(glia_nki_machine_t *machine, int64_t deadline,
@@ -319,9 +310,9 @@ glia_status_t glia_nki_machine_advance(glia_nki_machine_t *machine, int64_t dead
     retire(machine);
     machine->call = GLIA_NKI_NONE;
   }
-  crew_t crew = {machine, deadline, GLIA_OK};
+  advance_t advance = {machine, deadline, GLIA_OK};
   bool is_large = machine->kernel->largest_view >= LEAST_SHARED_VIEW;
-  glia_team_run(is_large ? machine->options.threads : 1, work, &crew);
+  glia_crew_run(is_large ? machine->options.threads : 1, lead, &advance);
   *out_call = machine->call;
-  return crew.status;
+  return advance.status;
 }

@@ -38,8 +38,8 @@ glia_status_t glia_nki_machine_read(glia_nki_machine_t *machine, int64_t tensor,
                                     int64_t bytes);
 
 // Runs until there is nothing more to run, or up to a host call, whose number it gives; otherwise
-// `*out_call` is GLIA_NKI_NONE. Returns GLIA_PAUSED once `deadline` (of glia_clock_ns) has passed.
-// After any other failure the machine can only be destroyed.
+// `*out_call` is GLIA_NKI_NONE. Returns GLIA_PAUSED once `deadline` (of glia_clock_ns) has passed,
+// which is no failure and sets no message. After a failure the machine can only be destroyed.
 glia_status_t glia_nki_machine_advance(glia_nki_machine_t *machine, int64_t deadline,
                                        int64_t *out_call);
 
