@@ -51,7 +51,7 @@ static glia_status_t change_ledger(int device, void (*change)(glia_ledger_t *)) 
 
 // The memory of `stacks` HBM stacks, or the host's if there is no limit.
 static int64_t memory_of(const glia_instance_t *instance, int stacks) {
-  if (instance->stack_bytes > 0) return instance->stack_bytes * stacks;
+  if (instance->chip->stack_bytes > 0) return instance->chip->stack_bytes * stacks;
   return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
@@ -81,7 +81,7 @@ glia_status_t glia_device_properties(int device, glia_device_properties_t *out_p
   snapshot_t now;
   GLIA_TRY(take_snapshot(device, &now));
   *out_properties = (glia_device_properties_t){.instance_type = now.instance->name,
-                                               .platform = now.instance->platform,
+                                               .platform = now.instance->chip->name,
                                                .core = now.core,
                                                .total_memory = memory_of(now.instance, 1)};
   return GLIA_OK;
@@ -133,10 +133,10 @@ glia_status_t glia_instance_info(glia_instance_info_t *out_info) {
   GLIA_TRY(take_snapshot(0, &now));
   const glia_instance_t *instance = now.instance;
   *out_info = (glia_instance_info_t){.instance_type = instance->name,
-                                     .chips = instance->chips,
-                                     .cores_per_chip = instance->physical_cores / now.lnc,
-                                     .logical_nc_config = instance->max_lnc > 1 ? now.lnc : 0,
-                                     .chip_memory = memory_of(instance, instance->stacks),
+                                     .chips = instance->chip_count,
+                                     .cores_per_chip = instance->chip->physical_cores / now.lnc,
+                                     .logical_nc_config = instance->chip->max_lnc > 1 ? now.lnc : 0,
+                                     .chip_memory = memory_of(instance, instance->chip->stacks),
                                      .is_torus = instance->topology == GLIA_TOPOLOGY_TORUS};
   return GLIA_OK;
 }
@@ -145,11 +145,11 @@ glia_status_t glia_instance_chip(int chip, glia_chip_info_t *out_info) {
   snapshot_t now;
   GLIA_TRY(take_snapshot(0, &now));
   const glia_instance_t *instance = now.instance;
-  if (chip < 0 || chip >= instance->chips) {
+  if (chip < 0 || chip >= instance->chip_count) {
     return glia_fail(GLIA_INVALID, "%s has no chip %d", instance->name, chip);
   }
   int64_t cpus = instance->cpus > 0 ? instance->cpus : sysconf(_SC_NPROCESSORS_ONLN);
-  int64_t node = chip * instance->numa_nodes / instance->chips;
+  int64_t node = chip * instance->numa_nodes / instance->chip_count;
   int64_t cpus_per_node = cpus / instance->numa_nodes;
   int links[GLIA_MAX_LINKS];
   *out_info = (glia_chip_info_t){.pci_bus = FIRST_PCI_BUS + 2 * chip,

@@ -21,39 +21,41 @@ const char *glia_nki_name(const char *table, int number) {
   return glia_nki_opcode(number) ? glia_nki_opcode(number)->name : NULL;
 }
 
-static glia_status_t generation_of(const char *name, int *out_generation) {
-  static const char *const names[][4] = {{"trn1", "gen2", "trn1n", "inf2"},
-                                         {"trn2", "gen3", "trn2n", "trn2u"},
-                                         {"trn3", "gen4", "trn3pre", "host"}};
-  for (int g = 0; g < GLIA_COUNT(names); g++) {
-    *out_generation = 2 + g;
-    for (int i = 0; i < GLIA_COUNT(names[g]); i++) {
-      if (strcmp(name, names[g][i]) == 0) return GLIA_OK;
-    }
+static glia_status_t no_such_chip(const char *name) {
+  glia_set_message("the platform target is '%.100s'; the valid values are %s", name,
+                   glia_chip_names[0].name);
+  for (int i = 1; i < glia_chip_name_count; i++) {
+    const char *separator = i + 1 < glia_chip_name_count ? "," : " and";
+    glia_set_message("%s%s %s", glia_message(), separator, glia_chip_names[i].name);
   }
-  return glia_fail(GLIA_INVALID,
-                   "the platform target is '%.100s'; the valid values are trn1, inf2, gen2, trn2, "
-                   "gen3, trn3 and gen4",
-                   name);
+  return GLIA_INVALID;
 }
 
-glia_status_t glia_nki_find_target(const char *name, bool simulates,
-                                   glia_nki_target_info_t *out_info) {
+static glia_status_t choose_chip(const char *name, bool simulates, const glia_chip_t **out_chip) {
+  // It accepts the most, so it serves where nobody has asked for a real chip's limits.
+  const glia_chip_t *newest = &glia_chips[GLIA_CHIP_COUNT - 1];
   if (!name) name = glia_setting("NEURON_PLATFORM_TARGET_OVERRIDE");
-  if (!name && simulates && !glia_setting("GLIA_TARGET")) name = "trn3";
+  if (!name && simulates && !glia_setting("GLIA_TARGET")) name = newest->name;
   if (!name) {
     glia_device_properties_t device;
     GLIA_TRY(glia_device_properties(0, &device));
     name = strcmp(device.instance_type, "host") == 0 ? "host" : device.platform;
   }
-  int generation;
-  GLIA_TRY(generation_of(name, &generation));
+  *out_chip = strcmp(name, "host") == 0 ? newest : glia_chip_named(name);
+  return *out_chip ? GLIA_OK : no_such_chip(name);
+}
+
+glia_status_t glia_nki_find_target(const char *name, bool simulates,
+                                   glia_nki_target_info_t *out_info) {
+  const glia_chip_t *chip;
+  GLIA_TRY(choose_chip(name, simulates, &chip));
   int64_t cores = 2;
   if (!simulates) GLIA_TRY(glia_setting_integer("NEURON_LOGICAL_NC_CONFIG", 1, 2, &cores));
-  const glia_nki_target_t *target = glia_nki_target(generation);
-  *out_info =
-      (glia_nki_target_info_t){generation, glia_min(cores, target->cores), target->sbuf_bytes,
-                               target->usable_sbuf_bytes, GLIA_NKI_PSUM_BYTES};
+  *out_info = (glia_nki_target_info_t){.generation = chip->generation,
+                                       .cores = glia_min(cores, chip->max_lnc),
+                                       .sbuf_bytes = chip->sbuf_bytes,
+                                       .usable_sbuf_bytes = glia_chip_usable_sbuf_bytes(chip),
+                                       .psum_bytes = GLIA_PSUM_BYTES};
   return GLIA_OK;
 }
 

@@ -8,7 +8,7 @@
 // The compiler can put narrow tiles side by side, in the four quadrants of 32 partitions.
 static int64_t quadrant_bytes(const glia_nki_tensor_t *tensor) {
   int64_t bytes =
-      glia_round_up(tensor->bytes, tensor->buffer == GLIA_NKI_PSUM ? GLIA_NKI_BANK_BYTES : 4);
+      glia_round_up(tensor->bytes, tensor->buffer == GLIA_NKI_PSUM ? GLIA_PSUM_BANK_BYTES : 4);
   return bytes * (glia_nki_start_boundary(tensor->partitions) / 32);
 }
 
@@ -25,7 +25,7 @@ glia_status_t glia_nki_peak(const glia_nki_kernel_t *kernel, int core, glia_nki_
     changes[tensor->last + 1] -= quadrant_bytes(tensor);
   }
   *out = (glia_nki_peak_t){0, GLIA_NKI_NONE};
-  int64_t live = 0, unit = buffer == GLIA_NKI_PSUM ? GLIA_NKI_BANK_BYTES : 1;
+  int64_t live = 0, unit = buffer == GLIA_NKI_PSUM ? GLIA_PSUM_BANK_BYTES : 1;
   for (int64_t i = 0; i < stream->instructions.count; i++) {
     live += changes[i];
     int64_t bytes = glia_round_up(glia_ceil_div(live, 4), unit);
@@ -40,8 +40,8 @@ glia_status_t glia_nki_peak(const glia_nki_kernel_t *kernel, int core, glia_nki_
 // Memory is shadowed in cells of a quadrant by CELL_BYTES, each remembering the latest write that
 // covered its bytes. Only what is certain counts: views without gaps, and whole cells.
 
-enum { CELL_BYTES = 32, QUADRANTS = 4, SBUF_CELLS = (256 << 10) / CELL_BYTES };
-enum { CELLS = SBUF_CELLS + GLIA_NKI_PSUM_BYTES / CELL_BYTES, MAX_FINDINGS = 8 };
+enum { CELL_BYTES = 32, QUADRANTS = 4, SBUF_CELLS = GLIA_MAX_SBUF_BYTES / CELL_BYTES };
+enum { CELLS = SBUF_CELLS + GLIA_PSUM_BYTES / CELL_BYTES, MAX_FINDINGS = 8 };
 
 typedef struct cell {
   int32_t tensor, time;  // the instruction's position plus one

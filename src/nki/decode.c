@@ -104,9 +104,9 @@ static glia_status_t check_layout(const glia_nki_tensor_t *tensor, const glia_nk
                    "on chip, the first step of an access pattern must be the tile's %" PRId64
                    " elements per partition, and is %" PRId64,
                    row, view->axes[0].step);
-  GLIA_NKI_REQUIRE(view->rows <= GLIA_NKI_PARTITIONS,
+  GLIA_NKI_REQUIRE(view->rows <= GLIA_PARTITIONS,
                    "a tile has at most %d partitions (axis 0), and this view has %" PRId64,
-                   GLIA_NKI_PARTITIONS, view->rows);
+                   GLIA_PARTITIONS, view->rows);
   GLIA_NKI_REQUIRE(view->width <= GLIA_NKI_MAX_WIDTH,
                    "a view has at most %d elements per partition, and this one has %" PRId64,
                    GLIA_NKI_MAX_WIDTH, view->width);
@@ -134,8 +134,7 @@ static glia_status_t check_index(const glia_nki_kernel_t *kernel, glia_nki_view_
                      "vector_offset has %" PRId64 " indices for %" PRId64 " rows", available,
                      view->rows);
   } else {
-    GLIA_NKI_REQUIRE(kernel->target->generation >= 4, "indirect() needs trn3, and the target is %s",
-                     kernel->target->name);
+    GLIA_TRY(glia_nki_needs_generation(kernel, 4, "indirect()"));
     GLIA_NKI_REQUIRE(glia_nki_on_chip(view->buffer) && index->rows == view->rows,
                      "indirect() needs a tile on chip, and an index with as many partitions");
     GLIA_NKI_REQUIRE(view->scale >= 1 && view->scale <= glia_min(available, GLIA_NKI_MAX_WIDTH),

@@ -100,7 +100,7 @@ static glia_status_t check_transpose(const glia_nki_kernel_t *kernel,
     instruction->engine = is_tensor || instruction->composed ? GLIA_NKI_TENSOR : GLIA_NKI_VECTOR;
   }
   bool is_tensor = instruction->engine == GLIA_NKI_TENSOR;
-  int64_t most = is_tensor ? GLIA_NKI_PARTITIONS : 32;
+  int64_t most = is_tensor ? GLIA_PARTITIONS : 32;
   GLIA_NKI_REQUIRE(data->rows <= most && data->width <= most,
                    "the %s engine transposes at most %" PRId64 " x %" PRId64
                    ", and data is %" PRId64 " x %" PRId64,

@@ -100,7 +100,7 @@ static glia_status_t check_gathering_transpose(const glia_nki_kernel_t *kernel,
       "with a vector_offset, src's first axis must be a multiple of 16, and is %" PRId64,
       src->rows);
   GLIA_NKI_REQUIRE(index->dtype == GLIA_NKI_U32 && index->rows % 16 == 0 &&
-                       (index->width == 1 || index->rows == GLIA_NKI_PARTITIONS),
+                       (index->width == 1 || index->rows == GLIA_PARTITIONS),
                    "vector_offset must be uint32 with a multiple of 16 partitions, and 128 for "
                    "several columns; it is %s with %" PRId64,
                    glia_nki_dtype_names[index->dtype], index->rows);

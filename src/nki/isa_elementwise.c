@@ -33,7 +33,7 @@ static void finish(const glia_nki_job_t *job, const glia_nki_rows_t *rows, const
   int64_t command = attributes[COMMAND], width = job->tiles[DST].width;
   if (command == GLIA_NKI_IDLE && !job->tiles[RESULT].data) return;
   glia_nki_operator_t op = (glia_nki_operator_t)attributes[REDUCE_OP];
-  float results[GLIA_NKI_PARTITIONS];
+  float results[GLIA_PARTITIONS];
   for (int64_t r = 0; r < rows->count; r++) {
     float *total = glia_nki_accumulator(job, rows->first + r);
     if (command == GLIA_NKI_RESET || command == GLIA_NKI_RESET_REDUCE)
@@ -183,9 +183,10 @@ static glia_status_t check_tensor_scalar(const glia_nki_kernel_t *kernel,
   GLIA_TRY(glia_nki_needs_generation(kernel, 3, "tensor_scalar on the Scalar engine"));
   GLIA_NKI_REQUIRE((op0 == GLIA_NKI_OP_ADD && !op1) ||
                        (op0 == GLIA_NKI_OP_MULTIPLY && (!op1 || op1 == GLIA_NKI_OP_ADD)),
-                   "the Scalar engine of trn2 can multiply, add, or multiply and then add; not %s "
+                   "the Scalar engine of %s can multiply, add, or multiply and then add; not %s "
                    "and then %s",
-                   glia_nki_operators[op0].name, glia_nki_operators[op1].name);
+                   kernel->target->name, glia_nki_operators[op0].name,
+                   glia_nki_operators[op1].name);
   return GLIA_OK;
 }
 

@@ -271,7 +271,7 @@ static glia_status_t multiply(glia_nki_job_t *job, glia_operand_t a, glia_operan
 static bool is_identity(glia_nki_tile_t tile) {
   if (tile.rows != tile.width) return false;
   glia_nki_tile_simplify(&tile);
-  float scratch[GLIA_NKI_PARTITIONS];
+  float scratch[GLIA_PARTITIONS];
   for (int64_t r = 0; r < tile.rows; r++) {
     const float *row = glia_nki_get_floats(&tile, r * tile.width, tile.width, scratch);
     int wrong = 0;
@@ -300,9 +300,9 @@ static glia_status_t run_matmul(glia_nki_job_t *job) {
     inputs[i] = matrix_in_place(tile);
     if (!inputs[i].data) GLIA_TRY(widen(job, *tile, tile->width / pairs, &inputs[i]));
   }
-  int rate = pairs == 2                          ? GLIA_NKI_RATE_8
-             : stationary->dtype == GLIA_NKI_F32 ? GLIA_NKI_RATE_32
-                                                 : GLIA_NKI_RATE_16;
+  int rate = pairs == 2                          ? GLIA_RATE_8
+             : stationary->dtype == GLIA_NKI_F32 ? GLIA_RATE_32
+                                                 : GLIA_RATE_16;
   return multiply(job, inputs[0], inputs[1], pairs * stationary->rows, rate);
 }
 
@@ -339,7 +339,7 @@ static glia_status_t run_matmul_mx(glia_nki_job_t *job) {
   glia_operand_t a, b;
   GLIA_TRY(dequantize(job, STATIONARY, &a));
   GLIA_TRY(dequantize(job, MOVING, &b));
-  return multiply(job, a, b, MX_LANES * job->tiles[STATIONARY].rows, GLIA_NKI_RATE_MX);
+  return multiply(job, a, b, MX_LANES * job->tiles[STATIONARY].rows, GLIA_RATE_MX);
 }
 
 static glia_status_t check_quantize(const glia_nki_kernel_t *kernel,

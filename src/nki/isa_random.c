@@ -18,7 +18,7 @@ static uint32_t draw(uint32_t state[WORDS]) {
 }
 
 static void seed(uint32_t *states, uint64_t key, uint64_t stream, int words) {
-  for (int64_t p = 0; p < GLIA_NKI_PARTITIONS; p++) {
+  for (int64_t p = 0; p < GLIA_PARTITIONS; p++) {
     for (int64_t at = p * PARTITION_WORDS; at < p * PARTITION_WORDS + words; at++) {
       states[at] = glia_philox((uint64_t)at, stream, key).word[0];
     }
@@ -27,8 +27,8 @@ static void seed(uint32_t *states, uint64_t key, uint64_t stream, int words) {
 
 static glia_status_t power_on(glia_nki_job_t *job) {
   if (job->core->random) return GLIA_OK;
-  job->core->random = glia_nki_pool_take(&job->machine->pool,
-                                         GLIA_NKI_PARTITIONS * PARTITION_WORDS * sizeof(uint32_t));
+  job->core->random =
+      glia_nki_pool_take(&job->machine->pool, GLIA_PARTITIONS * PARTITION_WORDS * sizeof(uint32_t));
   if (!job->core->random) return GLIA_OUT_OF_MEMORY;
   seed(job->core->random, job->machine->options.seed, 1 + (uint64_t)job->core_index,
        PARTITION_WORDS);
@@ -43,7 +43,7 @@ static int state_words(const glia_nki_instruction_t *instruction) {
 static uint32_t *state_of(const glia_nki_job_t *job, int64_t row) {
   int64_t first =
       glia_nki_first_partition(job->machine->kernel, glia_nki_view(job->instruction, 0));
-  return job->core->random + ((first + row) & (GLIA_NKI_PARTITIONS - 1)) * PARTITION_WORDS +
+  return job->core->random + ((first + row) & (GLIA_PARTITIONS - 1)) * PARTITION_WORDS +
          (job->instruction->engine == GLIA_NKI_GPSIMD ? VECTOR_WORDS : 0);
 }
 

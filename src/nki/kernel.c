@@ -7,28 +7,14 @@
 #include "nki/decode.h"
 #include "nki/opcodes.h"
 
-#define GIB(count) ((int64_t)(count) << 30)
-
-// DMA keeps this much of each partition for itself.
-enum { RESERVED_SBUF_BYTES = 16384 + 8 };
-#define SBUF_KIB(count) (count) << 10, ((count) << 10) - RESERVED_SBUF_BYTES
-
 const char *const glia_nki_buffer_names[GLIA_NKI_BUFFER_COUNT] = {"sbuf", "psum", "private_hbm",
                                                                   "shared_hbm"};
 const char *const glia_nki_engine_names[GLIA_NKI_ENGINE_COUNT] = {
     "unknown", "tensor", "scalar", "gpsimd", "dma", "vector", "sync"};
 
-const glia_nki_target_t *glia_nki_target(int generation) {
-  static const glia_nki_target_t targets[] = {
-      {"trn1", 2, SBUF_KIB(192), GIB(16), 1, {23, 92, 92, 92}, 0.88 / 2},
-      {"trn2", 3, SBUF_KIB(224), GIB(24), 2, {20, 79, 158, 158}, 3.0 / 4},
-      {"trn3", 4, SBUF_KIB(256), GIB(36), 2, {20, 79, 315, 315}, 4.9 / 4},
-  };
-  return generation >= 2 && generation <= 4 ? &targets[generation - 2] : NULL;
-}
-
 glia_status_t glia_nki_kernel_create(int generation, int core_count, glia_nki_kernel_t **out) {
-  GLIA_NKI_REQUIRE(glia_nki_target(generation), "there is no NeuronCore generation %d", generation);
+  GLIA_NKI_REQUIRE(glia_chip_of_generation(generation), "there is no NeuronCore generation %d",
+                   generation);
   GLIA_NKI_REQUIRE(core_count >= 1 && core_count <= GLIA_NKI_MAX_CORES,
                    "a launch grid has from 1 to %d programs, and this one has %d",
                    GLIA_NKI_MAX_CORES, core_count);
@@ -39,7 +25,7 @@ glia_status_t glia_nki_kernel_create(int generation, int core_count, glia_nki_ke
     return GLIA_OUT_OF_MEMORY;
   }
   *kernel = (glia_nki_kernel_t){
-      .target = glia_nki_target(generation), .core_count = core_count, .streams = streams};
+      .target = glia_chip_of_generation(generation), .core_count = core_count, .streams = streams};
   *out = kernel;
   return GLIA_OK;
 }
@@ -109,36 +95,36 @@ uint32_t glia_nki_fill_bits(const glia_nki_operand_t *number, glia_nki_dtype_t d
 
 // ---- Tensors ----
 
-static glia_status_t check_room(const glia_nki_target_t *target, const glia_nki_tensor_t *tensor,
+static glia_status_t check_room(const glia_chip_t *target, const glia_nki_tensor_t *tensor,
                                 int64_t sbuf_bytes) {
   if (!glia_nki_on_chip(tensor->buffer)) {
     GLIA_NKI_REQUIRE(tensor->partitions == 1 && !tensor->placed,
                      "only a tile in sbuf or psum can have an address");
-    GLIA_NKI_REQUIRE(tensor->bytes <= target->hbm_bytes,
+    GLIA_NKI_REQUIRE(tensor->bytes <= target->stack_bytes,
                      "the tensor needs %" PRId64 " bytes, and a core's HBM has %" PRId64 " on %s",
-                     tensor->bytes, target->hbm_bytes, target->name);
+                     tensor->bytes, target->stack_bytes, target->name);
     return GLIA_OK;
   }
   const char *buffer = glia_nki_buffer_names[tensor->buffer];
-  int64_t room = tensor->buffer == GLIA_NKI_PSUM ? GLIA_NKI_PSUM_BYTES : sbuf_bytes;
-  GLIA_NKI_REQUIRE(tensor->partitions <= GLIA_NKI_PARTITIONS,
+  int64_t room = tensor->buffer == GLIA_NKI_PSUM ? GLIA_PSUM_BYTES : sbuf_bytes;
+  GLIA_NKI_REQUIRE(tensor->partitions <= GLIA_PARTITIONS,
                    "a tile has at most %d partitions (axis 0), and this one has %" PRId64,
-                   GLIA_NKI_PARTITIONS, tensor->partitions);
+                   GLIA_PARTITIONS, tensor->partitions);
   GLIA_NKI_REQUIRE(tensor->bytes <= room,
                    "the tile needs %" PRId64 " bytes of each partition, and %s has %" PRId64
                    " on %s",
                    tensor->bytes, buffer, room, target->name);
   if (!tensor->placed) return GLIA_OK;
   GLIA_NKI_REQUIRE(
-      tensor->partition >= 0 && tensor->partition <= GLIA_NKI_PARTITIONS - tensor->partitions,
+      tensor->partition >= 0 && tensor->partition <= GLIA_PARTITIONS - tensor->partitions,
       "the address puts %" PRId64 " partitions at partition %d, and there are %d",
-      tensor->partitions, tensor->partition, GLIA_NKI_PARTITIONS);
+      tensor->partitions, tensor->partition, GLIA_PARTITIONS);
   GLIA_NKI_REQUIRE(tensor->address >= 0 && tensor->address <= room - tensor->bytes,
                    "the address puts %" PRId64 " bytes at byte %" PRId64
                    ", and a partition of %s has %" PRId64 " on %s",
                    tensor->bytes, tensor->address, buffer, room, target->name);
   int64_t alignment =
-      tensor->buffer == GLIA_NKI_PSUM ? GLIA_NKI_BANK_BYTES : glia_nki_size(tensor->dtype);
+      tensor->buffer == GLIA_NKI_PSUM ? GLIA_PSUM_BANK_BYTES : glia_nki_size(tensor->dtype);
   GLIA_NKI_REQUIRE(tensor->address % alignment == 0,
                    "this tile's address in %s must be a multiple of %" PRId64 ", and is %" PRId64,
                    buffer, alignment, tensor->address);
@@ -175,9 +161,10 @@ static glia_status_t declare(glia_nki_kernel_t *kernel, const int64_t *words, in
       .first = GLIA_NKI_NONE,
       .last = GLIA_NKI_NONE,
       .outlasts = GLIA_NKI_NONE};
-  const glia_nki_target_t *target = kernel->target;
-  GLIA_TRY(check_room(target, &tensor,
-                      words[PLACED] == 2 ? target->sbuf_bytes : target->usable_sbuf_bytes));
+  const glia_chip_t *target = kernel->target;
+  GLIA_TRY(
+      check_room(target, &tensor,
+                 words[PLACED] == 2 ? target->sbuf_bytes : glia_chip_usable_sbuf_bytes(target)));
   if (words[FILL] != GLIA_NKI_ABSENT) {
     glia_nki_operand_t number = {(glia_nki_kind_t)words[FILL], .integer = words[NUMBER]};
     GLIA_TRY(glia_nki_check_fill(&number, tensor.dtype));

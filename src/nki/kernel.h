@@ -21,12 +21,10 @@
 #include "base/alloc.h"
 #include "base/arena.h"
 #include "nki/tiles.h"
+#include "target/chips.h"
 
+// Limits of Glia's, which no chip has.
 enum {
-  GLIA_NKI_PARTITIONS = 128,
-  GLIA_NKI_BANK_BYTES = 2048,
-  GLIA_NKI_PSUM_BYTES = 8 * GLIA_NKI_BANK_BYTES,
-  // Ours.
   GLIA_NKI_MAX_INSTRUCTIONS = 1 << 21,
   GLIA_NKI_MAX_TENSORS = 1 << 21,
   GLIA_NKI_MAX_CORES = 1 << 16,
@@ -35,24 +33,6 @@ enum {
   GLIA_NKI_MAX_WIDTH = 1 << 20,   // of a view on chip
   GLIA_NKI_MAX_PASSES = 1 << 20,  // of a register loop
 };
-
-// Inputs of the Tensor engine, by how fast it multiplies them.
-enum { GLIA_NKI_RATE_32, GLIA_NKI_RATE_16, GLIA_NKI_RATE_8, GLIA_NKI_RATE_MX, GLIA_NKI_RATE_COUNT };
-
-// What differs between generations of the NeuronCore.
-typedef struct glia_nki_target {
-  const char *name;
-  int generation;
-  int64_t sbuf_bytes, usable_sbuf_bytes;  // of one partition
-  int64_t hbm_bytes;                      // of one stack
-  int cores;                              // of a logical NeuronCore
-  // AWS's published peaks: of one Tensor engine, and of one stack, which is all that a logical core
-  // can reach.
-  double teraflops[GLIA_NKI_RATE_COUNT], hbm_terabytes_per_second;
-} glia_nki_target_t;
-
-// NULL unless the generation is 2, 3 or 4.
-const glia_nki_target_t *glia_nki_target(int generation);
 
 typedef enum glia_nki_buffer {
   GLIA_NKI_SBUF,
@@ -173,7 +153,7 @@ typedef struct glia_nki_stream {
 } glia_nki_stream_t;
 
 typedef struct glia_nki_kernel {
-  const glia_nki_target_t *target;
+  const glia_chip_t *target;
   int core_count;
   glia_nki_stream_t *streams;
   GLIA_ARRAY(glia_nki_tensor_t) tensors;

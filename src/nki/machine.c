@@ -96,20 +96,21 @@ glia_nki_work_t glia_nki_machine_work(const glia_nki_machine_t *machine, int cor
 }
 
 double glia_nki_machine_least_seconds(const glia_nki_machine_t *machine) {
-  const glia_nki_target_t *target = machine->kernel->target;
+  const glia_chip_t *target = machine->kernel->target;
+  // A logical core reaches one stack.
+  double stack_rate = target->hbm_terabytes_per_second / target->stacks;
   double busiest = 0, busy = 0, moving = 0;  // in picoseconds
   for (int c = 0; c < machine->kernel->core_count; c++) {
     const glia_nki_work_t *work = &machine->cores[c].work;
     double own = 0;
-    for (int rate = 0; rate < GLIA_NKI_RATE_COUNT; rate++) {
+    for (int rate = 0; rate < GLIA_RATE_COUNT; rate++) {
       own += (double)work->flops[rate] / target->teraflops[rate];
     }
     busiest = fmax(busiest, own);
     busy += own;
-    moving +=
-        (double)(work->hbm_read_bytes + work->hbm_written_bytes) / target->hbm_terabytes_per_second;
+    moving += (double)(work->hbm_read_bytes + work->hbm_written_bytes) / stack_rate;
   }
-  return fmax(fmax(busiest, busy / target->cores), moving) / 1e12;
+  return fmax(fmax(busiest, busy / target->max_lnc), moving) / 1e12;
 }
 
 glia_status_t glia_nki_machine_exchange(glia_nki_machine_t *machine, int k, void *memory,
@@ -194,7 +195,7 @@ static glia_status_t wake(glia_nki_machine_t *machine, glia_nki_core_t *core, in
     core->registers.items[core->registers.count++] = GLIA_NKI_UNSET;
   }
   if (core->accumulators) return GLIA_OK;
-  int64_t bytes = 2 * GLIA_NKI_PARTITIONS * sizeof(float);
+  int64_t bytes = 2 * GLIA_PARTITIONS * sizeof(float);
   core->accumulators = glia_nki_pool_take(&machine->pool, bytes);
   if (!core->accumulators) return GLIA_OUT_OF_MEMORY;
   glia_nki_fill(GLIA_NKI_F32, core->accumulators, bytes, glia_nki_undefined(GLIA_NKI_F32));

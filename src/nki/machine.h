@@ -19,7 +19,7 @@ typedef struct glia_nki_options {
 // What one core has done.
 typedef struct glia_nki_work {
   int64_t instructions[GLIA_NKI_ENGINE_COUNT], elements[GLIA_NKI_ENGINE_COUNT];
-  int64_t flops[GLIA_NKI_RATE_COUNT];
+  int64_t flops[GLIA_RATE_COUNT];
   int64_t hbm_read_bytes, hbm_written_bytes, on_chip_dma_bytes;
 } glia_nki_work_t;
 

@@ -76,7 +76,7 @@ glia_status_t glia_nki_needs_generation(const glia_nki_kernel_t *kernel, int gen
                                         const char *what) {
   GLIA_NKI_REQUIRE(kernel->target->generation >= generation,
                    "%s needs %s or later, and the target is %s", what,
-                   glia_nki_target(generation)->name, kernel->target->name);
+                   glia_chip_of_generation(generation)->name, kernel->target->name);
   return GLIA_OK;
 }
 

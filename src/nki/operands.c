@@ -15,13 +15,12 @@ static glia_status_t bind_placed(glia_nki_job_t *job, const glia_nki_tensor_t *t
   char **base = &job->core->placed[tensor->buffer];
   int64_t *pitch = &job->core->placed_pitch[tensor->buffer];
   if (!*base) {
-    int64_t all =
-        tensor->buffer == GLIA_NKI_PSUM ? GLIA_NKI_PSUM_BYTES : kernel->target->sbuf_bytes;
+    int64_t all = tensor->buffer == GLIA_NKI_PSUM ? GLIA_PSUM_BYTES : kernel->target->sbuf_bytes;
     int64_t bytes = stream->closed ? stream->placed_bytes[tensor->buffer] : all;
     *pitch = (glia_ceil_div(bytes, GLIA_CACHE_LINE) | 1) * GLIA_CACHE_LINE;  // spreads over sets
-    *base = glia_nki_pool_take(&job->machine->pool, GLIA_NKI_PARTITIONS * *pitch);
+    *base = glia_nki_pool_take(&job->machine->pool, GLIA_PARTITIONS * *pitch);
     if (!*base) return GLIA_OUT_OF_MEMORY;
-    memset(*base, 0xff, (size_t)(GLIA_NKI_PARTITIONS * *pitch));
+    memset(*base, 0xff, (size_t)(GLIA_PARTITIONS * *pitch));
   }
   memory->data = *base + tensor->partition * *pitch + tensor->address;
   memory->pitch = *pitch;

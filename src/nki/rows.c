@@ -94,6 +94,6 @@ float *glia_nki_accumulator(const glia_nki_job_t *job, int64_t row) {
   int64_t first =
       glia_nki_first_partition(job->machine->kernel, glia_nki_view(job->instruction, 0));
   int64_t engine = job->instruction->opcode->engine != GLIA_NKI_SCALAR;
-  return &job->core->accumulators[engine * GLIA_NKI_PARTITIONS +
-                                  ((first + row) & (GLIA_NKI_PARTITIONS - 1))];
+  return &job->core
+              ->accumulators[engine * GLIA_PARTITIONS + ((first + row) & (GLIA_PARTITIONS - 1))];
 }

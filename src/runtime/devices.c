@@ -120,7 +120,7 @@ static glia_status_t out_of_memory(int index, int64_t bytes) {
                      "NEURON_LOGICAL_NC_CONFIG=2 no core shares.",
                      glia_message(), held);
   }
-  if (fits->stack_bytes == 0) {
+  if (fits->chip->stack_bytes == 0) {
     return glia_fail(GLIA_OUT_OF_MEMORY,
                      "%s No Trainium core has enough; GLIA_TARGET=host lifts the limit.",
                      glia_message());

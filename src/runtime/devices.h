@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "base/util.h"
 #include "runtime/ledger.h"
-#include "target/instances.h"
+#include "target/target.h"
 
 // Counts a tensor against a core's memory. Fails with GLIA_OUT_OF_MEMORY and the sizes if it does
 // not fit, and with GLIA_INVALID if there is no such device or a setting is wrong.

@@ -7,7 +7,7 @@
 #define GLIA_RUNTIME_PUBLISHER_H
 
 #include "runtime/run.h"
-#include "target/instances.h"
+#include "target/target.h"
 
 // At the first tensor, when the target is fixed. If it cannot publish, it warns.
 void glia_publisher_start(const glia_target_t *target);

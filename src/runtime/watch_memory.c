@@ -25,7 +25,7 @@ static glia_ledger_t *ledger_of(int device) {
   if (!journal->usable_bytes) {
     const glia_instance_t *instance = target->instance;
     bool shares =
-        journal->world_size > 1 && instance->physical_cores / instance->stacks > target->lnc;
+        journal->world_size > 1 && glia_chip_cores_per_stack(instance->chip) > target->lnc;
     journal->used_device = true;
     journal->instance = (int32_t)(instance - glia_instances);
     journal->usable_bytes = glia_instance_usable_bytes(instance) / (shares ? 2 : 1);

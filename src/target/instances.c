@@ -1,44 +1,61 @@
-// The table of instances, from AWS's published hardware pages, and the settings that pick from it.
 #include "target/instances.h"
 
-#include <string.h>
+enum { TORUS_SIDE = 4 };
+enum { TRN1_2XLARGE, TRN1_32XLARGE, TRN2_3XLARGE, TRN2_48XLARGE, TRN3, HOST };
 
-#include "base/settings.h"
-#include "target/core_list.h"
+#define PAGE(basis, name) \
+  {GLIA_##basis, GLIA_SDK_NATIVE, "about-neuron/arch/neuron-hardware/" name "-arch.rst"}
 
-#define GIB(count) ((int64_t)(count) << 30)
-
-enum { MICROCODE_BYTES = 96 << 20, TORUS_SIDE = 4 };
-
-static const char *default_instance = "trn2.3xlarge";
-
-// In order of memory per core. `trn3` is one four-chip server of an UltraServer. `host` has as many
-// cores as the largest instance, so that any script's choice of cores is valid.
+// In order of memory per core.
 const glia_instance_t glia_instances[] = {
-    // name, platform, chips, topology, physical cores, stacks, stack, LNC, CPUs, NUMA nodes
-    {"trn1.2xlarge", "trn1", 1, GLIA_TOPOLOGY_SWITCHED, 2, 2, GIB(16), 1, 8, 1},
-    {"trn1.32xlarge", "trn1", 16, GLIA_TOPOLOGY_TORUS, 2, 2, GIB(16), 1, 128, 2},
-    {"trn2.3xlarge", "trn2", 1, GLIA_TOPOLOGY_SWITCHED, 8, 4, GIB(24), 2, 12, 1},
-    {"trn2.48xlarge", "trn2", 16, GLIA_TOPOLOGY_TORUS, 8, 4, GIB(24), 2, 192, 2},
-    {"trn3", "trn3", 4, GLIA_TOPOLOGY_SWITCHED, 8, 4, GIB(36), 2, 64, 1},
-    {"host", "trn2", 1, GLIA_TOPOLOGY_SWITCHED, GLIA_MAX_CORES, GLIA_MAX_CORES, 0, 2, 0, 1},
+    // name, chip, how many, topology, CPUs, NUMA nodes, evidence
+    [TRN1_2XLARGE] = {"trn1.2xlarge", &glia_chips[GLIA_TRN1], 1, GLIA_TOPOLOGY_SWITCHED, 8, 1,
+                      PAGE(DOCUMENTED, "trn1")},
+    [TRN1_32XLARGE] = {"trn1.32xlarge", &glia_chips[GLIA_TRN1], 16, GLIA_TOPOLOGY_TORUS, 128, 2,
+                       PAGE(DOCUMENTED, "trn1")},
+    // Its CPUs are inferred: a sixteenth of the large instance's.
+    [TRN2_3XLARGE] = {"trn2.3xlarge",
+                      &glia_chips[GLIA_TRN2],
+                      1,
+                      GLIA_TOPOLOGY_SWITCHED,
+                      12,
+                      1,
+                      {GLIA_DOCUMENTED, GLIA_SDK_NATIVE,
+                       "torch/tutorials/tutorial-simple-training.rst"}},
+    [TRN2_48XLARGE] = {"trn2.48xlarge", &glia_chips[GLIA_TRN2], 16, GLIA_TOPOLOGY_TORUS, 192, 2,
+                       PAGE(DOCUMENTED, "trn2")},
+    // One four-chip server of an UltraServer. AWS's pages give it no name.
+    [TRN3] = {"trn3", &glia_chips[GLIA_TRN3], 4, GLIA_TOPOLOGY_SWITCHED, 64, 1,
+              PAGE(UNCONFIRMED, "trn3")},
+    // Glia's own, for scripts that should meet no limit.
+    [HOST] = {"host",
+              &glia_unlimited_chip,
+              1,
+              GLIA_TOPOLOGY_SWITCHED,
+              0,
+              1,
+              {GLIA_ESTIMATE, GLIA_SDK_NATIVE, ""}},
 };
 const int glia_instance_count = GLIA_COUNT(glia_instances);
 
+const glia_instance_t *glia_default_instance(bool for_xla) {
+  return &glia_instances[for_xla ? TRN1_2XLARGE : TRN2_3XLARGE];
+}
+
 int glia_instance_cores(const glia_instance_t *instance, int lnc) {
-  return instance->chips * instance->physical_cores / lnc;
+  return instance->chip_count * instance->chip->physical_cores / lnc;
 }
 
 int64_t glia_instance_usable_bytes(const glia_instance_t *instance) {
-  if (instance->stack_bytes == 0) return GIB(1 << 20);  // beyond any host, and far from overflow
-  int64_t cores = instance->physical_cores / instance->stacks;
-  return instance->stack_bytes - cores * MICROCODE_BYTES;
+  const glia_chip_t *chip = instance->chip;
+  if (chip->stack_bytes == 0) return INT64_C(1) << 50;  // beyond any host, and far from overflow
+  return chip->stack_bytes - (int64_t)glia_chip_cores_per_stack(chip) * GLIA_MICROCODE_BYTES;
 }
 
 int glia_instance_links(const glia_instance_t *instance, int chip, int out_links[GLIA_MAX_LINKS]) {
   int count = 0;
   if (instance->topology == GLIA_TOPOLOGY_SWITCHED) {
-    for (int other = 0; other < instance->chips && count < GLIA_MAX_LINKS; other++) {
+    for (int other = 0; other < instance->chip_count && count < GLIA_MAX_LINKS; other++) {
       if (other != chip) out_links[count++] = other;
     }
     return count;
@@ -50,102 +67,4 @@ int glia_instance_links(const glia_instance_t *instance, int chip, int out_links
     out_links[count] = row * TORUS_SIDE + column;
   }
   return count;
-}
-
-void glia_target_default_to_xla(void) {
-  default_instance = "trn1.2xlarge";
-}
-
-static glia_status_t choose_instance(const glia_instance_t **out_instance) {
-  const char *name = glia_setting("GLIA_TARGET");
-  if (!name) name = default_instance;
-  for (int i = 0; i < glia_instance_count; i++) {
-    *out_instance = &glia_instances[i];
-    if (strcmp(name, glia_instances[i].name) == 0) return GLIA_OK;
-  }
-  glia_set_message("GLIA_TARGET is '%.100s'; the valid values are %s", name,
-                   glia_instances[0].name);
-  for (int i = 1; i < glia_instance_count; i++) {
-    const char *separator = i + 1 < glia_instance_count ? "," : " and";
-    glia_set_message("%s%s %s", glia_message(), separator, glia_instances[i].name);
-  }
-  return GLIA_INVALID;
-}
-
-static glia_status_t choose_cores(glia_target_t *target) {
-  int64_t lnc = target->instance->max_lnc;
-  GLIA_TRY(glia_setting_integer("NEURON_LOGICAL_NC_CONFIG", 1, lnc, &lnc));
-  target->lnc = (int)lnc;
-  int all = glia_instance_cores(target->instance, target->lnc);
-
-  const char *visible = glia_setting("NEURON_RT_VISIBLE_CORES");
-  if (visible) {
-    target->device_count = glia_core_list_parse(visible, all, target->cores);
-    if (target->device_count > 0) return GLIA_OK;
-    return glia_fail(GLIA_INVALID,
-                     "NEURON_RT_VISIBLE_CORES is '%.100s'; the valid values are a core, a range "
-                     "such as 0-1, or a list of them with commas and no repeats, from 0 to %d",
-                     visible, all - 1);
-  }
-  int64_t count = 0;
-  GLIA_TRY(glia_setting_integer("NEURON_RT_NUM_CORES", 0, all, &count));
-  target->device_count = count > 0 ? (int)count : all;
-  for (int i = 0; i < target->device_count; i++) target->cores[i] = i;
-  return GLIA_OK;
-}
-
-glia_status_t glia_target_from_settings(glia_target_t *out_target) {
-  GLIA_TRY(choose_instance(&out_target->instance));
-  if (choose_cores(out_target) == GLIA_OK) return GLIA_OK;
-  return glia_fail(GLIA_INVALID, "%s (GLIA_TARGET is %s)", glia_message(),
-                   out_target->instance->name);
-}
-
-// The first instance with that many cores, of the same generation if there is one. Else NULL.
-static const glia_instance_t *instance_with(const glia_target_t *target, int cores) {
-  const glia_instance_t *found = NULL;
-  for (int i = 0; i < glia_instance_count; i++) {
-    const glia_instance_t *instance = &glia_instances[i];
-    if (target->lnc > instance->max_lnc && glia_setting("NEURON_LOGICAL_NC_CONFIG")) continue;
-    int lnc = glia_setting("NEURON_LOGICAL_NC_CONFIG") ? target->lnc : instance->max_lnc;
-    if (glia_instance_cores(instance, lnc) < cores) continue;
-    if (strcmp(instance->platform, target->instance->platform) == 0) return instance;
-    if (!found) found = instance;
-  }
-  return found;
-}
-
-static glia_status_t too_many_ranks(const glia_target_t *target, int ranks, int cores) {
-  glia_set_message("%d ranks on this host need a core each, and %s has %d.", ranks,
-                   target->instance->name, cores);
-  const glia_instance_t *enough = instance_with(target, ranks);
-  if (enough)
-    return glia_fail(GLIA_INVALID, "%s GLIA_TARGET=%s has enough", glia_message(), enough->name);
-  return glia_fail(GLIA_INVALID,
-                   "%s No GLIA_TARGET has more than 64, or 128 with NEURON_LOGICAL_NC_CONFIG=1",
-                   glia_message());
-}
-
-glia_status_t glia_target_assign_rank(glia_target_t *target, int local_rank, int local_size) {
-  if (local_rank < 0 || local_rank >= local_size) {
-    return glia_fail(GLIA_INVALID, "LOCAL_RANK is %d, but the host has %d ranks", local_rank,
-                     local_size);
-  }
-  int all = glia_instance_cores(target->instance, target->lnc);
-  if (local_size > all) return too_many_ranks(target, local_size, all);
-  bool listed = glia_setting("NEURON_RT_VISIBLE_CORES");
-  if (listed && target->device_count > 1 && target->device_count < local_size) {
-    return glia_fail(GLIA_INVALID,
-                     "%d ranks on this host need a core each, and NEURON_RT_VISIBLE_CORES lists %d",
-                     local_size, target->device_count);
-  }
-  int core = listed ? target->cores[target->device_count > 1 ? local_rank : 0] : local_rank;
-  target->device_count = local_size;
-  for (int i = 0; i < local_size; i++) target->cores[i] = core;
-  return GLIA_OK;
-}
-
-int glia_target_stack(const glia_target_t *target, int device) {
-  const glia_instance_t *instance = target->instance;
-  return target->cores[device] * target->lnc / (instance->physical_cores / instance->stacks);
 }

@@ -6,16 +6,11 @@
 const glia_rule_info_t glia_rules[GLIA_RULE_COUNT] = {GLIA_RULES(RULE_ROW)};
 #undef RULE_ROW
 
-const char *const glia_basis_names[GLIA_BASIS_COUNT] = {"documented", "reported defect",
-                                                        "unconfirmed", "estimate", "observed"};
-
 #define ALL "trn1 trn2 trn3"
-#define NATIVE "2.33"  // TorchNeuron
-#define LEGACY "2.32"  // the last release that trains through XLA
 #define ERROR(name, rule, basis, platforms, sdk, advice) \
-  {name, GLIA_RULE_##rule, true, GLIA_##basis, platforms, sdk, advice}
+  {name, GLIA_RULE_##rule, true, GLIA_##basis, platforms, GLIA_SDK_##sdk, advice}
 #define WARNING(name, rule, basis, platforms, sdk, advice) \
-  {name, GLIA_RULE_##rule, false, GLIA_##basis, platforms, sdk, advice}
+  {name, GLIA_RULE_##rule, false, GLIA_##basis, platforms, GLIA_SDK_##sdk, advice}
 
 const glia_fact_t glia_facts[] = {
     WARNING("float64", FLOAT64, DOCUMENTED, ALL, NATIVE,
@@ -154,7 +149,7 @@ int glia_fact_find(const char *name) {
 }
 
 bool glia_fact_holds_on(const glia_fact_t *fact, const glia_instance_t *instance) {
-  return glia_words_include(fact->platforms, instance->platform);
+  return glia_words_include(fact->platforms, instance->chip->name);
 }
 
 bool glia_words_include(const char *words, const char *name) {

@@ -34,17 +34,6 @@ typedef struct glia_rule_info {
 
 extern const glia_rule_info_t glia_rules[GLIA_RULE_COUNT];
 
-typedef enum glia_basis {
-  GLIA_DOCUMENTED,   // in AWS's documentation or published source
-  GLIA_DEFECT,       // in AWS's lists of expected failures, which any release may fix
-  GLIA_UNCONFIRMED,  // sources disagree or are silent; never more than a warning
-  GLIA_ESTIMATE,     // our own model
-  GLIA_OBSERVED,     // it happened in this run, and would on any device
-  GLIA_BASIS_COUNT
-} glia_basis_t;
-
-extern const char *const glia_basis_names[GLIA_BASIS_COUNT];
-
 typedef struct glia_fact {
   const char *name;
   glia_rule_t rule;

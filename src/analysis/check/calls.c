@@ -5,9 +5,8 @@
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "target/limits.h"
 #include "target/operators.h"
-
-enum { FLASH_LENGTH = 2048, FLASH_DEPTH = 128, FLASH_HEADS = 512, LONGEST_SORT = 16384 };
 
 #define HAS(trait) glia_has_trait(call->traits, GLIA_TRAIT_##trait)
 #define FIND(fact, format, ...)                                 \
@@ -72,11 +71,12 @@ static bool read_attention(const glia_seen_call_t *call, attention_t *out) {
 }
 
 static bool has_flash_options(const attention_t *a) {
-  return a->dropout == 0 && !a->masked && a->depth <= FLASH_DEPTH && a->heads <= FLASH_HEADS;
+  return a->dropout == 0 && !a->masked && a->depth <= GLIA_FLASH_MAX_DEPTH &&
+         a->heads <= GLIA_FLASH_MAX_HEADS;
 }
 
 static bool is_flash(const attention_t *a) {
-  return has_flash_options(a) && a->queries % FLASH_LENGTH == 0;
+  return has_flash_options(a) && a->queries % GLIA_FLASH_LENGTH_MULTIPLE == 0;
 }
 
 static int64_t score_count(const attention_t *a) {
@@ -94,9 +94,11 @@ static void judge_attention(const glia_seen_call_t *call) {
   glia_text_t causes = {0};
   if (a.dropout != 0) glia_text_print(&causes, ", dropout %g", a.dropout);
   if (a.masked) glia_text_print(&causes, ", a mask tensor");
-  if (a.queries % FLASH_LENGTH) glia_text_print(&causes, ", a length of %" PRId64, a.queries);
-  if (a.depth > FLASH_DEPTH) glia_text_print(&causes, ", heads %" PRId64 " wide", a.depth);
-  if (a.heads > FLASH_HEADS) glia_text_print(&causes, ", %" PRId64 " heads in the batch", a.heads);
+  if (a.queries % GLIA_FLASH_LENGTH_MULTIPLE)
+    glia_text_print(&causes, ", a length of %" PRId64, a.queries);
+  if (a.depth > GLIA_FLASH_MAX_DEPTH) glia_text_print(&causes, ", heads %" PRId64 " wide", a.depth);
+  if (a.heads > GLIA_FLASH_MAX_HEADS)
+    glia_text_print(&causes, ", %" PRId64 " heads in the batch", a.heads);
   char *text, size[32];
   if (glia_text_finish(&causes, &text) != GLIA_OK) return;
   glia_format_bytes(size, score_count(&a) * a.element_bytes);
@@ -140,9 +142,10 @@ static bool breaks_graph(const glia_seen_call_t *call) {
   const glia_view_t *x = tensor_at(call, 0);
   if (HAS(SORT) && x && x->ndim > 0) {
     int64_t d = call->dimension;
-    return d >= -x->ndim && d < x->ndim && x->shape[(d + x->ndim) % x->ndim] > LONGEST_SORT;
+    return d >= -x->ndim && d < x->ndim &&
+           x->shape[(d + x->ndim) % x->ndim] > GLIA_LONGEST_COMPILED_SORT;
   }
-  return HAS(GROUPED_MM) || (HAS(TOPK) && call->numbers[1] >= LONGEST_SORT);
+  return HAS(GROUPED_MM) || (HAS(TOPK) && call->numbers[1] >= GLIA_LONGEST_COMPILED_SORT);
 }
 
 static void judge_compiled_support(const glia_seen_call_t *call) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "target/limits.h"
 
 // In PyTorch's order.
 static const struct {
@@ -42,16 +43,16 @@ void glia_groups_judge_world(glia_site_t site, const glia_world_t *given) {
   const glia_instance_t *instance = target.instance;
   int cores = glia_instance_cores(instance, target.lnc), size = world.size;
   // Only the large instances have the network that joins several.
-  int ranks = instance->chips == 1 ? size : world.local_size;
+  int ranks = instance->chip_count == 1 ? size : world.local_size;
   if (ranks > cores) {
     glia_journal_find("too-many-ranks", site, "", "%d ranks need a core each, and %s has %d.",
                       ranks, instance->name, cores);
     return;
   }
-  if (size == 4 || size == 16) {
+  if (glia_trn1_world_is_disputed(size)) {
     glia_journal_find("trn1-disputed-world", site, "",
                       "Some releases refuse a world of %d ranks on Trn1.", size);
-  } else if (size > 2 && size != 8 && size % 32 != 0) {
+  } else if (!glia_trn1_world_always_works(size)) {
     glia_journal_find("trn1-world", site, "", "Trn1 refuses a world of %d ranks.", size);
   }
   if (!is_power_of_two(size) && size % cores != 0) {
@@ -115,13 +116,13 @@ static void judge_tensors(const glia_seen_call_t *call, const char *name, bool m
 }
 
 static void judge_all_to_all(const glia_seen_call_t *call, int size, bool uneven) {
-  if (size == 1 || size == 4 || size == 8 || size == 16 || size % 32 == 0) return;
+  if (glia_all_to_all_works(size, uneven)) return;
   if (uneven) {
     glia_journal_find("all-to-all-size", call->site, "",
                       "An uneven all_to_all among %d ranks is padded, and is right only if every "
                       "rank's largest piece has the same size.",
                       size);
-  } else if (size != 2) {
+  } else {
     glia_journal_find("all-to-all-size", call->site, "", "all_to_all among %d ranks raises.", size);
   }
 }

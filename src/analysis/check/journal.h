@@ -8,6 +8,7 @@
 
 #include "analysis/check/seen.h"
 #include "target/rules.h"
+#include "target/target.h"
 
 enum {
   GLIA_JOURNAL_VERSION = 1,

@@ -191,7 +191,7 @@ glia_status_t glia_report_journals(const glia_journal_t *const *journals, int co
   int64_t capacity = glia_instance_usable_bytes(instance);
   if (fullest && fullest->usable_bytes) capacity = fullest->usable_bytes;
   glia_text_print(json, "{\"target\":\"%s\",\"capacity_bytes\":", instance->name);
-  glia_text_print(json, instance->stack_bytes ? "%" PRId64 : "null", capacity);
+  glia_text_print(json, instance->chip->stack_bytes ? "%" PRId64 : "null", capacity);
   glia_text_print(json,
                   ",\"peak_bytes\":%" PRId64 ",\"compilations\":%" PRId64 ",\"steps\":%" PRId64
                   ",\"world_size\":%" PRId64 ",\"dropped\":%" PRId64 ",\"findings\":[",

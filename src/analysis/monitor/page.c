@@ -23,7 +23,7 @@ void glia_page_identify(glia_page_identity_t *identity, const glia_target_t *tar
       .version = GLIA_PAGE_VERSION, .started_ns = glia_clock_ns(), .library = GLIA_VERSION};
   memcpy(identity->magic, GLIA_PAGE_MAGIC, sizeof identity->magic);
   identity->lnc = target ? target->lnc : 1;
-  identity->cores_per_chip = target ? target->instance->physical_cores / target->lnc : 1;
+  identity->cores_per_chip = target ? target->instance->chip->physical_cores / target->lnc : 1;
   if (target) {
     (void)snprintf(identity->instance, sizeof identity->instance, "%s", target->instance->name);
   }

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #include "base/status.h"
-#include "target/instances.h"
+#include "target/target.h"
 
 #define GLIA_PAGE_MAGIC "gliacntr"
 

@@ -1,0 +1,31 @@
+// The sizes at which AWS's software takes a slower way, or refuses. Each belongs to the fact of
+// rules.c that its comment names, which gives its basis and its release.
+#ifndef GLIA_TARGET_LIMITS_H
+#define GLIA_TARGET_LIMITS_H
+
+#include "base/util.h"
+
+enum {
+  GLIA_FLASH_LENGTH_MULTIPLE = 2048,   // no-flash: of the queries
+  GLIA_FLASH_MAX_DEPTH = 128,          // no-flash-options: of a head
+  GLIA_FLASH_MAX_HEADS = 512,          // no-flash-options: batch x heads
+  GLIA_LONGEST_COMPILED_SORT = 16384,  // graph-break
+};
+
+// trn1-disputed-world
+static inline bool glia_trn1_world_is_disputed(int ranks) {
+  return ranks == 4 || ranks == 16;
+}
+
+// trn1-world
+static inline bool glia_trn1_world_always_works(int ranks) {
+  return ranks <= 2 || ranks == 8 || ranks % 32 == 0;
+}
+
+// all-to-all-size
+static inline bool glia_all_to_all_works(int ranks, bool is_uneven) {
+  if (ranks == 2) return !is_uneven;
+  return ranks == 1 || ranks == 4 || ranks == 8 || ranks == 16 || ranks % 32 == 0;
+}
+
+#endif

@@ -1,0 +1,72 @@
+// The tables of chips, instances and rules agree with one another.
+#include <stdio.h>
+#include <string.h>
+
+#include "support/testing.h"
+#include "target/rules.h"
+
+static void each_chip_is_found_by_its_name_and_generation(void **state) {
+  (void)state;
+  for (const glia_chip_t *chip = glia_chips; chip < glia_chips + GLIA_CHIP_COUNT; chip++) {
+    char generation[16];
+    (void)snprintf(generation, sizeof generation, "gen%d", chip->generation);
+    assert_ptr_equal(glia_chip_named(chip->name), chip);
+    assert_ptr_equal(glia_chip_named(generation), chip);
+    assert_ptr_equal(glia_chip_of_generation(chip->generation), chip);
+  }
+  assert_null(glia_chip_named("trn"));
+  assert_null(glia_chip_of_generation(1));
+}
+
+static void each_row_fits_the_arrays_that_hold_it(void **state) {
+  (void)state;
+  for (int i = 0; i < glia_instance_count; i++) {
+    const glia_chip_t *chip = glia_instances[i].chip;
+    assert_in_range(glia_instance_cores(&glia_instances[i], 1), 1, GLIA_MAX_CORES);
+    assert_true(chip->sbuf_bytes <= GLIA_MAX_SBUF_BYTES);
+    assert_int_equal(chip->physical_cores % chip->stacks, 0);
+    assert_int_equal(chip->physical_cores % chip->max_lnc, 0);
+  }
+}
+
+// An out-of-memory error suggests the first that fits.
+static void instances_come_in_order_of_memory(void **state) {
+  (void)state;
+  for (int i = 1; i < glia_instance_count; i++) {
+    assert_true(glia_instance_usable_bytes(&glia_instances[i - 1]) <=
+                glia_instance_usable_bytes(&glia_instances[i]));
+  }
+}
+
+static void each_real_row_names_its_source_and_release(void **state) {
+  (void)state;
+  for (int i = 0; i < glia_instance_count; i++) {
+    const glia_instance_t *instance = &glia_instances[i];
+    if (instance->chip == &glia_unlimited_chip) continue;
+    assert_true(strstr(instance->evidence.source, ".rst") && *instance->evidence.sdk);
+    assert_true(strstr(instance->chip->evidence.source, ".rst") && *instance->chip->evidence.sdk);
+  }
+}
+
+static void facts_hold_on_chips_of_the_table(void **state) {
+  (void)state;
+  for (int i = 0; i < glia_fact_count; i++) {
+    size_t known = 0;  // letters, with a space after each name
+    for (int c = 0; c < GLIA_CHIP_COUNT; c++) {
+      const char *name = glia_chips[c].name;
+      if (glia_words_include(glia_facts[i].platforms, name)) known += strlen(name) + 1;
+    }
+    assert_int_equal(known, strlen(glia_facts[i].platforms) + 1);
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(each_chip_is_found_by_its_name_and_generation),
+      cmocka_unit_test(each_row_fits_the_arrays_that_hold_it),
+      cmocka_unit_test(instances_come_in_order_of_memory),
+      cmocka_unit_test(each_real_row_names_its_source_and_release),
+      cmocka_unit_test(facts_hold_on_chips_of_the_table),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
