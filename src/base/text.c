@@ -18,12 +18,6 @@ void glia_text_print(glia_text_t *text, const char *format, ...) {
   text->chars.count += length;
 }
 
-void glia_text_print_escaped(glia_text_t *json, const char *string) {
-  for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
-    glia_text_print(json, *c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
-  }
-}
-
 void glia_format_bytes(char out[32], int64_t bytes) {
   static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double amount = (double)bytes;

@@ -12,10 +12,6 @@ typedef struct glia_text {
 void glia_text_print(glia_text_t *text, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-// Prints what goes between the quotes of a JSON string. Bytes that are not ASCII pass as they are,
-// for the reader to decode.
-void glia_text_print_escaped(glia_text_t *json, const char *string);
-
 // Prints a size the way people read it: "512 B", "1.50 GiB".
 void glia_format_bytes(char out[32], int64_t bytes);
 

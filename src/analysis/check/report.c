@@ -3,12 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "analysis/check/calls.h"
 #include "analysis/check/conclusions.h"
+#include "base/json.h"
 
 enum { LARGEST_PLACES = 10 };
 
@@ -103,46 +103,56 @@ glia_status_t glia_report_folder(const char *path, const glia_instance_t *instan
 
 // ---- Writing ----
 
-static void print_text(glia_text_t *json, const char *key, const char *text) {
-  glia_text_print(json, "\"%s\":%s", key, *text ? "\"" : "null,");
-  glia_text_print_escaped(json, text);
-  if (*text) glia_text_print(json, "\",");
+static void print_text(glia_text_t *json, const char *name, const char *text) {
+  if (*text) {
+    glia_json_string(json, name, text);
+  } else {
+    glia_json_null(json, name);
+  }
 }
 
-static void print_line(glia_text_t *json, const char *prefix, const char *file, int32_t line) {
-  glia_text_print(json, *file ? "\"%sfile\":\"" : "\"%sfile\":null,", prefix);
-  glia_text_print_escaped(json, file);
-  if (*file) {
-    glia_text_print(json, "\",\"%sline\":%d,", prefix, line);
+static void print_number(glia_text_t *json, const char *name, int64_t number, bool known) {
+  if (known) {
+    glia_json_integer(json, name, number);
   } else {
-    glia_text_print(json, "\"%sline\":null,", prefix);
+    glia_json_null(json, name);
   }
 }
 
 static void print_site(glia_text_t *json, const char *texts, glia_site_t site) {
-  print_line(json, "", texts + site.file, site.line);
-  print_line(json, "library_", texts + site.library_file, site.library_line);
-  glia_text_print(json, "\"backward\":%s", site.backward ? "true" : "false");
+  const char *file = texts + site.file, *library_file = texts + site.library_file;
+  print_text(json, "file", file);
+  print_number(json, "line", site.line, *file);
+  print_text(json, "library_file", library_file);
+  print_number(json, "library_line", site.library_line, *library_file);
+  glia_json_boolean(json, "backward", site.backward);
 }
 
 static void print_evidence(glia_text_t *json, const glia_fact_t *fact) {
-  glia_text_print(json, "\"severity\":\"%s\",\"basis\":\"%s\",\"sdk\":\"%s\",",
-                  fact->is_error ? "error" : "warning", glia_basis_names[fact->basis], fact->sdk);
+  glia_json_string(json, "severity", fact->is_error ? "error" : "warning");
+  glia_json_string(json, "basis", glia_basis_names[fact->basis]);
+  glia_json_string(json, "sdk", fact->sdk);
 }
 
 static void print_finding(glia_text_t *json, const glia_conclusion_t *conclusion) {
   const glia_finding_t *finding = &conclusion->finding;
   const glia_fact_t *fact = &glia_facts[finding->fact];
-  glia_text_print(json, "{\"rule\":\"%s\",", glia_rules[fact->rule].name);
+  glia_json_begin(json, NULL, '{');
+  glia_json_string(json, "rule", glia_rules[fact->rule].name);
   print_evidence(json, fact);
   print_site(json, conclusion->journal ? conclusion->journal->texts : "", finding->site);
-  glia_text_print(json, ",\"count\":%" PRId64 ",\"ranks\":[", finding->count);
+  glia_json_integer(json, "count", finding->count);
+  glia_json_begin(json, "ranks", '[');
   for (int64_t r = 0; r < conclusion->ranks.count; r++) {
-    glia_text_print(json, "%s%d", r ? "," : "", conclusion->ranks.items[r]);
+    glia_json_integer(json, NULL, conclusion->ranks.items[r]);
   }
-  glia_text_print(json, "],\"message\":\"");
-  glia_text_print_escaped(json, finding->text);
-  glia_text_print(json, " %s\"}", fact->advice);
+  glia_json_end(json, "]");
+  glia_text_t message = {0};
+  glia_text_print(&message, "%s %s", finding->text, fact->advice);
+  glia_json_string(json, "message", message.out_of_memory ? "" : message.chars.items);
+  json->out_of_memory |= message.out_of_memory;
+  glia_free(message.chars.items);
+  glia_json_end(json, "}");
 }
 
 static void print_largest(glia_text_t *json, const glia_journal_t *journal) {
@@ -150,11 +160,12 @@ static void print_largest(glia_text_t *json, const glia_journal_t *journal) {
   int count = glia_largest_places(journal, places, LARGEST_PLACES);
   for (int p = 0; p < count; p++) {
     glia_holding_t held = glia_held_at_peak(journal, places[p]);
-    glia_text_print(json, "%s{\"bytes\":%" PRId64 ",\"tensors\":%" PRId64 ",", p ? "," : "",
-                    held.bytes, held.tensors);
+    glia_json_begin(json, NULL, '{');
+    glia_json_integer(json, "bytes", held.bytes);
+    glia_json_integer(json, "tensors", held.tensors);
     print_text(json, "operator", glia_short_name(journal->texts + places[p]->name));
     print_site(json, journal->texts, places[p]->site);
-    glia_text_print(json, "}");
+    glia_json_end(json, "}");
   }
 }
 
@@ -166,10 +177,12 @@ static void print_steps(glia_text_t *json, const glia_journal_t *journal) {
     int64_t steps = glia_min(width, journal->step_count - i * width);
     if (steps == 0 && record.compilations == 0 && record.peak_bytes <= highest) break;
     highest = glia_max(highest, record.peak_bytes);
-    glia_text_print(json,
-                    "%s{\"first\":%" PRId64 ",\"steps\":%" PRId64 ",\"peak_bytes\":%" PRId64
-                    ",\"compilations\":%" PRId64 "}",
-                    i ? "," : "", i * width + 1, steps, record.peak_bytes, record.compilations);
+    glia_json_begin(json, NULL, '{');
+    glia_json_integer(json, "first", i * width + 1);
+    glia_json_integer(json, "steps", steps);
+    glia_json_integer(json, "peak_bytes", record.peak_bytes);
+    glia_json_integer(json, "compilations", record.compilations);
+    glia_json_end(json, "}");
   }
 }
 
@@ -190,40 +203,48 @@ glia_status_t glia_report_journals(const glia_journal_t *const *journals, int co
   if (fullest) instance = &glia_instances[fullest->instance];
   int64_t capacity = glia_instance_usable_bytes(instance);
   if (fullest && fullest->usable_bytes) capacity = fullest->usable_bytes;
-  glia_text_print(json, "{\"target\":\"%s\",\"capacity_bytes\":", instance->name);
-  glia_text_print(json, instance->chip->stack_bytes ? "%" PRId64 : "null", capacity);
-  glia_text_print(json,
-                  ",\"peak_bytes\":%" PRId64 ",\"compilations\":%" PRId64 ",\"steps\":%" PRId64
-                  ",\"world_size\":%" PRId64 ",\"dropped\":%" PRId64 ",\"findings\":[",
-                  fullest ? fullest->peak_bytes : 0, compilations, steps, ranks, dropped);
+  glia_json_begin(json, NULL, '{');
+  glia_json_string(json, "target", instance->name);
+  print_number(json, "capacity_bytes", capacity, instance->chip->stack_bytes != 0);
+  glia_json_integer(json, "peak_bytes", fullest ? fullest->peak_bytes : 0);
+  glia_json_integer(json, "compilations", compilations);
+  glia_json_integer(json, "steps", steps);
+  glia_json_integer(json, "world_size", ranks);
+  glia_json_integer(json, "dropped", dropped);
+  glia_json_begin(json, "findings", '[');
   glia_conclusions_t conclusions = {0};
   glia_conclude(journals, count, &conclusions);
   for (int64_t i = 0; i < conclusions.list.count; i++) {
-    if (i) glia_text_print(json, ",");
     print_finding(json, &conclusions.list.items[i]);
   }
-  glia_text_print(json, "],\"largest\":[");
+  glia_json_end(json, "]");
+  glia_json_begin(json, "largest", '[');
   if (fullest) print_largest(json, fullest);
-  glia_text_print(json, "],\"timeline\":[");
+  glia_json_end(json, "]");
+  glia_json_begin(json, "timeline", '[');
   if (fullest) print_steps(json, fullest);
-  glia_text_print(json, "]}");
+  glia_json_end(json, "]}");
   glia_status_t status = conclusions.out_of_memory ? GLIA_OUT_OF_MEMORY : GLIA_OK;
   glia_conclusions_release(&conclusions);
   return status;
 }
 
 void glia_report_rules(glia_text_t *json) {
+  glia_json_begin(json, NULL, '[');
   for (int r = 0; r < GLIA_RULE_COUNT; r++) {
-    glia_text_print(json, "%s{\"name\":\"%s\",\"finds\":\"%s\",\"facts\":[", r ? "," : "[",
-                    glia_rules[r].name, glia_rules[r].finds);
-    int printed = 0;
+    glia_json_begin(json, NULL, '{');
+    glia_json_string(json, "name", glia_rules[r].name);
+    glia_json_string(json, "finds", glia_rules[r].finds);
+    glia_json_begin(json, "facts", '[');
     for (const glia_fact_t *fact = glia_facts; fact < glia_facts + glia_fact_count; fact++) {
       if ((int)fact->rule != r) continue;
-      glia_text_print(json, "%s{\"name\":\"%s\",", printed++ ? "," : "", fact->name);
+      glia_json_begin(json, NULL, '{');
+      glia_json_string(json, "name", fact->name);
       print_evidence(json, fact);
-      glia_text_print(json, "\"platforms\":\"%s\"}", fact->platforms);
+      glia_json_string(json, "platforms", fact->platforms);
+      glia_json_end(json, "}");
     }
-    glia_text_print(json, "]}");
+    glia_json_end(json, "]}");
   }
-  glia_text_print(json, "]");
+  glia_json_end(json, "]");
 }
