@@ -6,9 +6,9 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
+
+#include "base/linux/machine.h"
 
 #define NAME(isa, unused) #isa,
 static const char *const names[] = {GLIA_ISAS(NAME, 0)};
@@ -67,11 +67,8 @@ bool glia_isa_has_bf16_matrix_unit(void) {
   }
   __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));  // does the system save the tiles?
   return (a & TILE_STATE) == TILE_STATE;
-#elif defined(__aarch64__)
-  enum { HAS_BF16 = 1 << 14 };
-  return getauxval(AT_HWCAP2) & HAS_BF16;
 #else
-  return false;
+  return glia_machine_has_arm_bf16();
 #endif
 }
 

@@ -1,10 +1,6 @@
 #include "base/team.h"
 
-#include <limits.h>
-#include <linux/futex.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #ifdef GLIA_TEAM_PTHREADS
 #include <pthread.h>
@@ -13,6 +9,7 @@
 #endif
 
 #include "base/cpus.h"
+#include "base/linux/futex.h"
 
 // About 100 microseconds: longer than workers usually drift apart, and short enough that a worker
 // whose peer lost its CPU gives up its own.
@@ -20,28 +17,24 @@ enum { SPINS_BEFORE_SLEEP = 4000 };
 
 struct glia_team {
   _Alignas(GLIA_CACHE_LINE) atomic_int arrived;
-  _Alignas(GLIA_CACHE_LINE) atomic_int generation;
+  _Alignas(GLIA_CACHE_LINE) atomic_uint generation;
   atomic_int sleepers;
   _Alignas(GLIA_CACHE_LINE) _Atomic int64_t ticket;
 };
 
-static void await_generation(glia_team_t *team, int old) {
+static void await_generation(glia_team_t *team, unsigned old) {
   for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
     if (atomic_load_explicit(&team->generation, memory_order_acquire) != old) return;
     glia_cpus_relax();
   }
   atomic_fetch_add(&team->sleepers, 1);
-  while (atomic_load(&team->generation) == old) {
-    syscall(SYS_futex, &team->generation, FUTEX_WAIT_PRIVATE, old, NULL, NULL, 0);
-  }
+  while (atomic_load(&team->generation) == old) glia_futex_wait(&team->generation, old);
   atomic_fetch_sub(&team->sleepers, 1);
 }
 
 static void next_generation(glia_team_t *team) {
   atomic_fetch_add(&team->generation, 1);
-  if (atomic_load(&team->sleepers) > 0) {
-    syscall(SYS_futex, &team->generation, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-  }
+  if (atomic_load(&team->sleepers) > 0) glia_futex_wake_all(&team->generation);
 }
 
 void glia_worker_barrier(glia_worker_t *worker) {
@@ -50,7 +43,7 @@ void glia_worker_barrier(glia_worker_t *worker) {
     worker->solo_ticket = 0;
     return;
   }
-  int generation = atomic_load_explicit(&team->generation, memory_order_relaxed);
+  unsigned generation = atomic_load_explicit(&team->generation, memory_order_relaxed);
   if (atomic_fetch_add(&team->arrived, 1) + 1 < worker->count) {
     await_generation(team, generation);
     return;

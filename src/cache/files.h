@@ -22,7 +22,7 @@ enum { GLIA_MAX_FILE_BYTES = 256 << 20 };
 
 typedef struct glia_file_kind {
   const char *magic, *name;  // eight letters; and "programs"
-  int version;               // the latest; all from 1 on can be read
+  int version;               // the only one that is read
   int header_words;
 } glia_file_kind_t;
 

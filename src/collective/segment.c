@@ -5,19 +5,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/cpus.h"
+#include "base/linux/futex.h"
+#include "base/linux/memory_file.h"
+#include "base/linux/pages.h"
 
 enum { PAGE = 4096, REASON_BYTES = 512, LISTED_RANKS = 8 };
 enum { NS_PER_MS = 1000000, CHECK_EVERY_MS = 50, SPIN_NS = 100000 };
@@ -55,18 +54,17 @@ static struct flock lock_of(int rank) {
 }
 
 static bool create_file(glia_segment_t *segment, glia_segment_address_t *address) {
-  segment->file = memfd_create("glia-collectives", MFD_CLOEXEC);
+  segment->file = glia_memory_file_create("glia-collectives");
   *address = (glia_segment_address_t){.process = segment->process, .file = segment->file};
   return segment->file >= 0 && fchmod(segment->file, S_IRUSR | S_IWUSR) == 0 &&
          ftruncate(segment->file, segment->bytes) == 0 &&
-         getrandom(&address->token, sizeof address->token, 0) == sizeof address->token &&
+         getentropy(&address->token, sizeof address->token) == 0 &&
          pwrite(segment->file, &address->token, sizeof address->token, 0) == sizeof address->token;
 }
 
 static bool open_file(glia_segment_t *segment, const glia_segment_address_t *address) {
-  char path[64];
-  (void)snprintf(path, sizeof path, "/proc/%" PRId64 "/fd/%" PRId64, address->process,
-                 address->file);
+  char path[GLIA_MEMORY_FILE_PATH_BYTES];
+  glia_memory_file_path(path, address->process, address->file);
   segment->file = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
   if (segment->file < 0) return false;
   struct stat info;
@@ -83,7 +81,7 @@ static bool join(glia_segment_t *segment) {
   void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, segment->file, 0);
   if (memory == MAP_FAILED) return false;
   segment->header = memory;
-  (void)madvise(memory, bytes, MADV_DONTFORK);
+  glia_pages_hide_from_children(memory, segment->bytes);
   return true;
 }
 
@@ -133,9 +131,7 @@ const char *glia_segment_inbox(const glia_segment_t *segment, int rank) {
 // ---- The barrier ----
 
 static void wake_all(header_t *header) {
-  if (atomic_load(&header->sleepers) > 0) {
-    syscall(SYS_futex, &header->arrivals, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
-  }
+  if (atomic_load(&header->sleepers) > 0) glia_futex_wake_all_shared(&header->arrivals);
 }
 
 // No rank can arrive at a barrier before all have arrived at the one before, so a sum is enough.
@@ -166,9 +162,8 @@ bool glia_segment_is_complete(glia_segment_t *segment, int64_t within_ms) {
       glia_cpus_relax();
       continue;
     }
-    struct timespec pause = {left / (1000 * NS_PER_MS), left % (1000 * NS_PER_MS)};
     atomic_fetch_add(&header->sleepers, 1);
-    syscall(SYS_futex, &header->arrivals, FUTEX_WAIT, arrivals, &pause, NULL, 0);
+    glia_futex_wait_shared(&header->arrivals, arrivals, left);
     atomic_fetch_sub(&header->sleepers, 1);
   }
 }

@@ -1,8 +1,7 @@
 // The shared memory of a group whose ranks are all on one host, and the barrier in it.
 //
-// It is an anonymous file (memfd) that the other ranks open through the creator's /proc entry. So
-// it has no name that another user could open, takes nothing of /dev/shm, and is gone with the last
-// process that maps it, however that ends.
+// It is a memory file (base/linux/memory_file.h). So it has no name that another user could open,
+// needs no room in a container's small shared-memory folder, and is gone with its last process.
 //
 // Each rank has two slots, and uses them in turn: it fills one, arrives at the barrier, and after
 // it reads the others'. By the time that it returns to a slot, all have passed another barrier.

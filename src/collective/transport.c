@@ -1,10 +1,9 @@
 #include "collective/transport.h"
 
-#include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/linux/machine.h"
 #include "base/settings.h"
 #include "collective/agreement.h"
 
@@ -14,26 +13,17 @@ enum { SHARED_SLOT_BYTES = 256 << 10, NETWORK_SLOT_BYTES = 8 << 20, LEAST_PIECE_
 
 // What the ranks tell each other as they meet.
 typedef struct greeting {
-  char boot[40], host[72];
+  char boot[GLIA_BOOT_ID_BYTES], host[72];
   uint64_t network_space, process_space;
   glia_segment_address_t segment;
   int64_t can_share;
 } greeting_t;
 
-static uint64_t namespace_of(const char *path) {
-  struct stat info;
-  return stat(path, &info) == 0 ? info.st_ino : 0;
-}
-
 static void identify_host(greeting_t *greeting) {
-  FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-  if (file) {
-    if (!fgets(greeting->boot, sizeof greeting->boot, file)) greeting->boot[0] = '\0';
-    (void)fclose(file);
-  }
+  glia_machine_boot_id(greeting->boot);
   (void)gethostname(greeting->host, sizeof greeting->host - 1);
-  greeting->network_space = namespace_of("/proc/self/ns/net");
-  greeting->process_space = namespace_of("/proc/self/ns/pid");
+  greeting->network_space = glia_machine_network_namespace();
+  greeting->process_space = glia_machine_pid_namespace();
 }
 
 // Containers and network namespaces count as hosts of their own.

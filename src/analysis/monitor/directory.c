@@ -3,23 +3,25 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/linux/machine.h"
+#include "base/linux/memory_file.h"
+#include "base/linux/pages.h"
 #include "base/settings.h"
 
 #define FILE_NAME "glia-counters"
 
-enum { NAME_BYTES = 64, MAX_FILE_BYTES = 1 << 26 };
-enum { SEAL_FUTURE_WRITE = 0x10 };  // Linux 5.1; older headers lack the name
+enum { NAME_BYTES = GLIA_MEMORY_FILE_PATH_BYTES, MAX_FILE_BYTES = 1 << 26 };
 
 volatile glia_page_t *glia_own_page;
 static char own_link[PATH_MAX + NAME_BYTES];
@@ -63,15 +65,7 @@ static glia_status_t open_folder(folder_t *folder) {
 
 // Containers may share the folder, and each has its own process ids.
 static void name_link(char name[NAME_BYTES], long pid) {
-  struct stat info;
-  unsigned long long space = stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 0;
-  (void)snprintf(name, NAME_BYTES, "%ld@%llu", pid, space);
-}
-
-static bool read_link(int folder, const char *name, char target[NAME_BYTES]) {
-  ssize_t length = readlinkat(folder, name, target, NAME_BYTES - 1);
-  target[glia_max(length, 0)] = '\0';
-  return length >= 0;
+  (void)snprintf(name, NAME_BYTES, "%ld@%" PRIu64, pid, glia_machine_pid_namespace());
 }
 
 // The process that a link is named for, or 0 if it is not this namespace's or not a link to a page.
@@ -80,23 +74,17 @@ static int follow(const folder_t *folder, const char *name, char target[NAME_BYT
   long pid = strtol(name, NULL, 10);
   name_link(expected, pid);
   if (pid <= 0 || pid > INT_MAX || strcmp(name, expected) != 0) return 0;
-  int length = snprintf(expected, sizeof expected, "/proc/%ld/fd/", pid);
-  read_link(folder->file, name, target);
-  return strncmp(target, expected, (size_t)length) == 0 ? (int)pid : 0;
+  ssize_t length = readlinkat(folder->file, name, target, NAME_BYTES - 1);
+  target[glia_max(length, 0)] = '\0';
+  return glia_memory_file_path_is_of(target, pid) ? (int)pid : 0;
 }
 
-// Its process has ended or become another program, or its id is now another user's.
-static bool is_stale(const char *target) {
-  static const char prefix[] = "/memfd:" FILE_NAME;
-  char file[NAME_BYTES];
-  return !read_link(AT_FDCWD, target, file) || strncmp(file, prefix, sizeof prefix - 1) != 0;
-}
-
-// The next living process, or 0. Removes the stale links on its way.
+// The next living process, or 0. Removes the links on its way whose process has ended or become
+// another program, or whose id is now another user's.
 static int next_process(const folder_t *folder, char target[NAME_BYTES]) {
   for (const struct dirent *entry; (entry = readdir(folder->entries));) {
     int pid = follow(folder, entry->d_name, target);
-    if (pid && !is_stale(target)) return pid;
+    if (pid && glia_memory_file_is_at(target, FILE_NAME)) return pid;
     if (pid) unlinkat(folder->file, entry->d_name, 0);
   }
   return 0;
@@ -116,20 +104,12 @@ __attribute__((destructor)) static void withdraw(void) {
 
 // NULL with errno set after a failure. The caller closes `*out_file` unless it is negative.
 static glia_page_t *create_page(int *out_file) {
-  struct rlimit limit;
-  *out_file = -1;
-  errno = EFBIG;  // to go past the limit would raise SIGXFSZ
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(glia_page_t)) return NULL;
-  int file = *out_file = memfd_create(FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  // With all its memory allocated and its size sealed, no store can raise SIGBUS.
-  if (file < 0 || (errno = posix_fallocate(file, 0, sizeof(glia_page_t))) != 0 ||
-      fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
-    return NULL;
-  }
+  int file = *out_file = glia_memory_file_create_fixed(FILE_NAME, sizeof(glia_page_t));
+  if (file < 0) return NULL;
   glia_page_t *page = mmap(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (page == MAP_FAILED) return NULL;
-  (void)madvise(page, sizeof *page, MADV_DONTFORK);
-  (void)fcntl(file, F_ADD_SEALS, SEAL_FUTURE_WRITE | F_SEAL_SEAL);
+  glia_pages_hide_from_children(page, sizeof *page);
+  glia_memory_file_forbid_new_writers(file);
   return page;
 }
 
@@ -140,7 +120,7 @@ static glia_status_t publish_in(const folder_t *folder, const glia_page_identity
   int file;
   glia_page_t *page = create_page(&file);
   name_link(name, getpid());
-  (void)snprintf(target, sizeof target, "/proc/%d/fd/%d", (int)getpid(), file);
+  glia_memory_file_path(target, getpid(), file);
   if (page) page->identity = *identity;
   if (page && symlinkat(target, folder->file, name) == 0) {
     char whole[PATH_MAX];  // the process may change its working directory
@@ -178,8 +158,7 @@ glia_status_t glia_directory_publish(const glia_page_identity_t *identity) {
 
 static glia_status_t read_file(int file, glia_page_t *out_page) {
   struct stat info;
-  int seals = fcntl(file, F_GET_SEALS);
-  if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(file, &info) != 0 || info.st_size == 0 ||
+  if (!glia_memory_file_cannot_shrink(file) || fstat(file, &info) != 0 || info.st_size == 0 ||
       info.st_size > MAX_FILE_BYTES) {
     return glia_fail(GLIA_INVALID, "its counters are damaged");
   }

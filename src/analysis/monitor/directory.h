@@ -1,9 +1,9 @@
 // Where a user's processes publish their pages, and where the tools find them.
 //
-// A page is an anonymous file (memfd), sealed so that nobody can shorten it under its process or
-// write to it. It takes no disk, and is gone with the process however that ends. The user's private
-// folder holds only a symbolic link to it, through /proc, named `<pid>@<pid namespace>`. The link
-// of a process that was killed is removed by whoever next publishes or looks.
+// A page is a memory file (base/linux/memory_file.h), sealed so that nobody can shorten it under
+// its process or write to it. The user's private folder holds only a symbolic link to it, named
+// `<pid>@<pid namespace>`. The link of a process that was killed is removed by whoever next
+// publishes or looks.
 #ifndef GLIA_ANALYSIS_MONITOR_DIRECTORY_H
 #define GLIA_ANALYSIS_MONITOR_DIRECTORY_H
 

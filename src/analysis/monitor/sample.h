@@ -2,8 +2,8 @@
 #ifndef GLIA_ANALYSIS_MONITOR_SAMPLE_H
 #define GLIA_ANALYSIS_MONITOR_SAMPLE_H
 
-#include "analysis/monitor/host.h"
 #include "analysis/monitor/page.h"
+#include "base/linux/usage.h"
 
 typedef struct glia_sampled_process {
   int pid;

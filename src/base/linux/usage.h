@@ -1,6 +1,6 @@
 // What Linux has measured of the machine and of one process. Times are in its clock ticks.
-#ifndef GLIA_ANALYSIS_MONITOR_HOST_H
-#define GLIA_ANALYSIS_MONITOR_HOST_H
+#ifndef GLIA_BASE_LINUX_USAGE_H
+#define GLIA_BASE_LINUX_USAGE_H
 
 #include "base/alloc.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/monitor/host.h"
+#include "base/linux/usage.h"
 
 #include <ctype.h>
 #include <stdio.h>
