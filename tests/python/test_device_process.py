@@ -155,6 +155,17 @@ def test_shim_is_built_once_for_each_version_of_its_sources(small_shim):
     assert runs() == 3
 
 
+def test_shim_compiled_without_warnings():
+    assert _build.compiler_warnings() == ""
+
+
+def test_warning_is_kept_and_does_not_fail_the_build(small_shim):
+    sources, _ = small_shim
+    (sources / "device.h").write_text("int device(int forgotten) { return 0; }\n")
+    assert _build.build() == _build.built_libraries()
+    assert "forgotten" in _build.compiler_warnings()
+
+
 def test_damaged_shim_is_built_again(small_shim):
     _, runs = small_shim
     device, other = _build.build()

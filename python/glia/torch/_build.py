@@ -4,6 +4,8 @@ The shim is three libraries, which compile side by side. Each is one translation
 nearly all the time goes to PyTorch's headers. A library's file name holds a hash of all that
 shapes it: its sources, the headers that they include, the flags and the build of PyTorch. A failed
 build leaves its log under the same name, so that `import torch` does not try again and again.
+Warnings never fail a build, since another compiler may have new ones. They are kept beside the
+library, where a test looks for them.
 
 Loading a damaged library can kill the process, so each ends in a checksum, which the dynamic loader
 ignores. A library whose checksum is wrong is compiled again.
@@ -38,7 +40,9 @@ _TORCH_DIR = Path(torch.__file__).resolve().parent
 _LOCAL_INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
 _MOST_KEPT = 30  # libraries and logs: those of about ten versions of Glia or of PyTorch
 _CHECKSUM_BYTES = 4
-_FLAGS = ("-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", "-pipe", "-w")
+_FLAGS = ("-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", "-pipe")
+# As in C, the fields that an initializer leaves out are meant to be zero.
+_WARNINGS = ("-Wall", "-Wextra", "-Wno-missing-field-initializers")
 
 
 class BuildError(Exception):
@@ -54,6 +58,10 @@ class _Unit:
     @property
     def log(self) -> Path:
         return self.path.with_suffix(".log")
+
+    @property
+    def warnings(self) -> Path:
+        return self.path.with_suffix(".warnings")
 
     def checksum(self, contents: bytes | memoryview) -> bytes:
         """It covers the name too, so one library cannot pass for another."""
@@ -128,7 +136,7 @@ def _hash_sources(sources: list[Path]) -> bytes:
 
 def _unit(name: str, sources: list[Path], *flags: str) -> _Unit:
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
-    all_flags = [*_FLAGS, abi, *flags]
+    all_flags = [*_FLAGS, *_WARNINGS, abi, *flags]
     # Two builds of one commit differ in the size of their main library.
     size = (_TORCH_DIR / "lib" / "libtorch_cpu.so").stat().st_size
     facts = (str(torch.__version__), torch.version.git_version, size, platform.machine(), all_flags)
@@ -197,6 +205,7 @@ def _compile(unit: _Unit, command: list[str]) -> None:
         written.write(unit.checksum(written.read()))
         written.flush()
         os.fsync(written.fileno())
+    unit.warnings.write_bytes(done.stderr)
     partial.replace(unit.path)
     unit.log.unlink(missing_ok=True)
 
@@ -216,13 +225,19 @@ def _prune(folder: Path) -> None:
         ]
         for path in sorted(files, key=os.path.getmtime, reverse=True)[_MOST_KEPT:]:
             path.unlink()
-            path.with_suffix(".lock").unlink(missing_ok=True)
+            for suffix in (".lock", ".warnings"):
+                path.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def built_libraries() -> list[Path] | None:
     """The shim's libraries, if they are in the cache. Compiles nothing."""
     units = _units()
     return [unit.path for unit in units] if all(unit.is_whole() for unit in units) else None
+
+
+def compiler_warnings() -> str:
+    """What the compiler said when it built the libraries that are in the cache."""
+    return "".join(unit.warnings.read_text(errors="replace") for unit in _units())
 
 
 def build(*, retry: bool = True) -> list[Path]:

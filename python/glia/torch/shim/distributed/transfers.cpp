@@ -5,7 +5,6 @@
 #include "operands.h"
 
 namespace glia {
-namespace {
 
 struct Envelope {
   glia_call_terms_t terms;
@@ -19,6 +18,8 @@ struct Envelope {
     return c10::str(count, " x ", std::string(type, strnlen(type, GLIA_TYPE_NAME_BYTES)));
   }
 };
+
+namespace {
 
 void check_match(const Envelope &sent, int sender, const Envelope &expected, int receiver) {
   if (sent.contents() == expected.contents()) return;
