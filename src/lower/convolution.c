@@ -321,9 +321,9 @@ static bool lower_backward(glia_builder_t *b) {
 }
 
 static const glia_operator_t rows[] = {
-    ROW("convolution", GLIA_NEW, lower_forward, 0),
-    ROW("_convolution", GLIA_NEW, lower_forward, 0),
-    ROW("convolution_backward", GLIA_NEW, lower_backward, 0),
+    TRADING_ROW("convolution", GLIA_NEW, lower_forward, 0),
+    TRADING_ROW("_convolution", GLIA_NEW, lower_forward, 0),
+    TRADING_ROW("convolution_backward", GLIA_NEW, lower_backward, 0),
 };
 
 const glia_family_t glia_convolution_family = {rows, GLIA_COUNT(rows)};

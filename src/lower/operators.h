@@ -28,8 +28,9 @@ typedef struct glia_operator {
   const struct glia_pointwise *pointwise;  // for glia_lower_pointwise
 } glia_operator_t;
 
-#define ROW(name, form, lower, variant) {{name, false}, form, lower, variant, NULL}
-#define RANDOM_ROW(name, form, lower, variant) {{name, true}, form, lower, variant, NULL}
+#define ROW(name, form, lower, variant) {{name, false, false}, form, lower, variant, NULL}
+#define RANDOM_ROW(name, form, lower, variant) {{name, true, false}, form, lower, variant, NULL}
+#define TRADING_ROW(name, form, lower, variant) {{name, false, true}, form, lower, variant, NULL}
 #define ROW_AND_OUT(name, out_name, lower, variant) \
   ROW(name, GLIA_NEW, lower, variant), ROW(out_name, GLIA_OUT, lower, variant)
 

@@ -44,11 +44,11 @@ bool glia_lower_pointwise_as(glia_builder_t *b, const glia_pointwise_t *op);
 #define BODY(name) name, GLIA_FN_COUNT
 #define FUNCTION(id) NULL, GLIA_FN_##id
 
-#define POINTWISE(name, form, ...)                                            \
-  {                                                                           \
-    {name, false}, form, glia_lower_pointwise, 0, &(const glia_pointwise_t) { \
-      __VA_ARGS__                                                             \
-    }                                                                         \
+#define POINTWISE(name, form, ...)                                                   \
+  {                                                                                  \
+    {name, false, false}, form, glia_lower_pointwise, 0, &(const glia_pointwise_t) { \
+      __VA_ARGS__                                                                    \
+    }                                                                                \
   }
 
 // Usual sets of overloads. An `overload` is "" or starts with a dot.

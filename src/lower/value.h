@@ -55,8 +55,9 @@ typedef struct glia_call {
 } glia_call_t;
 
 typedef struct glia_operator_info {
-  const char *name;  // ATen's, with its overload: "add.Tensor", "relu_"
-  bool draws;        // needs glia_call_t.random
+  const char *name;      // ATen's, with its overload: "add.Tensor", "relu_"
+  bool draws;            // needs glia_call_t.random
+  bool trades_accuracy;  // reads glia_call_t.may_trade_accuracy
 } glia_operator_info_t;
 
 #endif

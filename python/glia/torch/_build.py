@@ -167,11 +167,11 @@ def _units() -> list[_Unit]:
         )
     autocast = SOURCE_DIR / "autocast.cpp"
     device = sorted(set(SOURCE_DIR.glob("*.cpp")) - {autocast})
-    units = [_unit("device", device, "-O2", "-lglia"), _unit("autocast", [autocast], "-O0")]
+    units = [_unit("device", device, "-O2"), _unit("autocast", [autocast], "-O1")]
     # The observer of `glia check` needs the same costly headers.
     distributed = sorted([*SOURCE_DIR.glob("distributed/*.cpp"), *SOURCE_DIR.glob("check/*.cpp")])
     if distributed and torch.distributed.is_available():
-        units.append(_unit("distributed", distributed, "-O1", "-lglia"))
+        units.append(_unit("distributed", distributed, "-O1"))
     return units
 
 
@@ -193,7 +193,7 @@ def _compile(unit: _Unit, command: list[str]) -> None:
         *include_flags(),
         f"-L{_library.LIBRARY_PATH.parent}",
         f"-L{_TORCH_DIR / 'lib'}",
-        *(*unit.flags, "-lc10", "-ltorch_cpu"),
+        *(*unit.flags, "-lglia", "-lc10", "-ltorch_cpu"),
     ]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode != 0:

@@ -14,9 +14,9 @@
 #include "delegate.h"
 #include "device.h"
 #include "host_kernel.h"
-#include "rehearsal.h"
 #include "status.h"
 #include "storage.h"
+#include "trial_call.h"
 #include "values.h"
 
 namespace glia {
@@ -36,13 +36,6 @@ struct HostCall : glia_host_call_t {
 struct Unfinished : std::exception {};
 
 thread_local bool is_in_host_call = false;
-
-// Norms and embedding bags keep results for their backward whose shapes and types differ between
-// the CPU kernel and the meta kernel.
-bool meta_kernel_foretells(const Operator &op) {
-  const auto is_named = [&](const char *part) { return op.name.find(part) != std::string::npos; };
-  return op.returned_arguments.size() < 2 || !(is_named("_norm") || is_named("embedding_bag"));
-}
 
 at::Tensor to_meta(const at::Tensor &tensor) {
   if (tensor.is_cpu()) return tensor;
@@ -196,7 +189,7 @@ class Recorder {
 };
 
 // Runs the meta kernel, gives the recorder the call's tensors, and returns the call's results.
-Stack foretell(const Operator &op, Values arguments, c10::Device device, Recorder &recorder) {
+Stack infer_shapes(const Operator &op, Values arguments, c10::Device device, Recorder &recorder) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   const at::DisableRecordFunctionGuard unprofiled;  // as in Span (profiler.h)
   const Stack meta_arguments = map_arguments(arguments, c10::kMeta, to_meta);
@@ -231,7 +224,7 @@ Stack foretell(const Operator &op, Values arguments, c10::Device device, Recorde
   recorder.add_inputs();
   TORCH_CHECK(recorder.has_outputs(), op.name, " has no result, so a graph would drop it");
   // A dry run may have no memory for the tensors.
-  TORCH_CHECK(glia_is_dry() || passes_rehearsal(op, recorder.call().arguments), op.name,
+  TORCH_CHECK(glia_is_dry() || passes_trial_call(op, recorder.call().arguments), op.name,
               " must run at once, since its CPU kernel may refuse these arguments");
   return results;
 }
@@ -269,16 +262,17 @@ bool can_wait(const Operator &op, Values arguments) {
       });
     }
   }
-  return !overlaps && fits_a_graph(arguments) && (meta_kernel_foretells(op) || glia_is_dry());
+  return !overlaps && fits_a_graph(arguments) &&
+         (!op.has(GLIA_QUIRK_META_DIFFERS) || glia_is_dry());
 }
 
 }  // namespace
 
 void capture_host_call(const Operator &op, Stack &stack, c10::Device device) {
-  TORCH_CHECK(!op.draws && meta_kernel_foretells(op), op.name, " cannot be captured");
+  TORCH_CHECK(!op.draws && !op.has(GLIA_QUIRK_META_DIFFERS), op.name, " cannot be captured");
   const Values arguments = op.arguments(stack);
   Recorder recorder(op.name, arguments);
-  record_operator(op, stack, device, recorder, foretell(op, arguments, device, recorder));
+  record_operator(op, stack, device, recorder, infer_shapes(op, arguments, device, recorder));
 }
 
 bool queue_host_call(const Operator &op, Stack &stack, c10::Device device) {
@@ -287,7 +281,7 @@ bool queue_host_call(const Operator &op, Stack &stack, c10::Device device) {
   Recorder recorder(op.name, arguments);
   Stack results;
   try {
-    results = foretell(op, arguments, device, recorder);
+    results = infer_shapes(op, arguments, device, recorder);
   } catch (const c10::OutOfMemoryError &) {
     throw;
   } catch (const std::exception &error) {

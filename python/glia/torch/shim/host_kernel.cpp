@@ -14,7 +14,7 @@ void check_shapes_agree(const Operator &op, const Stack &stack) {
   const Values first = stack[0].toListRef();
   for (size_t i = 1; i < stack.size(); i++) {
     const std::string &name = op.handle.schema().arguments()[i].name();
-    if (!stack[i].isTensorList() || name == "state_steps") continue;
+    if (!stack[i].isTensorList() || op.parameters[i].holds_step_counts) continue;
     const Values list = stack[i].toListRef();
     TORCH_CHECK(list.empty() || list.size() == first.size(), op.name, ": there are ", first.size(),
                 " parameters, but ", list.size(), " ", name);
@@ -51,8 +51,10 @@ void check_ctc_targets(const Stack &stack) {
   }
 }
 
-// The 16-bit type of the call's floating-point tensors, if they all have it.
-std::optional<c10::ScalarType> common_half_type(const Stack &stack) {
+// The 16-bit type of the call's floating-point tensors, if they all have it and the kernel lacks
+// it.
+std::optional<c10::ScalarType> missing_half_type(const Operator &op, const Stack &stack) {
+  if (!op.has(GLIA_QUIRK_LACKS_HALF)) return std::nullopt;
   std::optional<c10::ScalarType> found;
   bool agree = true;
   for (const c10::IValue &argument : stack) {
@@ -94,14 +96,12 @@ void call_in_float32(const Operator &op, Stack &stack, c10::ScalarType half) {
   for (c10::IValue &result : stack) result = map_tensors(result, convert_to(half));
 }
 
-void call_mended(const Operator &op, Stack &stack) {
-  if (op.name.starts_with("aten::_ctc_loss") && op.name.find("backward") == std::string::npos) {
-    check_ctc_targets(stack);
-  }
-  if (op.ignores_strides) {
+void call_with_workarounds(const Operator &op, Stack &stack) {
+  if (op.has(GLIA_QUIRK_TRUSTS_CTC_TARGETS)) check_ctc_targets(stack);
+  if (op.has(GLIA_QUIRK_IGNORES_STRIDES)) {
     check_shapes_agree(op, stack);
     call_on_stand_ins(op, stack, [](const at::Tensor &tensor) { return tensor.contiguous(); });
-  } else if (const auto half = op.lacks_half ? common_half_type(stack) : std::nullopt) {
+  } else if (const auto half = missing_half_type(op, stack)) {
     call_in_float32(op, stack, *half);
   } else {
     op.handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
@@ -118,7 +118,7 @@ void call_with_engine(const Operator &op, Stack &stack, const at::mt19937 &engin
       c10::make_scope_exit([host, own = host->engine()] { host->set_engine(own); });
   host->set_engine(engine);
   if (op.generator_argument >= 0) stack[op.generator_argument] = generator;
-  call_mended(op, stack);
+  call_with_workarounds(op, stack);
 }
 
 Stack written_arguments(const Operator &op, const Stack &stack) {
@@ -140,7 +140,7 @@ void call_host_kernel(const Operator &op, Stack &stack, const std::optional<at::
     if (engine) {
       call_with_engine(op, stack, *engine);
     } else {
-      call_mended(op, stack);
+      call_with_workarounds(op, stack);
     }
     if (!lazy) return;
     for (const c10::IValue &value : written) for_each_tensor(value, round_as_held);

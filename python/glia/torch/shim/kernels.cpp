@@ -32,7 +32,7 @@ class GenericKernel final : public c10::OperatorKernel {
       : op_(handle),
         row_(row),
         draws_(row >= 0 && glia_lowered_operator(row)->draws),
-        convolves_(op_.name.find("convolution") != std::string::npos) {}
+        trades_accuracy_(row >= 0 && glia_lowered_operator(row)->trades_accuracy) {}
 
   void operator()(const c10::OperatorHandle &handle, c10::DispatchKeySet /*keys*/, Stack *stack) {
     tracker_.note(op_, *stack);
@@ -68,7 +68,7 @@ class GenericKernel final : public c10::OperatorKernel {
     if (device.is_cpu() || arguments.has_several_devices()) return false;
 
     glia_call_t call = arguments.call(row_);
-    call.may_trade_accuracy = convolves_ && is_matmul_precision_lowered();
+    call.may_trade_accuracy = trades_accuracy_ && is_matmul_precision_lowered();
     const auto submit = [&](glia_random_state_t *random) {
       call.random = random;
       return glia_queue_call(device.index(), &call);
@@ -94,7 +94,7 @@ class GenericKernel final : public c10::OperatorKernel {
   Tracker tracker_;
   int row_;
   bool draws_;
-  bool convolves_;  // no other lowering asks about the precision, which takes a look-up
+  bool trades_accuracy_;  // only then is the precision looked up, which takes time
 };
 
 void register_generic(torch::Library &aten, c10::DispatchKey key, const c10::OperatorHandle &handle,

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "api/operators.h"
+
 namespace glia {
 
 using Stack = torch::jit::Stack;
@@ -17,10 +19,13 @@ struct Parameter {
   bool written = false;
   bool is_dtype = false;     // on the stack, a dtype is an integer like any other
   bool may_be_host = false;  // CUDA takes CPU tensors of any shape here
+  bool holds_step_counts = false;
 };
 
 struct Operator {
   explicit Operator(const c10::OperatorHandle &op);
+
+  bool has(glia_quirk_t quirk) const { return (quirks & quirk) != 0; }
 
   // A call's arguments, which are the top of the stack.
   Values arguments(const Stack &stack) const { return torch::jit::last(stack, parameters.size()); }
@@ -39,8 +44,7 @@ struct Operator {
   int generator_argument = -1;
   bool draws = false;
   bool writes_lists = false;
-  bool ignores_strides = false;  // its CPU kernel walks memory, as the fused optimizers' do
-  bool lacks_half = false;       // its CPU kernel takes no 16-bit floats, though CUDA's does
+  uint32_t quirks;
   // Set if the operator is made of others rather than run by a CPU kernel: that kernel's key.
   std::optional<c10::DispatchKey> composite;
 };

@@ -1,10 +1,9 @@
-#include "rehearsal.h"
+#include "trial_call.h"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/record_function.h>
 #include <c10/util/hash.h>
 
-#include <algorithm>
 #include <cmath>
 #include <mutex>
 #include <unordered_set>
@@ -34,13 +33,6 @@ size_t hash_form(const c10::IValue &value) {
   return value.isInt() || value.isBool() || value.isString() ? c10::IValue::hash(value) : 0;
 }
 
-// LAPACK follows pivots without checking them.
-bool takes_pivots(const Operator &op) {
-  return std::ranges::any_of(op.handle.schema().arguments(), [](const c10::Argument &argument) {
-    return argument.name().ends_with("pivots") && !argument.is_out();
-  });
-}
-
 bool runs_on(const Operator &op, Values arguments, int filling) {
   // The modes of the calling thread have seen the real call.
   const c10::impl::ForceDispatchKeyGuard no_modes(c10::default_included_set,
@@ -63,14 +55,15 @@ bool runs_on(const Operator &op, Values arguments, int filling) {
 
 }  // namespace
 
-bool passes_rehearsal(const Operator &op, Values arguments) {
+bool passes_trial_call(const Operator &op, Values arguments) {
   static std::mutex mutex;
   static auto *const passed = new std::unordered_set<size_t>;
   size_t form = c10::get_hash(op.name);
   for (const c10::IValue &argument : arguments) form = c10::get_hash(form, hash_form(argument));
   if (const std::scoped_lock lock(mutex); passed->contains(form)) return true;
   // Zeros are right as indices. A kernel that refuses them, as probabilities say, gets ones.
-  if (!takes_pivots(op) && !runs_on(op, arguments, 0) && !runs_on(op, arguments, 1)) return false;
+  if (!op.has(GLIA_QUIRK_TRUSTS_PIVOTS) && !runs_on(op, arguments, 0) && !runs_on(op, arguments, 1))
+    return false;
   const std::scoped_lock lock(mutex);
   if (passed->size() == kMostForms) passed->clear();
   passed->insert(form);

@@ -1,0 +1,67 @@
+"""The C tables that name PyTorch's operators, against the PyTorch that is installed."""
+
+import ctypes
+import itertools
+from fnmatch import fnmatchcase
+
+import torch
+
+from glia import _library
+
+AUTOCAST_POLICIES = 5
+NAMES = [
+    name.removeprefix("aten::")
+    for name in torch._C._dispatch_get_all_op_names()
+    if name.startswith("aten::")
+]
+
+
+class QuirkRow(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("parameter", ctypes.c_char_p), ("quirk", ctypes.c_int))
+
+
+def function(name, result, *parameters):
+    return ctypes.CFUNCTYPE(result, *parameters)((name, _library.load()))
+
+
+def until_null(read):
+    return list(itertools.takewhile(bool, map(read, itertools.count())))
+
+
+def parameters_of(name):
+    base, _, overload = name.partition(".")
+    return [argument.name for argument in torch._C._get_schema(f"aten::{base}", overload).arguments]
+
+
+def test_each_quirk_is_found_on_an_operator():
+    read = function("glia_operator_quirk_row", ctypes.POINTER(QuirkRow), ctypes.c_int)
+    of_operator = function("glia_operator_quirks", ctypes.c_uint32, ctypes.c_char_p)
+    of_parameter = function("glia_parameter_quirks", ctypes.c_uint32, *[ctypes.c_char_p] * 2)
+    rows = [row.contents for row in until_null(read)]
+    assert rows
+    for row in rows:
+        names = [name for name in NAMES if fnmatchcase(name, row.name.decode())]
+        if row.parameter is None:
+            found = [of_operator(f"aten::{name}".encode()) for name in names]
+        else:
+            found = [
+                of_parameter(f"aten::{name}".encode(), parameter.encode())
+                for name in names
+                for parameter in parameters_of(name)
+                if fnmatchcase(parameter, row.parameter.decode())
+            ]
+        assert found and all(quirks & row.quirk for quirks in found), (row.name, row.parameter)
+    assert of_operator(b"aten::convolution") and not of_operator(b"aten::convolution.out")
+    assert not of_operator(b"other::convolution")
+
+
+def test_autocast_lists_the_operators_that_cuda_does():
+    read = function("glia_autocast_operator", ctypes.c_char_p, ctypes.c_int, ctypes.c_int)
+    listed = [
+        name.decode()
+        for policy in range(AUTOCAST_POLICIES)
+        for name in until_null(lambda index, policy=policy: read(policy, index))
+    ]
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    on_cuda = [name for name in NAMES if has_kernel(f"aten::{name}", "AutocastCUDA")]
+    assert sorted(listed) == sorted(name for name in on_cuda if not name.startswith("cudnn_"))
