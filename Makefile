@@ -21,7 +21,7 @@ options_aarch64 := $(options_dev) --toolchain cmake/aarch64.cmake
 
 C_SUITES := test-dev test-asan test-asan-widths test-tsan test-clang test-aarch64
 
-.PHONY: install build demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
+.PHONY: install build binding demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
 .PHONY: torchtitan test-torchtitan test-torch
 .NOTPARALLEL:
 .PRECIOUS: build/%/build.ninja
@@ -33,6 +33,9 @@ install: build
 build: .venv/installed build/release/build.ninja
 	@$(BIN)/cmake --build build/release
 	@$(BIN)/cmake --install build/release --prefix python --component python >/dev/null
+
+binding: .venv/installed
+	@$(BIN)/python tools/binding.py
 
 demo: install
 	@$(BIN)/python examples/demo.py $(ARGS)

@@ -4,13 +4,12 @@ Run it to offer newly lowered operators in C. The out= and _foreach_ forms are l
 queue fuses the plain ones as well. A row that has been released must stay.
 """
 
-import ctypes
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from glia import _library
+from glia import _programs
 
 PATH = Path(__file__).parents[1] / "src/api/schemas.c"
 
@@ -96,10 +95,7 @@ def source(names: list[str]) -> str:
 
 
 def lowered_operators() -> list[str]:
-    library = _library.load()
-    library.glia_lowered_operator.restype = ctypes.POINTER(ctypes.c_char_p)
-    rows = range(library.glia_lowered_operator_count())
-    names = [library.glia_lowered_operator(op)[0].decode() for op in rows]
+    names = [row.name for row in _programs.lowered_operators()]
     return [
         name
         for name in names

@@ -17,7 +17,7 @@ def __getattr__(name: str) -> object:
     if name == "__version__":
         from glia import _library
 
-        return _library.load().glia_version().decode()
+        return _library.version()
     if name in __all__:
         from glia.torch import _counters
 

@@ -60,8 +60,7 @@ def root(flags: Flags) -> Path:
 
 
 def version_folder(root: Path) -> Path:
-    library = _library.load()
-    version, build = library.glia_version().decode(), library.glia_build_number() >> 32
+    version, build = _library.version(), _library.load().glia_build_number() >> 32
     return root / f"neuronxcc-{version}+glia.{build:08x}.{os.geteuid()}"
 
 

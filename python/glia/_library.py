@@ -9,34 +9,39 @@ import functools
 import importlib.util
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, cast
+
+from glia import _binding
 
 _NATIVE = Path(__file__).resolve().with_name("_native")
 LIBRARY_PATH = _NATIVE / "libglia.so"
 OVERLAY_PATH = _NATIVE / "glia-overlay"
 INCLUDE_DIR = _NATIVE / "include"
 
-# glia_status_t
-OK, INVALID, OUT_OF_MEMORY, BAD_INDEX, BAD_VALUE, UNSUPPORTED, PAUSED, SYSTEM = range(8)
-
 _EXCEPTIONS: dict[int, type[Exception]] = {
-    OUT_OF_MEMORY: MemoryError,
-    BAD_INDEX: IndexError,
-    UNSUPPORTED: NotImplementedError,
-}
-
-# The functions that return neither a status nor an int.
-_RESULT_TYPES = {
-    "glia_version": ctypes.c_char_p,
-    "glia_last_error": ctypes.c_char_p,
-    "glia_build_number": ctypes.c_uint64,
-    "glia_devices_started": ctypes.c_bool,
-    "glia_is_dry": ctypes.c_bool,
-    "glia_is_trial": ctypes.c_bool,
-    "glia_lazy_news": ctypes.c_bool,
+    _binding.GLIA_OUT_OF_MEMORY: MemoryError,
+    _binding.GLIA_BAD_INDEX: IndexError,
+    _binding.GLIA_UNSUPPORTED: NotImplementedError,
 }
 
 # Called, without libglia's lock, whenever a call into it has paused. They may raise.
 on_pause: list[Callable[[], None]] = []
+
+
+class Functions:
+    """The C functions of some libraries. Each gets its types from the binding when first used."""
+
+    def __init__(self, *libraries: ctypes.CDLL) -> None:
+        self._libraries = libraries
+
+    def __getattr__(self, name: str) -> Any:
+        owner = next((each for each in self._libraries if hasattr(each, name)), None)
+        if owner is None or name not in _binding.SIGNATURES:
+            raise AttributeError(f"this build of Glia has no function {name}")
+        function = owner[name]
+        function.restype, *function.argtypes = _binding.SIGNATURES[name]
+        setattr(self, name, function)
+        return function
 
 
 def _load_torch_openmp() -> None:
@@ -49,24 +54,24 @@ def _load_torch_openmp() -> None:
 
 
 @functools.cache
-def load() -> ctypes.CDLL:
+def load() -> "_binding.Library":
     """The library. Its calls release the GIL."""
     if not LIBRARY_PATH.exists():
         raise OSError(
             f"{LIBRARY_PATH} is missing: run `make build` in a checkout, or install Glia again"
         )
     _load_torch_openmp()
-    library = ctypes.CDLL(str(LIBRARY_PATH))
-    for name, result_type in _RESULT_TYPES.items():
-        getattr(library, name).restype = result_type
-    return library
+    return cast("_binding.Library", Functions(ctypes.CDLL(str(LIBRARY_PATH))))
+
+
+def last_error() -> str:
+    return (load().glia_last_error() or b"").decode(errors="replace")
 
 
 def check(status: int) -> None:
     """Raises this thread's latest failure, unless `status` is OK."""
-    if status != OK:
-        message = load().glia_last_error().decode(errors="replace")
-        raise _EXCEPTIONS.get(status, RuntimeError)(message)
+    if status != _binding.GLIA_OK:
+        raise _EXCEPTIONS.get(status, RuntimeError)(last_error())
 
 
 def handle_pause() -> None:
@@ -77,6 +82,19 @@ def handle_pause() -> None:
 
 def resume(call: Callable[[], int]) -> None:
     """Repeats a call for as long as it pauses, and raises its failure."""
-    while (status := call()) == PAUSED:
+    while (status := call()) == _binding.GLIA_PAUSED:
         handle_pause()
     check(status)
+
+
+def take_text(call: Callable[["ctypes._Pointer[ctypes.c_char]"], int]) -> bytes:
+    """Calls a function that allocates a text, and frees that."""
+    text = ctypes.POINTER(ctypes.c_char)()
+    check(call(text))
+    value = ctypes.string_at(text) if text else b""
+    load().glia_text_free(text)
+    return value
+
+
+def version() -> str:
+    return (load().glia_version() or b"").decode()

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,24 +14,21 @@ class CacheSettings(NamedTuple):
     enabled: bool
 
 
-def take_text(call: Callable[[object], int]) -> bytes:
-    text = ctypes.c_char_p()
-    _library.check(call(ctypes.byref(text)))
-    value = text.value or b""
-    _library.load().glia_text_free(text)
-    return value
+class LoweredOperator(NamedTuple):
+    name: str  # "add.Tensor"
+    draws: bool  # random numbers
 
 
 def counter(name: str) -> int:
     value = ctypes.c_int64()
-    _library.check(_library.load().glia_counter(name.encode(), ctypes.byref(value)))
+    _library.check(_library.load().glia_counter(name.encode(), value))
     return value.value
 
 
 def cache_settings() -> CacheSettings:
     limit, enabled = ctypes.c_int64(), ctypes.c_bool()
     query = _library.load().glia_cache_settings
-    folder = take_text(lambda out: query(out, ctypes.byref(limit), ctypes.byref(enabled)))
+    folder = _library.take_text(lambda out: query(out, limit, enabled))
     return CacheSettings(Path(os.fsdecode(folder)), limit.value, enabled.value)
 
 
@@ -47,9 +43,18 @@ def compile_file(graph: Path, program: Path) -> None:
 
 def explain_file(path: Path) -> str:
     explain = _library.load().glia_explain_file
-    return take_text(lambda out: explain(os.fsencode(path), out)).decode()
+    return _library.take_text(lambda out: explain(os.fsencode(path), out)).decode()
 
 
 def explain_latest() -> str:
     """The program that the queue ran last."""
-    return take_text(_library.load().glia_explain_latest).decode()
+    return _library.take_text(_library.load().glia_explain_latest).decode()
+
+
+def lowered_operators() -> list[LoweredOperator]:
+    """The rows of the operator table."""
+    library = _library.load()
+    rows = map(library.glia_lowered_operator, range(library.glia_lowered_operator_count()))
+    return [
+        LoweredOperator((row.contents.name or b"").decode(), row.contents.draws) for row in rows
+    ]

@@ -1,22 +1,19 @@
 """What libglia says of a device. Both the PyTorch side and the commands ask, so no torch here."""
 
-import ctypes
+from typing import NamedTuple
 
-from glia import _library
+from glia import _binding, _library
 
 
-class Properties(ctypes.Structure):
-    """glia_device_properties_t"""
-
-    _fields_ = (
-        ("instance_type", ctypes.c_char_p),
-        ("platform", ctypes.c_char_p),
-        ("core", ctypes.c_int64),
-        ("total_memory", ctypes.c_int64),
-    )
+class Properties(NamedTuple):
+    instance_type: str
+    platform: str
+    core: int
+    total_memory: int
 
 
 def of(index: int) -> Properties:
-    found = Properties()
-    _library.check(_library.load().glia_device_properties(index, ctypes.byref(found)))
-    return found
+    found = _binding.glia_device_properties_t()
+    _library.check(_library.load().glia_device_properties(index, found))
+    names = [(name or b"").decode() for name in (found.instance_type, found.platform)]
+    return Properties(names[0], names[1], found.core, found.total_memory)

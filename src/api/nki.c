@@ -158,12 +158,8 @@ bool glia_nki_has_overflowed(const glia_nki_machine_t *machine) {
   return glia_nki_machine_has_overflowed(machine);
 }
 
-glia_status_t glia_nki_work(const glia_nki_machine_t *machine, int core, int64_t *out,
-                            int64_t count) {
-  glia_nki_work_t work = glia_nki_machine_work(machine, core);
-  GLIA_NKI_REQUIRE((size_t)count * sizeof *out == sizeof work, "wrong number of counters");
-  memcpy(out, &work, sizeof work);
-  return GLIA_OK;
+glia_nki_work_t glia_nki_work(const glia_nki_machine_t *machine, int core) {
+  return glia_nki_machine_work(machine, core);
 }
 
 double glia_nki_least_seconds(const glia_nki_machine_t *machine) {

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "glia/glia.h"
+#include "nki/words.h"
 
 typedef struct glia_nki_kernel glia_nki_kernel_t;
 typedef struct glia_nki_machine glia_nki_machine_t;
@@ -58,9 +59,7 @@ GLIA_API glia_status_t glia_nki_exchange(glia_nki_machine_t *machine, int operan
                                          int64_t bytes);
 GLIA_API bool glia_nki_is_idle(const glia_nki_machine_t *machine, int core);
 GLIA_API bool glia_nki_has_overflowed(const glia_nki_machine_t *machine);
-// The numbers of the core's glia_nki_work_t, in order.
-GLIA_API glia_status_t glia_nki_work(const glia_nki_machine_t *machine, int core, int64_t *out,
-                                     int64_t count);
+GLIA_API glia_nki_work_t glia_nki_work(const glia_nki_machine_t *machine, int core);
 GLIA_API double glia_nki_least_seconds(const glia_nki_machine_t *machine);
 
 // ---- Queueing: see runtime/nki_launches.h ----

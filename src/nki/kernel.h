@@ -21,6 +21,7 @@
 #include "base/alloc.h"
 #include "base/arena.h"
 #include "nki/tiles.h"
+#include "nki/words.h"
 #include "target/chips.h"
 
 // Limits of Glia's, which no chip has.
@@ -33,25 +34,6 @@ enum {
   GLIA_NKI_MAX_WIDTH = 1 << 20,   // of a view on chip
   GLIA_NKI_MAX_PASSES = 1 << 20,  // of a register loop
 };
-
-typedef enum glia_nki_buffer {
-  GLIA_NKI_SBUF,
-  GLIA_NKI_PSUM,
-  GLIA_NKI_PRIVATE_HBM,
-  GLIA_NKI_SHARED_HBM,
-  GLIA_NKI_BUFFER_COUNT
-} glia_nki_buffer_t;
-
-typedef enum glia_nki_engine {
-  GLIA_NKI_ANY_ENGINE,
-  GLIA_NKI_TENSOR,
-  GLIA_NKI_SCALAR,
-  GLIA_NKI_GPSIMD,
-  GLIA_NKI_DMA,
-  GLIA_NKI_VECTOR,
-  GLIA_NKI_SYNC,
-  GLIA_NKI_ENGINE_COUNT
-} glia_nki_engine_t;
 
 extern const char *const glia_nki_buffer_names[GLIA_NKI_BUFFER_COUNT];
 extern const char *const glia_nki_engine_names[GLIA_NKI_ENGINE_COUNT];
@@ -79,21 +61,6 @@ typedef struct glia_nki_tensor {
 static inline int64_t glia_nki_bound_bytes(const glia_nki_tensor_t *tensor) {
   return tensor->wide ? 2 * tensor->bytes : tensor->bytes;
 }
-
-typedef enum glia_nki_kind {
-  GLIA_NKI_ABSENT,
-  GLIA_NKI_INTEGER,
-  GLIA_NKI_REAL,
-  GLIA_NKI_REGISTER,
-  GLIA_NKI_VIEW,
-} glia_nki_kind_t;
-
-typedef enum glia_nki_indirection {
-  GLIA_NKI_DIRECT,
-  GLIA_NKI_BY_SCALAR,   // the view moves by index * scale
-  GLIA_NKI_BY_VECTOR,   // row r moves by index[r] * scale; the first step is ignored
-  GLIA_NKI_BY_COLUMNS,  // each row is `scale` of the view's elements, picked by the index
-} glia_nki_indirection_t;
 
 typedef struct glia_nki_axis {
   int64_t step, count;

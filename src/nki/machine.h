@@ -16,13 +16,6 @@ typedef struct glia_nki_options {
   int64_t (*headroom)(void);  // optional: how much more memory the host can give
 } glia_nki_options_t;
 
-// What one core has done.
-typedef struct glia_nki_work {
-  int64_t instructions[GLIA_NKI_ENGINE_COUNT], elements[GLIA_NKI_ENGINE_COUNT];
-  int64_t flops[GLIA_RATE_COUNT];
-  int64_t hbm_read_bytes, hbm_written_bytes, on_chip_dma_bytes;
-} glia_nki_work_t;
-
 // The kernel must outlive the machine.
 glia_status_t glia_nki_machine_create(const glia_nki_kernel_t *kernel, glia_nki_options_t options,
                                       glia_nki_machine_t **out);

@@ -1,4 +1,4 @@
-// What the host program hears about a graph of the lazy device. Python mirrors this.
+// What the host program hears about a graph of the lazy device.
 #ifndef GLIA_RUNTIME_LAZY_GRAPH_H
 #define GLIA_RUNTIME_LAZY_GRAPH_H
 

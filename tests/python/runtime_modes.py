@@ -1,7 +1,6 @@
 """Runs code under other runtime settings, and looks at the programs that it makes."""
 
 import contextlib
-import ctypes
 import os
 import re
 from unittest import mock
@@ -44,7 +43,7 @@ def run_captured(function, inputs):
     finally:
         torch.ops.glia.capture_abandon()
     results = torch.ops.glia.graph_enqueue(graph, inputs)
-    _shim.handle().glia_shim_release_graph(ctypes.c_int64(graph))
+    _shim.handle().glia_shim_release_graph(graph)
     assert results is not None
     return results
 

@@ -51,7 +51,7 @@ def test_a_kernel_waits_in_the_queue_between_other_operators():
     torch.neuron.synchronize()
     y = scale(x.T + 1, 3.0) - 1
     x.zero_()
-    assert not _library.load().glia_queue_is_idle() & 1
+    assert not _library.load().glia_queue_is_idle()
     assert_close(y.cpu(), (X.T + 1) * 3 - 1)
 
 

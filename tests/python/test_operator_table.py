@@ -1,6 +1,5 @@
 """Each row of the lowering table, called directly with arguments made from its schema."""
 
-import ctypes
 import math
 import re
 import warnings
@@ -17,23 +16,10 @@ from parity import (
 )
 
 import glia
-from glia import _library
+from glia import _programs
 
-
-class OperatorInfo(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("draws", ctypes.c_bool))
-
-
-def read_table():
-    library = _library.load()
-    row = ctypes.CFUNCTYPE(ctypes.POINTER(OperatorInfo), ctypes.c_int)(
-        ("glia_lowered_operator", library)
-    )
-    rows = [row(i).contents for i in range(library.glia_lowered_operator_count())]
-    return [info.name.decode() for info in rows], {i.name.decode() for i in rows if i.draws}
-
-
-NAMES, DRAWING = read_table()
+NAMES = [row.name for row in _programs.lowered_operators()]
+DRAWING = {row.name for row in _programs.lowered_operators() if row.draws}
 # The CPU has no kernel for these, or one that gives other types. test_operators.py has them.
 UNLIKE_CPU = r"_scaled_dot_product.*|_fused_rms_norm.*|native_layer_norm.*|.*mm\.dtype.*"
 # The same goes for these, of test_image_operators.py.

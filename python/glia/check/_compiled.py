@@ -4,7 +4,6 @@ A graph's nodes run one by one instead of as a capture, so that each is seen, wi
 was traced from. The queue fuses them all the same.
 """
 
-import ctypes
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -15,10 +14,9 @@ from torch import fx
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.utils import get_metrics_context
 
-from glia import _stack
+from glia import _binding, _stack
 from glia.check import _journal
 
-_COMPILED, _FULL_GRAPH = 8, 16  # GLIA_SEEN_*
 _TRACED_LINE = re.compile(r'^\s*File "(.*)", line (\d+)', re.MULTILINE)
 
 _identities = itertools.count()
@@ -48,7 +46,9 @@ class Node:
         lines = [(name, int(line)) for name, line in _TRACED_LINE.findall(node.stack_trace or "")]
         self._site = _journal.site_of(reversed(lines), needs_line=False)
         translator = _translator()
-        self._flags = _COMPILED | _FULL_GRAPH * bool(translator and translator.one_graph)
+        self._flags = _binding.GLIA_SEEN_COMPILED
+        if translator and translator.one_graph:
+            self._flags |= _binding.GLIA_SEEN_FULL_GRAPH
         self._run = run
         self._may_start_backward = is_first
 
@@ -58,7 +58,7 @@ class Node:
             if torch._C._current_graph_task_id() >= 0:
                 _journal.note_graph(_journal.Site(), "A backward graph", next(_identities))
         set_node = _journal.library().glia_check_set_node
-        set_node(ctypes.byref(self._site), self._flags)
+        set_node(self._site, self._flags)
         try:
             self._run(values)
         finally:

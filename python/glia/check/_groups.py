@@ -1,6 +1,5 @@
 """Watches process groups being made, and plays one rank of many for `--world-size`."""
 
-import ctypes
 import functools
 import inspect
 import sys
@@ -22,9 +21,8 @@ _has_world = False
 def _note_world(rank: int, size: int, *, lazy: bool) -> None:
     global _has_world
     _has_world = True
-    local = [_settings.number(name) or 0 for name in ("LOCAL_RANK", "LOCAL_WORLD_SIZE")]
-    where = ctypes.byref(_journal.here())
-    _journal.library().glia_check_world(where, rank, size, *local, ctypes.c_bool(lazy))
+    local_rank, local_size = (_settings.number(n) or 0 for n in ("LOCAL_RANK", "LOCAL_WORLD_SIZE"))
+    _journal.library().glia_check_world(_journal.here(), rank, size, local_rank, local_size, lazy)
 
 
 def note_lazy_world() -> None:
@@ -48,7 +46,7 @@ def _watch_making() -> None:
         if not ranks:
             _note_world(rank, size, lazy=lazy)
         elif not lazy:
-            _journal.library().glia_check_group(ctypes.byref(_journal.here()), size)
+            _journal.library().glia_check_group(_journal.here(), size)
 
     _journal.before(_distributed, "connect")(lambda *_: note_lazy_world())
     reserve_core = _distributed.reserve_core

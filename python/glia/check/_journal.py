@@ -6,22 +6,14 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from glia import _library, _stack, check
+from glia import _binding, _library, _stack, check
 
 Line = tuple[str, int]
-
-
-class Site(ctypes.Structure):
-    """glia_site_t"""
-
-    _fields_ = tuple(
-        (name, ctypes.c_int32)
-        for name in ("file", "line", "library_file", "library_line", "backward")
-    )
+Site = _binding.glia_site_t
 
 
 @functools.cache
-def library() -> ctypes.CDLL:
+def library() -> "_binding.Library":
     """libglia, watching."""
     handle = _library.load()
     _library.check(handle.glia_check_start(os.fsencode(os.environ[check.FOLDER])))
@@ -33,7 +25,7 @@ def library() -> ctypes.CDLL:
 @functools.lru_cache(maxsize=4096)
 def _file(name: str) -> tuple[int, int]:
     number = ctypes.c_int32()
-    return library().glia_check_file(os.fsencode(name), ctypes.byref(number)), number.value
+    return library().glia_check_file(os.fsencode(name), number), number.value
 
 
 def site_of(lines: Iterable[Line], *, needs_line: bool = True) -> Site:
@@ -41,9 +33,9 @@ def site_of(lines: Iterable[Line], *, needs_line: bool = True) -> Site:
     inner = 0, 0
     for name, line in lines:
         kind, file = _file(name)
-        if kind == _stack.USER:
+        if kind == _binding.GLIA_OWNER_USER:
             return Site(file, line, *inner)
-        if kind == _stack.LIBRARY and not inner[0]:
+        if kind == _binding.GLIA_OWNER_LIBRARY and not inner[0]:
             inner = file, line
     return Site(*inner) if needs_line else Site(0, 0, *inner)
 
@@ -59,13 +51,12 @@ def encoded(text: str) -> bytes:
 def find(fact: str, text: str, where: Site | None = None) -> None:
     """Records a finding. `fact` names a row of src/target/rules.c."""
     where = here() if where is None else where
-    _library.check(library().glia_check_find(fact.encode(), ctypes.byref(where), encoded(text)))
+    _library.check(library().glia_check_find(fact.encode(), where, encoded(text)))
 
 
 def note_graph(where: Site, name: str, identity: int, detail: str = "") -> None:
     """Records a run of something that is compiled whole, once for each `identity`."""
-    number = ctypes.c_uint64(identity)
-    library().glia_check_graph(ctypes.byref(where), encoded(name), number, encoded(detail))
+    library().glia_check_graph(where, encoded(name), identity, encoded(detail))
 
 
 def before(owner: Any, name: str) -> Callable[[Callable[..., None]], None]:

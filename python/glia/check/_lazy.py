@@ -4,7 +4,6 @@ PyTorch/XLA cannot move a parameter in place, so `Module.to` makes a new one for
 Glia keeps them, as every other device does.
 """
 
-import ctypes
 import functools
 import sys
 import weakref
@@ -47,9 +46,9 @@ def end_graph() -> None:
 def _note_graph(graph: _graphs.Graph) -> None:
     _groups.note_lazy_world()
     _journal.library().glia_check_lazy_graph(
-        ctypes.byref(_journal.here()),
-        ctypes.c_uint64(graph.identity),
-        _graphs.CAUSES.index(graph.cause),
+        _journal.here(),
+        graph.identity,
+        next(number for number, name in _graphs.CAUSES.items() if name == graph.cause),
         _journal.encoded(graph.difference.rstrip(".")),
     )
 

@@ -1,6 +1,5 @@
 """A run's report: libglia's conclusions, less what the user has silenced. See docs/check.md."""
 
-import ctypes
 import json
 import linecache
 import os
@@ -10,7 +9,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from glia import _library, _programs
+from glia import _library
 
 FORMAT = 1
 CAVEAT = (
@@ -25,7 +24,7 @@ _IGNORE_COMMENT = re.compile(r"#\s*glia:\s*ignore\[([^\]]*)\]")
 
 
 def rules() -> list[dict[str, Any]]:
-    table: list[dict[str, Any]] = json.loads(_programs.take_text(_library.load().glia_check_rules))
+    table: list[dict[str, Any]] = json.loads(_library.take_text(_library.load().glia_check_rules))
     return table
 
 
@@ -45,7 +44,7 @@ def read(
 ) -> Report:
     """`status` is the command's, or minus the signal that ended it."""
     merge = _library.load().glia_check_report
-    text = _programs.take_text(lambda out: merge(ctypes.c_char_p(os.fsencode(folder)), out))
+    text = _library.take_text(lambda out: merge(os.fsencode(folder), out))
     report: Report = {"format": FORMAT, "command": list(command), "command_status": status}
     report |= {"shapes_only": shapes_only, **json.loads(text.decode(errors="replace"))}
     # The report must be Unicode, but a file opens only by the very bytes of its name.

@@ -4,7 +4,6 @@ this sees steps, the program's end, and what goes wrong before any operator is c
 
 import atexit
 import contextlib
-import ctypes
 import os
 import re
 import sys
@@ -124,10 +123,12 @@ def _finish() -> None:
 
 
 def _observe(on: bool) -> None:
-    _shim.function("glia_shim_observe")(ctypes.c_bool(on))
+    _shim.handle().glia_shim_observe(on)
 
 
 def start() -> None:
+    if not torch.distributed.is_available():
+        raise RuntimeError("glia check needs a build of PyTorch that has torch.distributed")
     _journal.library()
     _observe(True)
     if _gpus.is_present():

@@ -1,9 +1,9 @@
-"""The emulated instance as the library describes it. The structures mirror src/api/devices.h."""
+"""The emulated instance as the library describes it."""
 
 import ctypes
 from typing import Any
 
-from glia import _library, _properties
+from glia import _binding, _library, _properties
 
 ID = "i-00000000000000000"
 NOTICE = "This hardware is emulated by Glia on the host's CPUs; GLIA_TARGET chooses the instance."
@@ -16,57 +16,37 @@ _GENERATIONS = {
 }
 
 
-class Instance(ctypes.Structure):
-    _fields_ = (
-        ("instance_type", ctypes.c_char_p),
-        ("chips", ctypes.c_int64),
-        ("cores_per_chip", ctypes.c_int64),
-        ("logical_nc_config", ctypes.c_int64),
-        ("chip_memory", ctypes.c_int64),
-        ("is_torus", ctypes.c_bool),
-    )
-
+class Instance(_binding.glia_instance_info_t):
     @property
     def name(self) -> str:
-        return str(self.instance_type.decode())
+        return (self.instance_type or b"").decode()
 
     @property
     def cores(self) -> int:
-        return int(self.chips * self.cores_per_chip)
+        return self.chips * self.cores_per_chip
 
     @property
     def lnc(self) -> int:
         """The physical cores in a logical one, also where that is not a setting."""
-        return int(self.logical_nc_config or 1)
-
-
-class Chip(ctypes.Structure):
-    _fields_ = (
-        ("pci_bus", ctypes.c_int64),
-        ("numa_node", ctypes.c_int64),
-        ("first_cpu", ctypes.c_int64),
-        ("last_cpu", ctypes.c_int64),
-        ("link_count", ctypes.c_int64),
-        ("links", ctypes.c_int64 * 4),
-    )
+        return self.logical_nc_config or 1
 
 
 def describe() -> Instance:
     instance = Instance()
-    _library.check(_library.load().glia_instance_info(ctypes.byref(instance)))
+    _library.check(_library.load().glia_instance_info(instance))
     return instance
 
 
-def describe_chip(index: int) -> Chip:
-    chip = Chip()
-    _library.check(_library.load().glia_instance_chip(index, ctypes.byref(chip)))
+def describe_chip(index: int) -> _binding.glia_chip_info_t:
+    chip = _binding.glia_chip_info_t()
+    _library.check(_library.load().glia_instance_chip(index, chip))
     return chip
 
 
 def monitor_fields() -> dict[str, dict[str, Any]]:
     """What every report of neuron-monitor says of the instance."""
     instance = describe()
-    chip, chip_version, core_version = _GENERATIONS[_properties.of(0).platform.decode()]
+    chip, chip_version, core_version = _GENERATIONS[_properties.of(0).platform]
     unknown = ("instance_availability_zone", "instance_availability_zone_id", "instance_region")
     return {
         "instance_info": {
@@ -90,11 +70,11 @@ def monitor_fields() -> dict[str, dict[str, Any]]:
 
 def device_count() -> int:
     count = ctypes.c_int()
-    _library.check(_library.load().glia_device_count(ctypes.byref(count)))
+    _library.check(_library.load().glia_device_count(count))
     return count.value
 
 
 def threads_and_isa() -> tuple[int, str]:
     threads, isa = ctypes.c_int(), ctypes.c_char_p()
-    _library.check(_library.load().glia_host_info(ctypes.byref(threads), ctypes.byref(isa)))
+    _library.check(_library.load().glia_host_info(threads, isa))
     return threads.value, (isa.value or b"").decode()

@@ -5,7 +5,7 @@ import json
 import weakref
 from typing import Any
 
-from glia import _library, _programs
+from glia import _binding, _library
 from glia._text import printable
 from glia.cli import _instance
 
@@ -17,13 +17,13 @@ class Sample:
 
     def __init__(self) -> None:
         library = _library.load()
-        self._handle = ctypes.c_void_p()
-        _library.check(library.glia_monitor_sample(ctypes.byref(self._handle)))
+        self._handle = ctypes.POINTER(_binding.glia_sample)()
+        _library.check(library.glia_monitor_sample(self._handle))
         weakref.finalize(self, library.glia_monitor_sample_free, self._handle)
 
     def since(self, before: "Sample") -> Json:
         report = _library.load().glia_monitor_report
-        text = _programs.take_text(lambda out: report(before._handle, self._handle, out))
+        text = _library.take_text(lambda out: report(before._handle, self._handle, out))
         result: Json = json.loads(text.decode(errors="replace"))
         return result
 

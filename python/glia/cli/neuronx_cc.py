@@ -1,23 +1,16 @@
 """Compile a graph that Glia saved, with the flags of AWS's compiler."""
 
 import argparse
-import ctypes
 import os
 import time
 from pathlib import Path
 
 import glia
-from glia import _compile_cache, _compiler_flags, _library, _programs
+from glia import _compile_cache, _compiler_flags, _programs
 from glia._text import printable
 
 _HLO_SUFFIXES = (".hlo", ".pb", ".pbtxt", ".mlir", ".stablehlo")
 _HLO_STARTS = (b"HloModule", b"module ", b"ML\xefR")
-
-
-class _Operator(ctypes.Structure):
-    """glia_operator_info_t"""
-
-    _fields_ = (("name", ctypes.c_char_p), ("draws", ctypes.c_bool))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -50,10 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _list_operators() -> None:
-    library = _library.load()
-    library.glia_lowered_operator.restype = ctypes.POINTER(_Operator)
-    rows = map(library.glia_lowered_operator, range(library.glia_lowered_operator_count()))
-    for name in sorted({row.contents.name.decode().partition(".")[0] for row in rows}):
+    for name in sorted({row.name.partition(".")[0] for row in _programs.lowered_operators()}):
         print(f"aten::{name}")
 
 

@@ -55,8 +55,6 @@ class nc_version(enum.IntEnum):
 
 
 class MemoryRegion(str, enum.Enum):
-    """In the order of glia_nki_buffer_t."""
-
     sbuf = "sbuf"
     psum = "psum"
     private_hbm = "private_hbm"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glia import _library, check
+from glia import _binding, _library, check
 from glia.check import _kernels
 from glia.nki import _aliases, _arguments, _dtypes, _native, _trace
 from glia.nki._dtypes import Array
@@ -82,8 +82,8 @@ class Machine:
 
     def __init__(self, build: Build) -> None:
         self.build = build
-        self.handle = ctypes.c_void_p()
-        _native.check(lib.glia_nki_start(build.handle, ctypes.byref(self.handle)))
+        self.handle = ctypes.POINTER(_binding.glia_nki_machine_t)()
+        _native.check(lib.glia_nki_start(build.handle, self.handle))
 
     def __enter__(self) -> "Machine":
         return self
@@ -108,11 +108,11 @@ class Machine:
         """Runs all that can run. Signal handlers get their turn at each pause."""
         call = ctypes.c_int64()
         while True:
-            status = lib.glia_nki_advance(self.handle, ctypes.byref(call))
-            if status == _library.PAUSED:
+            status = lib.glia_nki_advance(self.handle, call)
+            if status == _binding.GLIA_PAUSED:
                 continue
             if lib.glia_nki_has_overflowed(self.handle):
-                raise OverflowError(lib.glia_last_error().decode(errors="replace"))
+                raise OverflowError(_library.last_error())
             _native.check(status)
             if call.value < 0:
                 return
@@ -243,16 +243,15 @@ class Program:
         with _PREPARING:
             if self.build.launch_number is None:
                 self.build.launch_number = self._prepare(slots)
+            number = self.build.launch_number
         pointers = (ctypes.c_void_p * len(slots))(*(addresses[slot] for slot in slots))
-        _library.resume(lambda: lib.glia_nki_enqueue(self.build.launch_number, pointers, lazy))
+        _library.resume(lambda: lib.glia_nki_enqueue(number, pointers, lazy))
 
     def _prepare(self, slots: list[int]) -> int:
         storages = [*self.arguments, *self.outputs]
         tensors = (ctypes.c_int64 * len(slots))(*(storages[slot].number for slot in slots))
         counts, number = (len(slots) - len(self.arguments), len(slots)), ctypes.c_int64()
-        _library.check(
-            lib.glia_nki_prepare(self.build.handle, tensors, *counts, ctypes.byref(number))
-        )
+        _library.check(lib.glia_nki_prepare(self.build.handle, tensors, *counts, number))
         self.build.destroy.detach()  # the runtime owns the kernel now
         weakref.finalize(self.build, lib.glia_nki_retire, number.value).atexit = False
         return number.value

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from glia import _binding
 from glia.nki import _arguments, _dtypes, _reads, _trace
 from glia.nki._sites import fail, user_frame
 from glia.nki._tensor import NkiTensor, allocate
@@ -30,7 +31,7 @@ class VirtualRegister(_trace.Operand):
     def _encode(self, trace: Trace) -> list[int]:
         if trace is not self._trace:
             fail("the register belongs to another kernel or core")
-        return [_trace.REGISTER, self._number]
+        return [_binding.GLIA_NKI_REGISTER, self._number]
 
     def _value(self) -> int:
         cell = allocate((1, 1), _dtypes.int32)

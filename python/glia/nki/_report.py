@@ -4,11 +4,17 @@ import ctypes
 from dataclasses import dataclass
 from typing import Any
 
+from glia import _binding
 from glia.nki import _arguments, _enums, _kernel, _native, _program
 from glia.nki._native import lib
 
-_ENGINES = [engine.name for engine in _enums.engine]
-_RATES = ["float32", "16-bit", "double-row 8-bit", "MX"]  # as in src/nki/kernel.h
+_ENGINES = {engine.name: engine.value for engine in _enums.engine}
+_RATES = {
+    "float32": _binding.GLIA_RATE_32,
+    "16-bit": _binding.GLIA_RATE_16,
+    "double-row 8-bit": _binding.GLIA_RATE_8,
+    "MX": _binding.GLIA_RATE_MX,
+}
 
 
 @dataclass(frozen=True)
@@ -93,21 +99,26 @@ def _peak(name: str, used: int, capacity: int, site: str | None) -> list[str]:
 
 def _peak_use(machine: _program.Machine, core: int, buffer: int) -> tuple[int, str | None]:
     size, site = ctypes.c_int64(), ctypes.c_char_p()
-    results = ctypes.byref(size), ctypes.byref(site)
-    _native.check(lib.glia_nki_peak_use(machine.build.handle, core, buffer, *results))
+    _native.check(lib.glia_nki_peak_use(machine.build.handle, core, buffer, size, site))
     return size.value, site.value.decode(errors="replace") if site.value else None
 
 
+def _by_name(numbers: dict[str, int], counts: "ctypes.Array[ctypes.c_int64]") -> dict[str, int]:
+    return {name: counts[number] for name, number in numbers.items() if counts[number]}
+
+
 def _core_report(machine: _program.Machine, core: int) -> CoreReport:
-    counters = (ctypes.c_int64 * (2 * len(_ENGINES) + len(_RATES) + 3))()
-    _native.check(lib.glia_nki_work(machine.handle, core, counters, len(counters)))
-    rest = iter(counters)
-    tables = [
-        {name: count for name, count in zip(names, rest, strict=False) if count}
-        for names in (_ENGINES, _ENGINES, _RATES)
-    ]
-    peaks = *_peak_use(machine, core, 0), *_peak_use(machine, core, 1)
-    return CoreReport(*peaks, next(rest), next(rest), next(rest), *tables)
+    work = lib.glia_nki_work(machine.handle, core)
+    return CoreReport(
+        *_peak_use(machine, core, _binding.GLIA_NKI_SBUF),
+        *_peak_use(machine, core, _binding.GLIA_NKI_PSUM),
+        work.hbm_read_bytes,
+        work.hbm_written_bytes,
+        work.on_chip_dma_bytes,
+        _by_name(_ENGINES, work.instructions),
+        _by_name(_ENGINES, work.elements),
+        _by_name(_RATES, work.flops),
+    )
 
 
 def report(kernel: Any, /, *args: Any, **kwargs: Any) -> Report:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glia import _binding
 from glia.nki import _dtypes, _native, _trace
 from glia.nki._dtypes import SIZES, Array
 from glia.nki._enums import PSUM, SBUF, MemoryRegion, member
@@ -29,9 +30,6 @@ from glia.nki._shapes import (
 )
 from glia.nki._sites import fail, kind_of
 from glia.nki._trace import Operand, Storage
-
-# glia_nki_indirection_t
-DIRECT, BY_SCALAR, BY_VECTOR, BY_COLUMNS = range(4)
 
 
 class Indirection(NamedTuple):
@@ -80,7 +78,9 @@ class NkiTensor(Operand):
         offset: int | None = None,
         indirection: Indirection | None = None,
     ) -> "NkiTensor":
-        if self._indirection and (indirection or self._indirection.kind == BY_COLUMNS):
+        if self._indirection and (
+            indirection or self._indirection.kind == _binding.GLIA_NKI_BY_COLUMNS
+        ):
             fail("a view has at most one run-time offset, and indirect() must come last")
         view = object.__new__(NkiTensor)
         view._storage, view.dtype, view._words = self._storage, self.dtype, None
@@ -98,15 +98,20 @@ class NkiTensor(Operand):
             loop.used.add(self._storage)
         if self._words is None:
             shape, strides, indirection = self.shape, self.strides, self._indirection
-            words = [_trace.VIEW, self._storage.number, _native.DTYPES[self.dtype], self.offset]
-            if indirection and indirection.kind == BY_COLUMNS:
+            words = [
+                _binding.GLIA_NKI_VIEW,
+                self._storage.number,
+                _native.DTYPES[self.dtype],
+                self.offset,
+            ]
+            if indirection and indirection.kind == _binding.GLIA_NKI_BY_COLUMNS:
                 shape = self._unpicked_shape()
             words.append(len(shape) or 1)
             for axis in zip(strides or (1,), shape or (1,), strict=False):
                 words += axis
             if indirection:
                 return [*words, *indirection[:3], *indirection.source._encode(trace)]
-            words.append(DIRECT)
+            words.append(_binding.GLIA_NKI_DIRECT)
             self._words = words
         return self._words
 
@@ -157,7 +162,9 @@ class NkiTensor(Operand):
     @property
     def _first_free_axis(self) -> int:
         """1 if axis 0 is bound to the partitions or to a vector of offsets, and otherwise 0."""
-        by_vector = self._indirection is not None and self._indirection.kind == BY_VECTOR
+        by_vector = (
+            self._indirection is not None and self._indirection.kind == _binding.GLIA_NKI_BY_VECTOR
+        )
         return int(by_vector or self._on_chip)
 
     def get_pattern(self) -> list[list[int]]:
@@ -220,7 +227,9 @@ class NkiTensor(Operand):
                 source, count = (item, -1) if isinstance(item, Operand) else (item.start, item.size)
                 if count > size:
                     fail(f"axis {axis} has {size} elements, fewer than the slice's {count}")
-                indirection = Indirection(BY_SCALAR, stride, size - abs(count) + 1, source)
+                indirection = Indirection(
+                    _binding.GLIA_NKI_BY_SCALAR, stride, size - abs(count) + 1, source
+                )
                 start, step = 0, 1
             else:
                 start, count, step = position(self.shape, axis, item), -1, 1
@@ -256,7 +265,9 @@ class NkiTensor(Operand):
         """Row p of the result is row vector_offset[p, 0] of this tensor in HBM."""
         if dim != 0:
             fail(f"a vector_offset picks along axis 0, not {dim}")
-        indirection = Indirection(BY_VECTOR, self.strides[0], self.shape[0], _index(vector_offset))
+        indirection = Indirection(
+            _binding.GLIA_NKI_BY_VECTOR, self.strides[0], self.shape[0], _index(vector_offset)
+        )
         return self._view(
             (vector_offset.shape[0], *self.shape[1:]), self.strides, None, indirection
         )
@@ -265,7 +276,7 @@ class NkiTensor(Operand):
         """The elements of each partition that `index` picks, to gather or to scatter."""
         rows = self.reshape((self.shape[0], -1))
         count = index.size if num_elem is None else num_elem
-        indirection = Indirection(BY_COLUMNS, count, rows.shape[1], _index(index))
+        indirection = Indirection(_binding.GLIA_NKI_BY_COLUMNS, count, rows.shape[1], _index(index))
         return rows._view((rows.shape[0], count), rows.strides, None, indirection)
 
     def ap(
@@ -292,9 +303,13 @@ class NkiTensor(Operand):
             strides_here = dense_strides(self.shape) if self._is_dense() else self.strides
             scale = strides_here[self._axis(indirect_dim)]
             if vector_offset is None:
-                indirection = Indirection(BY_SCALAR, scale, 0, _index(scalar_offset))
+                indirection = Indirection(
+                    _binding.GLIA_NKI_BY_SCALAR, scale, 0, _index(scalar_offset)
+                )
             else:
-                indirection = Indirection(BY_VECTOR, scale, 0, _index(vector_offset))
+                indirection = Indirection(
+                    _binding.GLIA_NKI_BY_VECTOR, scale, 0, _index(vector_offset)
+                )
         view = self._view(as_shape(shape), strides, start, indirection)
         view.dtype = name
         if moved := view._indirection:  # an index moves it by as many bytes as before

@@ -19,19 +19,17 @@ from typing import Any
 
 import numpy as np
 
+from glia import _binding
 from glia.nki import _dtypes, _native
 from glia.nki._dtypes import Array
 from glia.nki._enums import PSUM, SBUF, SHARED_HBM, MemoryRegion
 from glia.nki._native import NkiValidationError, lib
 from glia.nki._sites import describe, fail, frames, kind_of, user_frame
 
-_BUFFERS = {buffer: number for number, buffer in enumerate(MemoryRegion)}
+_BUFFERS = {each: getattr(_binding, f"GLIA_NKI_{each.name.upper()}") for each in MemoryRegion}
 _DRAWS, _SEEDS = {"dropout", "rng", "rand2"}, {"set_rng_seed", "rand_set_state"}
 
 _NUMBERS, _UNREAL = (int, float, np.generic), (np.complexfloating, np.flexible)
-
-# glia_nki_kind_t
-ABSENT, INTEGER, REAL, REGISTER, VIEW = range(5)
 
 # Gets the contents of a host call's inputs, and returns those of its outputs.
 HostFunction = Callable[..., Sequence[Array] | None]
@@ -84,9 +82,9 @@ class Build:
         self.cores = math.prod(grid)
         self.legacy = legacy
         self.token = object()
-        self.handle = ctypes.c_void_p()
+        self.handle = ctypes.POINTER(_binding.glia_nki_kernel_t)()
         cores = min(self.cores, 2**31 - 1)
-        _native.check(lib.glia_nki_create(target.generation, cores, ctypes.byref(self.handle)))
+        _native.check(lib.glia_nki_create(target.generation, cores, self.handle))
         self.destroy = weakref.finalize(self, lib.glia_nki_destroy, self.handle)
         self.destroy.atexit = False
         self.function: Any = None  # while it is traced, the legacy front end's copy of it
@@ -132,19 +130,20 @@ class Build:
         partitions = shape[0] if buffer is SBUF or buffer is PSUM else 1
         words = [core, self.site(), _BUFFERS[buffer], _native.DTYPES[dtype], partitions]
         placed = 0 if address is None else 2 if self.legacy else 1
-        filled = (ABSENT, 0) if fill is None else _encode_number(fill)
+        filled = (_binding.GLIA_NKI_ABSENT, 0) if fill is None else _encode_number(fill)
         words += math.prod(shape) // partitions, *filled, placed, *(address or (0, 0))
         packed, size = _pack(words), len(constant or b"")
-        _native.check(lib.glia_nki_declare(self.handle, packed, len(words), constant, size))
-        self.digest.update(b"tensor" + packed)
+        first = ctypes.c_int64.from_buffer(packed)
+        _native.check(lib.glia_nki_declare(self.handle, first, len(words), constant, size))
+        self.digest.update(b"tensor" + packed.tobytes())
         self.digest.update(constant or b"")
         self.tensor_count += 1
         return Storage(self.token, self.tensor_count - 1, buffer, shape, dtype, name)
 
 
-def _pack(words: list[int]) -> bytes:
+def _pack(words: list[int]) -> "array[int]":
     try:
-        return array("q", words).tobytes()
+        return array("q", words)
     except (TypeError, OverflowError):
         wrong = (w for w in words if not isinstance(w, numbers.Integral) or abs(int(w)) >= 2**63)
         fail(f"{next(wrong, words)!r} is given where an integer of at most 64 bits is needed")
@@ -210,14 +209,16 @@ class Trace:
             words.append(len(operands))
         for operand in operands:
             if operand is None:
-                words.append(ABSENT)
+                words.append(_binding.GLIA_NKI_ABSENT)
             elif isinstance(operand, Operand):
                 words += operand._encode(self)
             else:
                 words += _encode_number(operand)
         words += attributes
         packed = _pack(words)
-        if status := lib.glia_nki_append(build.handle, packed, len(words)):
+        if status := lib.glia_nki_append(
+            build.handle, ctypes.c_int64.from_buffer(packed), len(words)
+        ):
             _native.check(status)
         build.digest.update(packed)
         build.opcodes.add(opcode)
@@ -262,8 +263,8 @@ def _encode_number(number: Any) -> tuple[int, int]:
     if not is_number(number):
         fail(f"an operand must be a tensor or a number, and is a {kind_of(number)}")
     if isinstance(number, int | np.integer | np.bool_) and -(2**62) < int(number) < 2**62:
-        return INTEGER, int(number)
-    return REAL, struct.unpack("q", struct.pack("d", float(number)))[0]
+        return _binding.GLIA_NKI_INTEGER, int(number)
+    return _binding.GLIA_NKI_REAL, struct.unpack("q", struct.pack("d", float(number)))[0]
 
 
 class _Local(threading.local):

@@ -15,7 +15,7 @@ from types import FrameType
 
 import torch
 
-from glia import _stack
+from glia import _binding, _stack
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 
@@ -54,7 +54,7 @@ def _place_in_torch(frame: FrameType) -> str:
 
 def note_lookup(caller: FrameType) -> None:
     """A program that looks for the device in its own code has asked for it."""
-    if not _is_asked and _stack.owner(caller.f_code.co_filename) == _stack.USER:
+    if not _is_asked and _stack.owner(caller.f_code.co_filename) == _binding.GLIA_OWNER_USER:
         ask()
 
 

@@ -55,7 +55,7 @@ def device_count() -> int:
         return 0
     _accelerator.note_lookup(sys._getframe(1))
     count = ctypes.c_int()
-    _library.check(_library.load().glia_device_count(ctypes.byref(count)))
+    _library.check(_library.load().glia_device_count(count))
     return min(count.value, _MAX_DEVICES)
 
 
@@ -138,12 +138,12 @@ def get_device_name(device: Device = 0) -> str:
 def get_device_properties(device: Device = None) -> DeviceProperties:
     """The instance type and the memory of the emulated core."""
     found = _properties.of(device_index(device))
-    return DeviceProperties(found.instance_type.decode(), found.total_memory)
+    return DeviceProperties(found.instance_type, found.total_memory)
 
 
 def get_platform_target() -> str:
     """The emulated chip's generation, such as "trn2"."""
-    return str(_properties.of(current_device()).platform.decode())
+    return _properties.of(current_device()).platform
 
 
 def get_logical_neuron_cores() -> int:

@@ -22,7 +22,7 @@ from glia.torch import _accelerator, _devices, _sharded_attention, _sync_batch_n
 def reserve_core(local_rank: int, local_size: int) -> bool:
     """Makes every device of this process the rank's core, unless one has been used already."""
     core = ctypes.c_int()
-    _library.check(_library.load().glia_rank_take_core(local_rank, local_size, ctypes.byref(core)))
+    _library.check(_library.load().glia_rank_take_core(local_rank, local_size, core))
     if core.value >= 0:
         os.environ["NEURON_RT_VISIBLE_CORES"] = str(core.value)
     return core.value >= 0

@@ -4,10 +4,9 @@ Active bytes are those asked for, allocated bytes the same after rounding, and r
 of whole segments. None of them is the memory that Glia takes on the host.
 """
 
-import ctypes
 from typing import Any
 
-from glia import _library
+from glia import _binding, _library
 from glia.torch import _devices
 from glia.torch._devices import Device
 
@@ -27,25 +26,24 @@ __all__ = [
     "segment_pool_analysis_summary",
 ]
 
-# In the order of glia_memory_stats_t.
 _KINDS = ("allocated_bytes", "reserved_bytes", "active_bytes")
-_POOLS = ("all", "small_pool", "large_pool")
+_POOLS = {"small_pool": _binding.GLIA_POOL_SMALL, "large_pool": _binding.GLIA_POOL_LARGE}
 _FIGURES = ("current", "peak", "allocated", "freed")
 _COUNTERS = ("num_alloc_retries", "num_ooms", "num_tensor_frees", "allocation_requests")
-_KEYS = (
-    *(f"{kind}.{pool}.{figure}" for kind in _KINDS for pool in _POOLS for figure in _FIGURES),
-    *_COUNTERS,
-)
 
 _SUMMARY_WIDTH = 75
 
 
 def memory_stats(device: Device = None) -> dict[str, int]:
     """Every statistic, under keys such as "allocated_bytes.all.peak" and "num_ooms"."""
-    values = (ctypes.c_int64 * len(_KEYS))()
-    index = _devices.device_index(device)
-    _library.check(_library.load().glia_device_memory_stats(index, values))
-    return dict(sorted(zip(_KEYS, values, strict=True)))
+    found = _binding.glia_memory_stats_t()
+    _library.check(_library.load().glia_device_memory_stats(_devices.device_index(device), found))
+    stats = {name: getattr(found, name) for name in _COUNTERS}
+    for kind in _KINDS:
+        for pool, number in {"all": _binding.GLIA_POOL_ALL, **_POOLS}.items():
+            figures = getattr(found, kind)[number]
+            stats |= {f"{kind}.{pool}.{name}": getattr(figures, name) for name in _FIGURES}
+    return dict(sorted(stats.items()))
 
 
 def memory_stats_as_nested_dict(device: Device = None) -> dict[str, Any]:
@@ -106,7 +104,7 @@ def empty_cache() -> None:
 def segment_pool_analysis(device: Device = None) -> dict[str, dict[str, int]]:
     """For each pool, its current bytes of each kind, and the reserved ones that are free."""
     stats = memory_stats(device)
-    pools = {pool: {k: stats[f"{k}.{pool}.current"] for k in _KINDS} for pool in _POOLS[1:]}
+    pools = {pool: {k: stats[f"{k}.{pool}.current"] for k in _KINDS} for pool in _POOLS}
     for pool in pools.values():
         pool["free_bytes"] = pool["reserved_bytes"] - pool["allocated_bytes"]
     return pools
@@ -152,5 +150,5 @@ def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
     for kind in _KINDS:
         lines += [rule, figures(f"{kind.removesuffix('_bytes').title()} Memory", f"{kind}.all")]
         if not abbreviated:
-            lines += [figures(f"  {p.replace('_', ' ')}", f"{kind}.{p}") for p in _POOLS[1:]]
+            lines += [figures(f"  {p.replace('_', ' ')}", f"{kind}.{p}") for p in _POOLS]
     return "".join(f"|{line.center(len(rule))}|\n" for line in [*lines, rule])

@@ -15,16 +15,20 @@ from typing import Any
 
 import torch
 
+from glia import _binding
 from glia.torch import _devices, _memory, _shim
 from glia.torch._devices import Device
 
-# In the order of the numbers of shim/memory_history.cpp.
-_LIVE, _ALLOCATED, _FREED = range(3)
-_CONTEXTS = (None, "state", "alloc", "all")
+_CONTEXTS = {
+    None: _binding.GLIA_STACKS_NONE,
+    "state": _binding.GLIA_STACKS_OF_LIVE,
+    "alloc": _binding.GLIA_STACKS_OF_ALLOCATIONS,
+    "all": _binding.GLIA_STACKS_OF_ALL,
+}
 
 _ACTIONS = {
-    _ALLOCATED: ("segment_alloc", "alloc"),
-    _FREED: ("free_requested", "free_completed", "segment_free"),
+    _binding.GLIA_HISTORY_ALLOCATED: ("segment_alloc", "alloc"),
+    _binding.GLIA_HISTORY_FREED: ("free_requested", "free_completed", "segment_free"),
 }
 
 # Each segment starts a slot that is larger than any tensor. Those of the pools come first.
@@ -52,16 +56,14 @@ def _record_memory_history(
     says which of these get a stack. Stacks are Python's, whatever `stacks` says.
     """
     _check_choice("enabled", enabled, (None, "state", "all", False, True))
-    _check_choice("context", context, _CONTEXTS)
+    _check_choice("context", context, list(_CONTEXTS))
     _check_choice("stacks", stacks, ("python", "all"))
     if not 0 <= operator.index(max_entries) <= sys.maxsize:
         raise ValueError(f"max_entries is {max_entries}: it must be from 0 to {sys.maxsize}")
     _shim.handle()
     index = _devices.device_index(device)
     _max_entries[index] = 0 if enabled == "state" else max_entries
-    torch.ops.glia.record_memory(
-        index, _CONTEXTS.index(context), _max_entries[index] if enabled else -1
-    )
+    torch.ops.glia.record_memory(index, _CONTEXTS[context], _max_entries[index] if enabled else -1)
 
 
 @dataclass
@@ -126,7 +128,7 @@ def _snapshot(device: Device = None) -> dict[str, Any]:
             continue
         address = (1 + 2 * count + buffer) * _SLOT_BYTES
         block = _Block(index, address, requested, size, is_small, [frames[i] for i in stack])
-        if action == _LIVE:
+        if action == _binding.GLIA_HISTORY_LIVE:
             segments.append(block.segment())
         else:
             traces[index] += [block.event(name, microseconds) for name in _ACTIONS[action]]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from glia import _library
+from glia import _binding, _library
 from glia.nki import _aliases, _dtypes
 from glia.nki._dtypes import Array
 from glia.nki._program import Program, Result, Spec
@@ -31,18 +31,6 @@ _CARRIERS = {
     _dtypes.float4_e2m1fn_x4: torch.uint16,
 }
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_UPDATE = 1  # GLIA_ACCESS_UPDATE
-
-
-class _Place(ctypes.Structure):
-    """glia_buffer_place_t"""
-
-    _fields_ = (
-        ("buffer", ctypes.c_int32),
-        ("device", ctypes.c_int),
-        ("offset", ctypes.c_int64),
-        ("bytes", ctypes.c_int64),
-    )
 
 
 def _torch_dtype(name: str) -> torch.dtype:
@@ -123,11 +111,13 @@ def _host_address(tensor: Tensor) -> int:
     """Runs whatever queued work uses a device tensor, and finds where its memory is."""
     if tensor.is_cpu:
         return tensor.data_ptr()
-    library, memory, place = _library.load(), ctypes.c_void_p(), _Place()
+    library, memory, place = _library.load(), ctypes.c_void_p(), _binding.glia_buffer_place_t()
     storage = tensor.untyped_storage().data_ptr()
-    library.glia_buffer_locate(ctypes.c_void_p(storage), ctypes.byref(place))
-    _library.resume(lambda: library.glia_buffer_map(place.buffer, _UPDATE, ctypes.byref(memory)))
-    return (memory.value or 0) + int(place.offset) + tensor.data_ptr() - storage
+    library.glia_buffer_locate(storage, place)
+    _library.resume(
+        lambda: library.glia_buffer_map(place.buffer, _binding.GLIA_ACCESS_UPDATE, memory)
+    )
+    return (memory.value or 0) + place.offset + tensor.data_ptr() - storage
 
 
 def execute(program: Program, arguments: list[Tensor]) -> list[Tensor]:

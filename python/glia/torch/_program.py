@@ -6,7 +6,6 @@ then on it is a single call into the shim. Most graphs are one segment. What can
 eager code would call it, and joins the same queue.
 """
 
-import ctypes
 import itertools
 import logging
 import operator
@@ -79,7 +78,7 @@ class _Capture:
 
     def __post_init__(self) -> None:
         release = _shim.handle().glia_shim_release_graph
-        weakref.finalize(self, release, ctypes.c_int64(self.graph)).atexit = False
+        weakref.finalize(self, release, self.graph).atexit = False
 
     def enqueue(self, values: _Values) -> bool:
         """False, with nothing done, if the inputs do not suit the graph."""

@@ -1,6 +1,5 @@
 """The devices' default random generators."""
 
-import ctypes
 import functools
 from collections.abc import Iterable
 
@@ -28,7 +27,7 @@ def manual_seed(seed: int) -> None:
 
 def manual_seed_all(seed: int) -> None:
     """Seeds every device, as `torch.manual_seed` does."""
-    _shim.handle().glia_shim_seed_all(ctypes.c_uint64(int(seed)))
+    _shim.handle().glia_shim_seed_all(int(seed))
     _libraries.adapt_trainer()
 
 

@@ -2,15 +2,14 @@
 
 import atexit
 import ctypes
-from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 import torch
 
-from glia import _library
+from glia import _binding, _library
 
-_handle: ctypes.CDLL | None = None
-_others: list[ctypes.CDLL] = []
+_handle: "_binding.Shim | None" = None
 _reason = "it has not been loaded"
 _kernels: list[torch.library.Library] = []
 
@@ -19,9 +18,9 @@ def load(device: Path, *others: Path) -> None:
     """Loads the libraries, and so gives PrivateUse1 its allocator and kernels."""
     global _handle
     _library.load()
-    handle = ctypes.CDLL(str(device), ctypes.RTLD_GLOBAL)  # the others call into it
-    _others.extend(ctypes.CDLL(str(path)) for path in others)
-    handle.glia_shim_install.restype = ctypes.c_char_p
+    first = ctypes.CDLL(str(device), ctypes.RTLD_GLOBAL)  # the others call into it
+    rest = [ctypes.CDLL(str(path)) for path in others]
+    handle = cast("_binding.Shim", _library.Functions(first, *rest))
     if failure := handle.glia_shim_install():
         raise RuntimeError(failure.decode(errors="replace"))
     kernels("glia").impl("handle_signals", _library.handle_pause, "CPU")
@@ -33,14 +32,6 @@ def kernels(namespace: str) -> torch.library.Library:
     """A place to register kernels that stay."""
     _kernels.append(torch.library.Library(namespace, "IMPL"))
     return _kernels[-1]
-
-
-def function(name: str) -> Callable[..., object]:
-    """A C function of one of the other libraries."""
-    for library in _others:
-        if hasattr(library, name):
-            return library[name]
-    raise RuntimeError(f"{name} needs a build of PyTorch that has torch.distributed")
 
 
 def is_loaded() -> bool:
@@ -56,7 +47,7 @@ def unavailable_message() -> str:
     return f"the neuron device is not available, because {_reason}"
 
 
-def handle() -> ctypes.CDLL:
+def handle() -> "_binding.Shim":
     """The shim's C functions. Raises, with the reason, if the device is not available."""
     if _handle is None:
         raise RuntimeError(unavailable_message())

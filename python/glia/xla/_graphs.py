@@ -1,34 +1,22 @@
 """Hears from libglia of each graph of the `xla` device, and gives a new one its cache folder."""
 
-import ctypes
 import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from glia import _compile_cache, _compiler_flags, _library
+from glia import _binding, _compile_cache, _compiler_flags, _library
 from glia._compile_cache import Module
 from glia._text import printable
 from glia.torch import _devices
 
-# glia_cause_t and glia_lazy_state_t
-CAUSES = ("sync", "read", "fallback", "size")
-_UNPLACED, _KNOWN, _COMPILED, _LOADED, _SKIPPED = range(5)
-
-
-class _News(ctypes.Structure):
-    """glia_lazy_graph_t"""
-
-    _fields_ = (
-        ("identity", ctypes.c_uint64),
-        ("instructions", ctypes.c_int64),
-        ("compile_ns", ctypes.c_int64),
-        ("cause", ctypes.c_int32),
-        ("state", ctypes.c_int32),
-        ("difference", ctypes.c_char * 256),
-        ("trouble", ctypes.c_char * 256),
-    )
+CAUSES = {
+    _binding.GLIA_CAUSE_SYNC: "sync",
+    _binding.GLIA_CAUSE_READ: "read",
+    _binding.GLIA_CAUSE_FALLBACK: "fallback",
+    _binding.GLIA_CAUSE_SIZE: "size",
+}
 
 
 @dataclass(frozen=True)
@@ -111,35 +99,35 @@ def _place(identity: int) -> None:
     for hook in before_new_graph:
         hook()
     module = _places.setdefault(identity, _find_place(identity)).module
-    paths = [os.fsencode(module.graph), os.fsencode(module.program)] if module else [None, None]
-    _library.check(_library.load().glia_lazy_give_files(ctypes.c_uint64(identity), *paths))
+    paths = (os.fsencode(module.graph), os.fsencode(module.program)) if module else (None, None)
+    _library.check(_library.load().glia_lazy_give_files(identity, *paths))
 
 
-def _note_use(module: Module, news: _News) -> None:
+def _note_use(module: Module, news: _binding.glia_lazy_graph_t) -> None:
     root = module.folder.parents[1]
     if root == read_only_root:
         return
     try:
         if news.trouble:
             raise OSError(news.trouble.decode(errors="replace"))
-        if news.state != _SKIPPED:
+        if news.state != _binding.GLIA_LAZY_SKIPPED:
             module.done.touch()  # its time says when the module was last used
     except OSError as error:
-        if news.state != _LOADED:
+        if news.state != _binding.GLIA_LAZY_LOADED:
             _warn_unsaved(root, error.strerror or error)
-    if news.state != _LOADED:
+    if news.state != _binding.GLIA_LAZY_LOADED:
         _library.check(_library.load().glia_cache_add_module(os.fsencode(module.folder)))
 
 
-def _settle(news: _News) -> Graph:
+def _settle(news: _binding.glia_lazy_graph_t) -> Graph:
     place = _places.pop(news.identity, None)
     if place and place.module:
         _note_use(place.module, news)
     return Graph(
         identity=news.identity,
-        is_new=news.state != _KNOWN,
-        from_disk=news.state == _LOADED,
-        was_compiled=news.state == _COMPILED,
+        is_new=news.state != _binding.GLIA_LAZY_KNOWN,
+        from_disk=news.state == _binding.GLIA_LAZY_LOADED,
+        was_compiled=news.state == _binding.GLIA_LAZY_COMPILED,
         cause=CAUSES[news.cause],
         instructions=news.instructions,
         compile_ns=news.compile_ns,
@@ -149,9 +137,9 @@ def _settle(news: _News) -> Graph:
 
 
 def hear_news() -> None:
-    take, news = _library.load().glia_lazy_news, _News()
-    while take(ctypes.byref(news)):
-        if news.state == _UNPLACED:
+    take, news = _library.load().glia_lazy_news, _binding.glia_lazy_graph_t()
+    while take(news):
+        if news.state == _binding.GLIA_LAZY_UNPLACED:
             _place(news.identity)
             continue
         graph = _settle(news)

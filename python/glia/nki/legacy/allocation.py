@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from glia import _binding
 from glia.nki import _dtypes, _language, _trace
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
 from glia.nki._shapes import Shape, as_shape, expand_ellipsis
@@ -20,8 +21,6 @@ from glia.nki._sites import fail, user_frame
 from glia.nki._tensor import allocate
 from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile
-
-_BANK_BYTES = 2048
 
 
 class par_dim(int):
@@ -87,9 +86,9 @@ class psum_allocators:
     def alloc(func: Callable[[Shape, int, int], tuple[int, int, int]]) -> Allocator:
         def place(index: Shape, partitions: int, size: int) -> tuple[int, int]:
             bank, partition, address = _ask(func, index, partitions, size)
-            if not 0 <= address <= _BANK_BYTES - size:
+            if not 0 <= address <= _binding.GLIA_PSUM_BANK_BYTES - size:
                 fail(f"a tile must fit one bank of psum, and has {size} bytes at byte {address}")
-            return partition, bank * _BANK_BYTES
+            return partition, bank * _binding.GLIA_PSUM_BANK_BYTES
 
         return Allocator(PSUM, place)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from glia.nki import _tensor
+from glia import _binding
 from glia.nki._shapes import DynamicSlice, Shape, expand_ellipsis
 from glia.nki._sites import fail
 from glia.nki._tensor import Indirection, NkiTensor
@@ -84,6 +84,6 @@ def _indirection(tensor: NkiTensor, indices: Sequence[Index], shape: Shape) -> I
     (axis, index), source = dynamic[0], read(dynamic[0][1].dynamic)
     if len(dynamic) > 1 or (source.size > 1 and not source.size == source.shape[0] == shape[0]):
         fail("one index may be a tile, with one element or with one for each partition")
-    kind = _tensor.BY_SCALAR if source.size == 1 else _tensor.BY_VECTOR
+    kind = _binding.GLIA_NKI_BY_SCALAR if source.size == 1 else _binding.GLIA_NKI_BY_VECTOR
     reach = index.over(len(shape)).extremes(grids.full_box(shape))[1]
     return Indirection(kind, tensor.strides[axis], max(1, tensor.shape[axis] - reach), source)

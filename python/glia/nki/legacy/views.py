@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from glia import _binding
 from glia.nki import _dtypes, _isa, _math, _tensor
 from glia.nki._dtypes import SIZES
 from glia.nki._shapes import Shape, dense_strides, reshaped_strides
@@ -89,7 +90,7 @@ def part(tensor: NkiTensor, box: Box) -> NkiTensor:
     )
     view = tensor._view([end - start for start, end in box], tensor.strides, offset)
     indirection = tensor._indirection
-    if indirection and indirection.kind == _tensor.BY_VECTOR:
+    if indirection and indirection.kind == _binding.GLIA_NKI_BY_VECTOR:
         rows: Any = indirection.source
         view._indirection = indirection._replace(source=rows[slice(*box[0])])
     return view

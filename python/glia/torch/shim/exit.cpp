@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "api/private.h"
+#include "exports.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the interpreter that loads the shim supplies it
 extern "C" GLIA_API int Py_IsInitialized();

@@ -2,6 +2,8 @@
 //
 // Plain C functions serve what cannot throw. The rest are operators of the namespace `glia`, for
 // which PyTorch converts values and exceptions, and releases the GIL.
+#include "exports.h"
+
 #include <exception>
 #include <list>
 #include <string>
@@ -91,7 +93,6 @@ void install() {
 
 extern "C" {
 
-// Returns null, or why it failed.
 GLIA_API const char *glia_shim_install() {
   static std::string failure;
   try {

@@ -11,16 +11,13 @@
 #include "api/private.h"
 #include "api/profile.h"
 #include "device.h"
+#include "exports.h"
 
 namespace glia {
 namespace {
 
-// The numbers are those of _memory_history.py.
-enum Action : int64_t { kLive, kAllocated, kFreed };
-enum Context : int64_t { kNoStacks, kOfLive, kOfAllocations, kOfAll };
-
 struct Entry {
-  Action action = kLive;
+  glia_history_action action = GLIA_HISTORY_LIVE;
   int32_t buffer = 0;
   glia_block_t block{};
   int64_t microseconds = 0;
@@ -28,7 +25,7 @@ struct Entry {
 };
 
 struct DeviceHistory {
-  Context context = kNoStacks;
+  glia_history_stacks context = GLIA_STACKS_NONE;
   size_t max_entries = 0;
   std::unordered_map<int32_t, Entry> live;  // by buffer
   std::deque<Entry> entries;
@@ -48,13 +45,14 @@ History &history() {
 bool wants_stack(int device, bool freed) {
   const std::scoped_lock lock(history().mutex);
   const auto found = history().devices.find(device);
-  return found != history().devices.end() && found->second.context >= (freed ? kOfAll : kOfLive);
+  return found != history().devices.end() &&
+         found->second.context >= (freed ? GLIA_STACKS_OF_ALL : GLIA_STACKS_OF_LIVE);
 }
 
 void add_entry(int32_t buffer, const glia_block_t &block, bool freed) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  Entry entry{freed ? kFreed : kAllocated, buffer, block, now / std::chrono::microseconds(1),
-              nullptr};
+  Entry entry{freed ? GLIA_HISTORY_FREED : GLIA_HISTORY_ALLOCATED, buffer, block,
+              now / std::chrono::microseconds(1), nullptr};
   if (wants_stack(block.device, freed) && !glia_is_calling_back()) {
     entry.stack =
         torch::CapturedTraceback::gather(/*python=*/true, /*script=*/false, /*cpp=*/false);
@@ -65,7 +63,7 @@ void add_entry(int32_t buffer, const glia_block_t &block, bool freed) {
   DeviceHistory &device = found->second;
   device.live.erase(buffer);
   if (!freed) device.live.emplace(buffer, entry);
-  if (device.context < kOfAllocations) entry.stack.reset();
+  if (device.context < GLIA_STACKS_OF_ALLOCATIONS) entry.stack.reset();
   device.entries.push_back(std::move(entry));
   while (device.entries.size() > device.max_entries) device.entries.pop_front();
 }
@@ -83,7 +81,7 @@ void record_memory(int64_t device, int64_t context, int64_t max_entries) {
     history().devices.erase(static_cast<int>(device));
   } else {
     DeviceHistory &recorded = history().devices[static_cast<int>(device)];
-    recorded.context = static_cast<Context>(context);
+    recorded.context = static_cast<glia_history_stacks>(context);
     recorded.max_entries = max_entries;
     while (recorded.entries.size() > recorded.max_entries) recorded.entries.pop_front();
   }
@@ -102,7 +100,7 @@ std::vector<Entry> copy_entries() {
     const auto device = history().devices.find(entry.block.device);
     if (device == history().devices.end() || !device->second.live.contains(entry.buffer)) continue;
     entry = device->second.live.at(entry.buffer);
-    entry.action = kLive;
+    entry.action = GLIA_HISTORY_LIVE;
   }
   for (const auto &[index, device] : history().devices) {
     entries.insert(entries.end(), device.entries.begin(), device.entries.end());

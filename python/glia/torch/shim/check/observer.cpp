@@ -12,6 +12,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "../device.h"
+#include "../exports.h"
 #include "../values.h"
 #include "frames.h"
 

@@ -1,0 +1,40 @@
+// What Python calls in the shim, and the numbers that they share. It is C, since `make binding`
+// reads it.
+#ifndef GLIA_SHIM_EXPORTS_H
+#define GLIA_SHIM_EXPORTS_H
+
+#include <stdbool.h>
+
+#include "glia/glia.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Makes the device. Returns null, or why it failed.
+GLIA_API const char *glia_shim_install(void);
+GLIA_API void glia_shim_prepare_for_exit(void);
+GLIA_API void glia_shim_hide_devices(bool hidden);
+GLIA_API void glia_shim_seed_all(uint64_t seed);
+GLIA_API void glia_shim_release_graph(int64_t graph);
+GLIA_API int glia_shim_profile_count(void);
+GLIA_API void glia_shim_reset_counters(void);
+// In the library that only `glia check` loads.
+GLIA_API void glia_shim_observe(bool on);
+
+// What a row of the operator glia::memory_entries stands for.
+enum glia_history_action { GLIA_HISTORY_LIVE, GLIA_HISTORY_ALLOCATED, GLIA_HISTORY_FREED };
+
+// The entries that glia::record_memory keeps a stack for. Each value includes those before it.
+enum glia_history_stacks {
+  GLIA_STACKS_NONE,
+  GLIA_STACKS_OF_LIVE,
+  GLIA_STACKS_OF_ALLOCATIONS,
+  GLIA_STACKS_OF_ALL,
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

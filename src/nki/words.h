@@ -1,0 +1,49 @@
+// What a front end shares with the machine: the numbers in a kernel's words, whose order kernel.h
+// gives, and the counts that it reads back.
+#ifndef GLIA_NKI_WORDS_H
+#define GLIA_NKI_WORDS_H
+
+#include "target/chips.h"
+
+typedef enum glia_nki_buffer {
+  GLIA_NKI_SBUF,
+  GLIA_NKI_PSUM,
+  GLIA_NKI_PRIVATE_HBM,
+  GLIA_NKI_SHARED_HBM,
+  GLIA_NKI_BUFFER_COUNT
+} glia_nki_buffer_t;
+
+typedef enum glia_nki_engine {
+  GLIA_NKI_ANY_ENGINE,
+  GLIA_NKI_TENSOR,
+  GLIA_NKI_SCALAR,
+  GLIA_NKI_GPSIMD,
+  GLIA_NKI_DMA,
+  GLIA_NKI_VECTOR,
+  GLIA_NKI_SYNC,
+  GLIA_NKI_ENGINE_COUNT
+} glia_nki_engine_t;
+
+typedef enum glia_nki_kind {
+  GLIA_NKI_ABSENT,
+  GLIA_NKI_INTEGER,
+  GLIA_NKI_REAL,
+  GLIA_NKI_REGISTER,
+  GLIA_NKI_VIEW,
+} glia_nki_kind_t;
+
+typedef enum glia_nki_indirection {
+  GLIA_NKI_DIRECT,
+  GLIA_NKI_BY_SCALAR,   // the view moves by index * scale
+  GLIA_NKI_BY_VECTOR,   // row r moves by index[r] * scale; the first step is ignored
+  GLIA_NKI_BY_COLUMNS,  // each row is `scale` of the view's elements, picked by the index
+} glia_nki_indirection_t;
+
+// What one core has done.
+typedef struct glia_nki_work {
+  int64_t instructions[GLIA_NKI_ENGINE_COUNT], elements[GLIA_NKI_ENGINE_COUNT];
+  int64_t flops[GLIA_RATE_COUNT];
+  int64_t hbm_read_bytes, hbm_written_bytes, on_chip_dma_bytes;
+} glia_nki_work_t;
+
+#endif
