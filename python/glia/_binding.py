@@ -192,6 +192,21 @@ GLIA_NKI_DIRECT: Final = 0
 GLIA_NKI_BY_SCALAR: Final = 1
 GLIA_NKI_BY_VECTOR: Final = 2
 GLIA_NKI_BY_COLUMNS: Final = 3
+GLIA_QUIRK_LACKS_HALF: Final = 1
+GLIA_QUIRK_COMPOSITE_ON_CPU: Final = 2
+GLIA_QUIRK_IGNORES_STRIDES: Final = 4
+GLIA_QUIRK_META_DIFFERS: Final = 8
+GLIA_QUIRK_TRUSTS_CTC_TARGETS: Final = 16
+GLIA_QUIRK_TRUSTS_PIVOTS: Final = 32
+GLIA_QUIRK_WRITTEN: Final = 64
+GLIA_QUIRK_MAY_BE_ON_CPU: Final = 128
+GLIA_QUIRK_STEP_COUNTS: Final = 256
+GLIA_AUTOCAST_LOWER: Final = 0
+GLIA_AUTOCAST_FLOAT32: Final = 1
+GLIA_AUTOCAST_FLOAT32_RESULT: Final = 2
+GLIA_AUTOCAST_WIDEST: Final = 3
+GLIA_AUTOCAST_UNSAFE: Final = 4
+GLIA_AUTOCAST_POLICY_COUNT: Final = 5
 GLIA_ACCESS_READ: Final = 0
 GLIA_ACCESS_UPDATE: Final = 1
 GLIA_ACCESS_REPLACE: Final = 2
@@ -349,6 +364,7 @@ class glia_call_t(_Struct):
 class glia_operator_info_t(_Struct):
     name: Bytes | None
     draws: bool
+    trades_accuracy: bool
 
 class glia_host_call_t(_Struct):
     name: Bytes | None
@@ -450,6 +466,11 @@ class glia_nki_target_info_t(_Struct):
     usable_sbuf_bytes: int
     psum_bytes: int
 
+class glia_quirk_row_t(_Struct):
+    name: Bytes | None
+    parameter: Bytes | None
+    quirk: int
+
 class glia_buffer_place_t(_Struct):
     buffer: int
     device: int
@@ -504,7 +525,7 @@ glia_value_t._anonymous_ = ['_3']
 glia_value_t._fields_ = [("kind", c.c_uint), ("dtype", c.c_uint), ("count", c.c_int64), ("_3", glia_value_3)]
 glia_random_state_t._fields_ = [("seed", c.c_uint64), ("offset", c.c_uint64)]
 glia_call_t._fields_ = [("op", c.c_int), ("argument_count", c.c_int), ("arguments", c.POINTER(glia_value_t)), ("default_float", c.c_uint), ("random", c.POINTER(glia_random_state_t)), ("lazy", c.c_bool), ("has_no_fallback", c.c_bool), ("may_trade_accuracy", c.c_bool), ("has_cpu_shapes", c.c_bool), ("results", glia_value_t * 12)]
-glia_operator_info_t._fields_ = [("name", c.c_char_p), ("draws", c.c_bool)]
+glia_operator_info_t._fields_ = [("name", c.c_char_p), ("draws", c.c_bool), ("trades_accuracy", c.c_bool)]
 if TYPE_CHECKING:
     class glia_host_call_run(_Callback[[Pointer[glia_host_call_t], Pointer[glia_view_t], Pointer[c.c_void_p], int, Pointer[c.c_char], int], int]): ...
 else:
@@ -530,6 +551,7 @@ glia_chip_t._fields_ = [("name", c.c_char_p), ("device_type", c.c_char_p), ("dev
 glia_chip_name_t._fields_ = [("name", c.c_char_p), ("chip", c.POINTER(glia_chip_t)), ("is_compiler_target", c.c_bool)]
 glia_nki_work_t._fields_ = [("instructions", c.c_int64 * 7), ("elements", c.c_int64 * 7), ("flops", c.c_int64 * 4), ("hbm_read_bytes", c.c_int64), ("hbm_written_bytes", c.c_int64), ("on_chip_dma_bytes", c.c_int64)]
 glia_nki_target_info_t._fields_ = [("generation", c.c_int64), ("cores", c.c_int64), ("sbuf_bytes", c.c_int64), ("usable_sbuf_bytes", c.c_int64), ("psum_bytes", c.c_int64)]
+glia_quirk_row_t._fields_ = [("name", c.c_char_p), ("parameter", c.c_char_p), ("quirk", c.c_uint)]
 if TYPE_CHECKING:
     class glia_buffer_adopt_release(_Callback[[int | None], None]): ...
 else:
@@ -653,6 +675,10 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_nki_prepare": [c.c_uint, c.POINTER(glia_nki_kernel_t), c.POINTER(c.c_int64), c.c_int, c.c_int, c.POINTER(c.c_int64)],
     "glia_nki_retire": [None, c.c_int64],
     "glia_nki_enqueue": [c.c_uint, c.c_int64, c.POINTER(c.c_void_p), c.c_bool],
+    "glia_operator_quirks": [c.c_uint32, c.c_char_p],
+    "glia_parameter_quirks": [c.c_uint32, c.c_char_p, c.c_char_p],
+    "glia_operator_quirk_row": [c.POINTER(glia_quirk_row_t), c.c_int],
+    "glia_autocast_operator": [c.c_char_p, c.c_uint, c.c_int],
     "glia_buffer_create": [c.c_uint, c.c_int, c.c_int64, c.POINTER(c.c_int32)],
     "glia_buffer_adopt": [c.c_uint, c.c_int, c.c_void_p, c.c_int64, glia_buffer_adopt_release, c.c_void_p, c.POINTER(c.c_int32)],
     "glia_buffer_free": [None, c.c_int32],
@@ -804,6 +830,10 @@ if TYPE_CHECKING:
         def glia_nki_prepare(self, kernel: Ref[glia_nki_kernel_t], tensors: Ref[c.c_int64], output_count: int, count: int, out_launch: Ref[c.c_int64], /) -> int: ...
         def glia_nki_retire(self, launch: int, /) -> None: ...
         def glia_nki_enqueue(self, launch: int, addresses: Ref[c.c_void_p], lazy: bool, /) -> int: ...
+        def glia_operator_quirks(self, name: Bytes | None, /) -> int: ...
+        def glia_parameter_quirks(self, name: Bytes | None, parameter: Bytes | None, /) -> int: ...
+        def glia_operator_quirk_row(self, index: int, /) -> Pointer[glia_quirk_row_t]: ...
+        def glia_autocast_operator(self, policy: int, index: int, /) -> Bytes | None: ...
         def glia_buffer_create(self, device: int, bytes: int, out_buffer: Ref[c.c_int32], /) -> int: ...
         def glia_buffer_adopt(self, device: int, memory: Address, bytes: int, release: glia_buffer_adopt_release, context: Address, out_buffer: Ref[c.c_int32], /) -> int: ...
         def glia_buffer_free(self, buffer: int, /) -> None: ...

@@ -41,8 +41,8 @@ def test_eager_code(tmp_path):
 
 def test_one_rank_of_many(tmp_path):
     options = "--target", "trn2.48xlarge", "--world-size", 6, "--steps", 2
-    checked = check(tmp_path, CASES / "played.py", options=options)
-    checked.assert_as_marked(CASES / "played.py")
+    checked = check(tmp_path, CASES / "simulated.py", options=options)
+    checked.assert_as_marked(CASES / "simulated.py")
     assert checked.report["command_status"] == 0, checked.output
     assert "step 1" in checked.output and "step 2" not in checked.output
     assert (checked.report["steps"], checked.report["world_size"]) == (2, 6)
@@ -193,7 +193,7 @@ def test_world_sizes(tmp_path, target, size, severities):
 
 
 @pytest.mark.slow
-def test_played_xla_rank_waits_for_nobody(tmp_path):
+def test_simulated_xla_rank_waits_for_nobody(tmp_path):
     program = """
         import torch_xla.core.xla_model as xm
         x = torch.ones(2).to("xla")

@@ -24,7 +24,7 @@ TRIAL = str(Path(sys.executable).with_name("neuron_parallel_compile"))
 DRY_RUNS = {
     "trial": [TRIAL, "--command", "collect"],
     "shapes": [GLIA, "check", "--ignore", "never-used", "--shapes-only", "--"],
-    "played": [GLIA, "check", "--ignore", "never-used", "--world-size", "2", "--"],
+    "simulated": [GLIA, "check", "--ignore", "never-used", "--world-size", "2", "--"],
 }
 
 

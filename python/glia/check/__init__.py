@@ -8,6 +8,6 @@ import os
 
 FOLDER = "GLIA_CHECK_FOLDER"
 STEPS = "GLIA_CHECK_STEPS"  # stop after this many
-PLAYED_RANKS = "GLIA_CHECK_PLAYED_RANKS"  # this process is rank 0 of so many, and alone
+SIMULATED_RANKS = "GLIA_CHECK_SIMULATED_RANKS"  # this process is rank 0 of so many, and alone
 
 is_on = bool(os.environ.get(FOLDER))

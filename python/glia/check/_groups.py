@@ -1,4 +1,4 @@
-"""Watches process groups being made, and plays one rank of many for `--world-size`."""
+"""Watches process groups being made, and simulates one rank of many for `--world-size`."""
 
 import functools
 import inspect
@@ -113,23 +113,23 @@ def _stand_in_for_gloo(_store: object, rank: int, size: int, _timeout: object) -
     return torch._C._distributed_c10d.FakeProcessGroup._create_internal(rank, size)
 
 
-def _play(size: int) -> None:
+def _simulate(size: int) -> None:
     def meet(*_args: object, **_kwargs: object) -> Iterator[tuple[Any, int, int]]:
         yield torch._C._distributed_c10d.HashStore(), 0, size
 
     def connect(store: Any, rank: int, ranks: Sequence[int], timeout: object) -> Any:
         group = dist.ProcessGroup(store, rank, len(ranks))
-        torch.ops.glia.attach_played_backend(group.boxed(), rank, len(ranks))
+        torch.ops.glia.attach_simulated_backend(group.boxed(), rank, len(ranks))
         return group, (rank, len(ranks))
 
     make_group = c10d._new_process_group_helper
 
     def make(size: int, rank: int, ranks: Any, backend: str, *args: Any, **kwargs: Any) -> Any:
         if "gloo" in backend:
-            backend = dist.Backend(backend.replace("gloo", "played"))
+            backend = dist.Backend(backend.replace("gloo", "simulated"))
         return make_group(size, rank, ranks, backend, *args, **kwargs)
 
-    dist.Backend.register_backend("played", _stand_in_for_gloo, devices=["cpu"])
+    dist.Backend.register_backend("simulated", _stand_in_for_gloo, devices=["cpu"])
     handlers = sys.modules["torch.distributed.rendezvous"]._rendezvous_handlers
     handlers.update(dict.fromkeys(handlers, meet))
     vars(c10d)["_new_process_group_helper"] = make
@@ -137,8 +137,8 @@ def _play(size: int) -> None:
 
 
 def watch() -> None:
-    if played := _settings.number(check.PLAYED_RANKS):
-        _play(played)
+    if simulated := _settings.number(check.SIMULATED_RANKS):
+        _simulate(simulated)
     _watch_making()
     _watch_function("monitored_barrier", "group")
     _watch_function("split_group", "parent_pg")

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", type=Path, metavar="FILE", help="write the report as JSON too")
     add("--html", type=Path, metavar="FILE", help="write it as one page too")
     add("--shapes-only", action="store_true", help="use no memory for tensors, to try real sizes")
-    add("--world-size", type=count, metavar="N", help="play rank 0 of N, without torchrun")
+    add("--world-size", type=count, metavar="N", help="simulate rank 0 of N, without torchrun")
     add("--steps", type=count, metavar="N", help="stop after N steps of an optimizer")
     add("--rules", action="store_true", help="list the rules, and run nothing")
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="with its arguments")
@@ -78,7 +78,7 @@ def _one_rank_of(size: int, instance: _instance.Instance, command: list[str]) ->
         raise _Refusal("--world-size takes torchrun's place: run the script with python")
     local_size = min(size, instance.cores)
     return {
-        **dict.fromkeys((check.PLAYED_RANKS, "WORLD_SIZE"), str(size)),
+        **dict.fromkeys((check.SIMULATED_RANKS, "WORLD_SIZE"), str(size)),
         **dict.fromkeys(("RANK", "LOCAL_RANK", "GROUP_RANK"), "0"),
         "LOCAL_WORLD_SIZE": str(local_size),
         "MASTER_ADDR": "localhost",  # for scripts that read them; nothing connects

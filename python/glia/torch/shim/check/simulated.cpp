@@ -1,5 +1,5 @@
-// The back end of `glia check --world-size`, under which one process plays a rank of many. Every
-// rank seems to hold what this one does, and a reduction leaves its tensor as it is.
+// The back end of `glia check --world-size`, under which one process simulates a rank of many.
+// Every rank seems to hold what this one does, and a reduction leaves its tensor as it is.
 //
 // PyTorch's own back end for dry runs gives DDP no results.
 #include <ATen/core/LegacyTypeDispatch.h>
@@ -32,9 +32,9 @@ void stand_in(const at::Tensor &to, const at::Tensor &from, int64_t start = 0) {
   }
 }
 
-class PlayedBackend final : public c10d::Backend {
+class SimulatedBackend final : public c10d::Backend {
  public:
-  PlayedBackend(int rank, int size) : c10d::Backend(rank, size) {}
+  SimulatedBackend(int rank, int size) : c10d::Backend(rank, size) {}
 
   // NOLINTNEXTLINE(readability-const-return-type): PyTorch's signature
   const std::string getBackendName() const override { return "neuron"; }
@@ -140,7 +140,8 @@ class PlayedBackend final : public c10d::Backend {
 
  private:
   Handle done(const Tensors &results) const {
-    auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::UNKNOWN, "neuron:played", results);
+    auto work =
+        c10::make_intrusive<Work>(rank_, c10d::OpType::UNKNOWN, "neuron:simulated", results);
     work->succeed();
     return work;
   }
@@ -153,11 +154,11 @@ class PlayedBackend final : public c10d::Backend {
   c10::intrusive_ptr<Options> options_ = c10::make_intrusive<Options>("neuron");
 };
 
-void attach_played_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &group, int64_t rank,
-                           int64_t size) {
+void attach_simulated_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &group, int64_t rank,
+                              int64_t size) {
   constexpr auto kind = c10d::ProcessGroup::BackendType::CUSTOM;
   const auto backend =
-      c10::make_intrusive<PlayedBackend>(static_cast<int>(rank), static_cast<int>(size));
+      c10::make_intrusive<SimulatedBackend>(static_cast<int>(rank), static_cast<int>(size));
   for (const c10::DeviceType type : {kNeuron, c10::DeviceType::CPU, kXla}) {
     if (c10::impl::hasDeviceGuardImpl(type)) group->setBackend(type, kind, backend);
   }
@@ -167,7 +168,7 @@ void attach_played_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &group, 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(glia, library) {
-  library.def("attach_played_backend", attach_played_backend);
+  library.def("attach_simulated_backend", attach_simulated_backend);
 }
 
 }  // namespace glia
