@@ -91,9 +91,9 @@ static void normalize(const norm_t *n, const glia_view_t *y) {
                                        : mul(&m, centered, factor));
 }
 
-// Of grad_y, and of its product with the normalized x, over each cell.
+// Of grad_y, and of its products with the centered and the normalized x, over each cell.
 typedef struct cell_sums {
-  glia_view_t plain, slanted;
+  glia_view_t plain, centered, slanted;
 } cell_sums_t;
 
 static cell_sums_t sum_cells(const norm_t *n, const glia_view_t *grad_y) {
@@ -102,9 +102,9 @@ static cell_sums_t sum_cells(const norm_t *n, const glia_view_t *grad_y) {
   glia_map_begin(&m, n->builder, &n->x, n->x.dtype);
   sums.plain = end_with_sums(&m, &n->per_cell, load(&m, grad_y));
   glia_term_t centered = begin_centered(&m, n);
-  glia_view_t products = end_with_sums(&m, &n->per_cell, mul(&m, centered, load(&m, grad_y)));
+  sums.centered = end_with_sums(&m, &n->per_cell, mul(&m, centered, load(&m, grad_y)));
   sums.slanted = begin_temporary(&m, n, &n->per_cell);
-  glia_term_t product = load(&m, &products);
+  glia_term_t product = load(&m, &sums.centered);
   glia_map_finish(&m, &sums.slanted, mul(&m, product, load(&m, &n->rstd)));
   return sums;
 }
@@ -272,6 +272,10 @@ static bool begin_batch_norm(norm_t *n, glia_builder_t *b, const glia_view_t *x)
   return true;
 }
 
+static glia_view_t channel_vector(const norm_t *n) {
+  return GLIA_LAYOUT(n->per_channel.dtype, n->x.shape[1]);
+}
+
 // The mean and the variance.
 static bool read_running(norm_t *n, int first, glia_view_t running[2]) {
   REQUIRE(read_parameter(n, first, &running[0]) && read_parameter(n, first + 1, &running[1]));
@@ -313,8 +317,7 @@ static bool lower_batch_norm(glia_builder_t *b) {
   // PyTorch's tracing counts on. The CPU's are empty then.
   for (int i = 1; i <= 2; i++) {
     if (training || !b->call->has_cpu_shapes) {
-      copy_result(&n, i, GLIA_LAYOUT(n.per_channel.dtype, n.x.shape[1]),
-                  i == 1 ? &n.mean : &n.rstd);
+      copy_result(&n, i, channel_vector(&n), i == 1 ? &n.mean : &n.rstd);
     } else {
       glia_build_result(b, i, GLIA_LAYOUT(n.per_channel.dtype, 0));
     }
@@ -350,6 +353,134 @@ static bool lower_batch_norm_backward(glia_builder_t *b) {
   return differentiate(&n, glia_layout_following(&n.x, n.x.dtype, inputs, 2), !training);
 }
 
+// ---- Batch norm across ranks: the steps of nn.SyncBatchNorm, which PyTorch has only for GPUs ----
+
+// (x, eps) -> (mean, rstd) of this rank's samples
+static bool lower_own_statistics(glia_builder_t *b) {
+  norm_t n;
+  REQUIRE(begin_batch_norm(&n, b, tensor_at(b, 0)));
+  find_statistics(&n, real_at(b, 1));
+  copy_result(&n, 0, channel_vector(&n), &n.mean);
+  copy_result(&n, 1, channel_vector(&n), &n.rstd);
+  return true;
+}
+
+// The number of samples on all ranks, from a vector with each rank's.
+static glia_view_t sum_counts(const norm_t *n, const glia_view_t *counts) {
+  glia_map_t m;
+  glia_view_t layout = scalar_layout(n->per_channel.dtype);
+  glia_map_begin(&m, n->builder, counts, layout.dtype);
+  return end_with_sums(&m, &layout, load(&m, counts));
+}
+
+// sums / (total - less)
+static glia_view_t find_average(const norm_t *n, const glia_view_t *sums, const glia_view_t *total,
+                                int less) {
+  glia_map_t m;
+  glia_view_t average = begin_temporary(&m, n, &n->per_channel);
+  glia_term_t count = load(&m, total);
+  count = sub(&m, count, constant(&m, less));
+  glia_map_finish(&m, &average, divide(&m, load(&m, sums), count));
+  return average;
+}
+
+// (x, means, rstds, running_mean, running_var, momentum, eps, counts) -> (mean, rstd) of all
+// samples. `means`, `rstds` and `counts` have a row for each rank; x may be empty, and is not read.
+static bool lower_joint_statistics(glia_builder_t *b) {
+  const glia_view_t *means = tensor_at(b, 1), *rstds = tensor_at(b, 2), *counts = tensor_at(b, 7);
+  REQUIRE(means && is_float(means->dtype) && means->ndim == 2);
+  REQUIRE(rstds && glia_view_same_shape(rstds, means));
+  REQUIRE(counts && counts->ndim == 1 && counts->shape[0] == means->shape[0]);
+  glia_view_t channels = GLIA_LAYOUT(glia_dtype_lane(means->dtype), means->shape[1]);
+  norm_t n = {b, *means, channels, channels, channels, .parameter_dtype = GLIA_NO_DTYPE};
+  glia_view_t weights = glia_view_unsqueeze(counts, 1), total = sum_counts(&n, counts);
+  double momentum = real_at(b, 5), eps = real_at(b, 6);
+
+  glia_map_t m;
+  glia_map_begin(&m, b, means, means->dtype);
+  glia_term_t term = load(&m, means);
+  glia_view_t sums = end_with_sums(&m, &channels, mul(&m, term, load(&m, &weights)));
+  n.mean = find_average(&n, &sums, &total, 0);
+
+  // Each rank adds its own variance, and the square of its mean's deviation.
+  glia_term_t deviation = begin_centered(&m, &n);
+  term = square(&m, load(&m, rstds));
+  term = divide(&m, constant(&m, 1), term);
+  term = mul_add(&m, deviation, deviation, sub(&m, term, constant(&m, eps)));
+  glia_view_t squares = end_with_sums(&m, &channels, mul(&m, term, load(&m, &weights)));
+  glia_view_t variance = find_average(&n, &squares, &total, 0);
+  find_rstd(&n, &variance, 1, eps);
+  copy_result(&n, 0, channels, &n.mean);
+  copy_result(&n, 1, channels, &n.rstd);
+
+  const glia_view_t latest[] = {n.mean, find_average(&n, &squares, &total, 1)};
+  for (int i = 0; i < 2; i++) {
+    if (!is_given(b, 3 + i)) continue;
+    const glia_view_t *running = tensor_at(b, 3 + i);
+    REQUIRE(running && is_float(running->dtype) && glia_view_same_shape(running, &channels));
+    REQUIRE(!glia_view_may_overlap_itself(running));
+    follow(&n, running, &latest[i], 1, momentum);
+  }
+  return true;
+}
+
+// (x, weight, bias, mean, rstd, eps) -> y
+static bool lower_normalize(glia_builder_t *b) {
+  norm_t n;
+  REQUIRE(begin_batch_norm(&n, b, tensor_at(b, 0)));
+  REQUIRE(read_parameter(&n, 1, &n.weight) && read_parameter(&n, 2, &n.bias));
+  REQUIRE(read_statistic(&n, 3, &n.mean) && read_statistic(&n, 4, &n.rstd));
+  glia_view_t y = main_result(&n, glia_layout_like(&n.x, n.x.dtype));
+  normalize(&n, &y);
+  return true;
+}
+
+// (grad_y, x, mean, rstd, weight) start both steps of the backward pass.
+static bool begin_joint_backward(norm_t *n, glia_builder_t *b) {
+  REQUIRE(begin_batch_norm(n, b, tensor_at(b, 1)) && read_parameter(n, 4, &n->weight));
+  REQUIRE(read_statistic(n, 2, &n->mean) && read_statistic(n, 3, &n->rstd));
+  return tensor_at(b, 0) && glia_view_same_shape(tensor_at(b, 0), &n->x);
+}
+
+// (..., wants_x, wants_weight, wants_bias) -> (two sums for the next step, grad_weight, grad_bias)
+static bool lower_gradient_sums(glia_builder_t *b) {
+  norm_t n;
+  REQUIRE(begin_joint_backward(&n, b));
+  cell_sums_t sums = sum_cells(&n, tensor_at(b, 0));
+  if (integer_at(b, 5)) {
+    copy_result(&n, 0, channel_vector(&n), &sums.plain);
+    copy_result(&n, 1, channel_vector(&n), &sums.centered);
+  }
+  glia_view_t layout = channel_vector(&n);
+  if (is_present(&n.weight)) layout.dtype = n.weight.dtype;
+  if (integer_at(b, 6)) copy_result(&n, 2, layout, &sums.slanted);
+  if (integer_at(b, 7)) copy_result(&n, 3, layout, &sums.plain);
+  return true;
+}
+
+// (..., those two sums over all ranks, counts) -> grad_x
+static bool lower_joint_input_gradient(glia_builder_t *b) {
+  norm_t n;
+  glia_view_t plain, centered;
+  REQUIRE(begin_joint_backward(&n, b) && tensor_at(b, 7));
+  REQUIRE(read_statistic(&n, 5, &plain) && read_statistic(&n, 6, &centered));
+  glia_view_t total = sum_counts(&n, tensor_at(b, 7)), scale = find_scale(&n);
+  glia_view_t shift = find_average(&n, &plain, &total, 0);
+  glia_view_t covariance = find_average(&n, &centered, &total, 0);
+  glia_map_t m;
+  glia_view_t slope = begin_temporary(&m, &n, &n.per_channel);
+  glia_term_t term = square(&m, load(&m, &n.rstd));
+  glia_map_finish(&m, &slope, mul(&m, term, load(&m, &covariance)));
+
+  glia_view_t grad_x = main_result(&n, glia_layout_like(&n.x, n.x.dtype));
+  term = begin_centered(&m, &n);
+  glia_term_t factor = load(&m, &slope);
+  term = mul_add(&m, term, factor, load(&m, &shift));
+  term = sub(&m, load(&m, tensor_at(b, 0)), term);
+  glia_map_finish(&m, &grad_x, mul(&m, term, load(&m, &scale)));
+  return true;
+}
+
 static const glia_operator_t rows[] = {
     ROW("native_group_norm", GLIA_NEW, lower_group_norm, 0),
     ROW("native_group_norm_backward", GLIA_NEW, lower_group_norm_backward, 0),
@@ -359,6 +490,11 @@ static const glia_operator_t rows[] = {
     ROW("_native_batch_norm_legit_no_training", GLIA_NEW, lower_batch_norm, READS),
     ROW("_native_batch_norm_legit.no_stats", GLIA_NEW, lower_batch_norm, HAS_NONE),
     ROW("native_batch_norm_backward", GLIA_NEW, lower_batch_norm_backward, 0),
+    ROW("batch_norm_stats", GLIA_NEW, lower_own_statistics, 0),
+    ROW("batch_norm_gather_stats_with_counts", GLIA_NEW, lower_joint_statistics, 0),
+    ROW("batch_norm_elemt", GLIA_NEW, lower_normalize, 0),
+    ROW("batch_norm_backward_reduce", GLIA_NEW, lower_gradient_sums, 0),
+    ROW("batch_norm_backward_elemt", GLIA_NEW, lower_joint_input_gradient, 0),
 };
 
 const glia_family_t glia_channel_norm_family = {rows, GLIA_COUNT(rows)};

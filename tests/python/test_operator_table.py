@@ -24,6 +24,8 @@ DRAWING = {row.name for row in _programs.lowered_operators() if row.draws}
 UNLIKE_CPU = r"_scaled_dot_product.*|_fused_rms_norm.*|native_layer_norm.*|.*mm\.dtype.*"
 # The same goes for these, of test_image_operators.py.
 UNLIKE_CPU += r"|histc|_grouped_mm|native_batch_norm|_native_batch_norm_legit.*"
+# And for these, of test_recurrent.py and of SyncBatchNorm in test_strategies.py.
+UNLIKE_CPU += r"|_thnn_fused_.*|batch_norm_.*"
 COMPARABLE = [n for n in NAMES if n not in DRAWING and not re.fullmatch(UNLIKE_CPU, n)]
 
 

@@ -195,6 +195,17 @@ def test_autocast_has_cudas_lists():
     torch.testing.assert_close(layer.bias.grad.cpu(), torch.full((4,), 2.0))
 
 
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_match_the_cpu(kind):
+    def run(layer, x):
+        y = layer(x)[0]
+        return y, torch.autograd.grad(y.sin().sum(), list(layer.parameters()))
+
+    layer, x = kind(3, 4), torch.randn(5, 2, 3)
+    got = run(copy.deepcopy(layer).to("xla"), x.to("xla"))
+    torch.testing.assert_close(got, run(layer, x), check_device=False)
+
+
 def test_a_save_holds_the_pending_values():
     file = io.BytesIO()
     torch.save({"x": torch.ones(3, device="xla") * 4}, file)

@@ -16,7 +16,7 @@ import torch
 import torch.distributed as dist
 
 from glia import _library, _settings
-from glia.torch import _accelerator, _devices, _sharded_attention, _sync_batch_norm
+from glia.torch import _accelerator, _devices, _sharded_attention
 
 
 def reserve_core(local_rank: int, local_size: int) -> bool:
@@ -181,4 +181,3 @@ def register() -> None:
         _add_to_fake_back_end()
         _let_timeouts_change()
         _sharded_attention.register()
-        _sync_batch_norm.register()

@@ -5,7 +5,6 @@ import importlib
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from glia import _library
 from glia.torch import _devices, _shim
@@ -48,36 +47,6 @@ def _byteswap(storage: torch.UntypedStorage, element_size: int) -> None:
     torch._C.StorageBase._byteswap(host, element_size)  # type: ignore[attr-defined]
     if host is not storage:
         storage.copy_(host)
-
-
-def _biased(gates: Tensor, bias: Tensor | None) -> Tensor:
-    return gates if bias is None else gates + bias
-
-
-def _lstm_cell(
-    from_input: Tensor,
-    from_hidden: Tensor,
-    cell: Tensor,
-    input_bias: Tensor | None = None,
-    hidden_bias: Tensor | None = None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    gates = _biased(from_input, input_bias) + _biased(from_hidden, hidden_bias)
-    admit, forget, candidate, emit = gates.chunk(4, 1)
-    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-    return emit.sigmoid() * cell.tanh(), cell, cell.new_empty(0)
-
-
-def _gru_cell(
-    from_input: Tensor,
-    from_hidden: Tensor,
-    hidden: Tensor,
-    input_bias: Tensor | None = None,
-    hidden_bias: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    input_reset, input_update, input_new = _biased(from_input, input_bias).chunk(3, 1)
-    hidden_reset, hidden_update, hidden_new = _biased(from_hidden, hidden_bias).chunk(3, 1)
-    new = (input_new + (input_reset + hidden_reset).sigmoid() * hidden_new).tanh()
-    return new + (input_update + hidden_update).sigmoid() * (hidden - new), hidden.new_empty(0)
 
 
 def _reroute_inductor() -> None:
@@ -139,10 +108,3 @@ def apply() -> None:
     _keep_data_parallel_whole()
     torch.autograd.Variable._execution_engine = _Engine()
     torch.UntypedStorage._byteswap = _byteswap  # type: ignore[assignment]
-    # Recurrent layers call these on every accelerator, and the CPU has no kernel to delegate to.
-    # In place of the autograd kernel, their own operators give the gradient; so the workspace that
-    # they return last stays empty.
-    aten = _shim.kernels("aten")
-    for key in ("AutogradPrivateUse1", "PrivateUse1"):
-        aten.impl("_thnn_fused_lstm_cell", _lstm_cell, key)
-        aten.impl("_thnn_fused_gru_cell", _gru_cell, key)

@@ -48,7 +48,15 @@ def _check_alone() -> None:
 
 def _register(libraries: list[Path]) -> None:
     # These reach into PyTorch, so under one that is not supported they may not even import.
-    from glia.torch import _default_backend, _distributed, _libraries, _memory, _neuron, _patches
+    from glia.torch import (
+        _default_backend,
+        _distributed,
+        _libraries,
+        _memory,
+        _meta_kernels,
+        _neuron,
+        _patches,
+    )
 
     _shim.load(*libraries)
     _accelerator.hide_until_asked(_default_backend.takes_device)
@@ -57,6 +65,7 @@ def _register(libraries: list[Path]) -> None:
     vars(torch)["_neuron"] = _neuron  # where Dynamo looks for `torch.get_device_module()`
     sys.modules["torch.neuron.memory"] = _memory
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
+    _meta_kernels.register()
     _patches.apply()
     _distributed.register()
     if torch.distributed.is_available():
