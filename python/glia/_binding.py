@@ -156,6 +156,7 @@ GLIA_OBSERVED: Final = 4
 GLIA_BASIS_COUNT: Final = 5
 GLIA_PARTITIONS: Final = 128
 GLIA_PSUM_BANK_BYTES: Final = 2048
+GLIA_PSUM_BANKS: Final = 8
 GLIA_PSUM_BYTES: Final = 16384
 GLIA_RESERVED_SBUF_BYTES: Final = 16392
 GLIA_MICROCODE_BYTES: Final = 100663296
@@ -170,6 +171,7 @@ GLIA_TRN2: Final = 1
 GLIA_TRN3: Final = 2
 GLIA_CHIP_COUNT: Final = 3
 GLIA_MAX_CORES: Final = 128
+GLIA_NKI_MAX_INSTRUCTIONS: Final = 2097152
 GLIA_NKI_SBUF: Final = 0
 GLIA_NKI_PSUM: Final = 1
 GLIA_NKI_PRIVATE_HBM: Final = 2
@@ -211,6 +213,9 @@ GLIA_ACCESS_READ: Final = 0
 GLIA_ACCESS_UPDATE: Final = 1
 GLIA_ACCESS_REPLACE: Final = 2
 GLIA_LABEL_BYTES: Final = 64
+GLIA_MAX_LINKS: Final = 4
+GLIA_TOPOLOGY_SWITCHED: Final = 0
+GLIA_TOPOLOGY_TORUS: Final = 1
 GLIA_HISTORY_LIVE: Final = 0
 GLIA_HISTORY_ALLOCATED: Final = 1
 GLIA_HISTORY_FREED: Final = 2
@@ -500,6 +505,15 @@ class glia_block_t(_Struct):
     device: int
     is_small: bool
 
+class glia_instance_t(_Struct):
+    name: Bytes | None
+    chip: Pointer[glia_chip_t]
+    chip_count: int
+    topology: int
+    cpus: int
+    numa_nodes: int
+    evidence: glia_evidence_t
+
 glia_view_t._fields_ = [("buffer", c.c_int32), ("dtype", c.c_uint8), ("ndim", c.c_uint8), ("offset", c.c_int64), ("shape", c.c_int64 * 8), ("stride", c.c_int64 * 8)]
 glia_site_t._fields_ = [("file", c.c_int32), ("line", c.c_int32), ("library_file", c.c_int32), ("library_line", c.c_int32), ("backward", c.c_int32)]
 glia_seen_tensor_t._fields_ = [("view", glia_view_t), ("argument", c.c_int), ("written", c.c_bool)]
@@ -560,6 +574,7 @@ glia_buffer_place_t._fields_ = [("buffer", c.c_int32), ("device", c.c_int), ("of
 glia_profile_event_t._fields_ = [("label", c.c_char * 64), ("origin", c.c_char_p), ("start", c.c_int64), ("end", c.c_int64), ("flops", c.c_double), ("cause", c.c_uint64), ("device", c.c_int), ("thread", c.c_int)]
 glia_trace_t._fields_ = [("events", c.POINTER(glia_profile_event_t)), ("count", c.c_int64), ("dropped", c.c_int64)]
 glia_block_t._fields_ = [("requested_bytes", c.c_int64), ("bytes", c.c_int64), ("device_allocated", c.c_int64), ("device_reserved", c.c_int64), ("device", c.c_int), ("is_small", c.c_bool)]
+glia_instance_t._fields_ = [("name", c.c_char_p), ("chip", c.POINTER(glia_chip_t)), ("chip_count", c.c_int), ("topology", c.c_uint), ("cpus", c.c_int), ("numa_nodes", c.c_int), ("evidence", glia_evidence_t)]
 
 # The type of each function's result, and then those of its parameters.
 SIGNATURES: Final[dict[str, list[Any]]] = {
@@ -706,6 +721,9 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_buffer_block": [c.c_bool, c.c_int32, c.POINTER(glia_block_t)],
     "glia_buffer_limit": [c.c_int32],
     "glia_is_calling_back": [c.c_bool],
+    "glia_list_chip_names": [c.c_int, c.POINTER(c.POINTER(glia_chip_name_t))],
+    "glia_list_instances": [c.c_int, c.POINTER(c.POINTER(glia_instance_t))],
+    "glia_default_target": [c.c_char_p, c.c_bool],
     "glia_shim_install": [c.c_char_p],
     "glia_shim_prepare_for_exit": [None],
     "glia_shim_hide_devices": [None, c.c_bool],
@@ -861,6 +879,9 @@ if TYPE_CHECKING:
         def glia_buffer_block(self, buffer: int, out_block: Ref[glia_block_t], /) -> bool: ...
         def glia_buffer_limit(self, /) -> int: ...
         def glia_is_calling_back(self, /) -> bool: ...
+        def glia_list_chip_names(self, out_rows: Ref[Pointer[glia_chip_name_t]], /) -> int: ...
+        def glia_list_instances(self, out_rows: Ref[Pointer[glia_instance_t]], /) -> int: ...
+        def glia_default_target(self, for_xla: bool, /) -> Bytes | None: ...
     class Shim(Protocol):
         def glia_shim_install(self, /) -> Bytes | None: ...
         def glia_shim_prepare_for_exit(self, /) -> None: ...

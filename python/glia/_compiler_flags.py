@@ -9,7 +9,7 @@ import shlex
 from dataclasses import dataclass
 from typing import NoReturn
 
-TARGETS = ("trn1", "trn1n", "trn2", "trn3", "inf2")
+from glia import _chips
 
 _CHOICES = {
     ("--model-type",): ("generic", "transformer", "unet-inference"),
@@ -102,7 +102,7 @@ def from_environment() -> Flags:
     own, words = wrapper.parse_known_args(words)
 
     compiler = _Parser()
-    compiler.add_argument("--target", choices=TARGETS)
+    compiler.add_argument("--target", choices=_chips.compiler_targets())
     compiler.add_argument("--logfile")
     add_arguments(compiler)
     known, leftovers = compiler.parse_known_args(words)

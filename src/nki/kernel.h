@@ -26,7 +26,6 @@
 
 // Limits of Glia's, which no chip has.
 enum {
-  GLIA_NKI_MAX_INSTRUCTIONS = 1 << 21,
   GLIA_NKI_MAX_TENSORS = 1 << 21,
   GLIA_NKI_MAX_CORES = 1 << 16,
   GLIA_NKI_MAX_REGISTERS = 1 << 16,

@@ -5,6 +5,8 @@
 
 #include "target/chips.h"
 
+enum { GLIA_NKI_MAX_INSTRUCTIONS = 1 << 21 };  // of one kernel; the limit is Glia's own
+
 typedef enum glia_nki_buffer {
   GLIA_NKI_SBUF,
   GLIA_NKI_PSUM,

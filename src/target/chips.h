@@ -11,7 +11,8 @@
 enum {
   GLIA_PARTITIONS = 128,
   GLIA_PSUM_BANK_BYTES = 2048,
-  GLIA_PSUM_BYTES = 8 * GLIA_PSUM_BANK_BYTES,
+  GLIA_PSUM_BANKS = 8,
+  GLIA_PSUM_BYTES = GLIA_PSUM_BANKS * GLIA_PSUM_BANK_BYTES,
   GLIA_RESERVED_SBUF_BYTES = 16384 + 8,  // for DMA; inferred from the NKI Library's allocator
   GLIA_MICROCODE_BYTES = 96 << 20,       // of HBM, for each physical core
 };

@@ -3,17 +3,10 @@
 import ctypes
 from typing import Any
 
-from glia import _binding, _library, _properties
+from glia import _binding, _chips, _library, _properties
 
 ID = "i-00000000000000000"
 NOTICE = "This hardware is emulated by Glia on the host's CPUs; GLIA_TARGET chooses the instance."
-
-# The chip's type and version and the core's version, where AWS has published them.
-_GENERATIONS = {
-    "trn1": ("trainium", "v2", "v2"),
-    "trn2": ("trainium2", "v4", "v3"),
-    "trn3": ("trainium3", "", "v4"),
-}
 
 
 class Instance(_binding.glia_instance_info_t):
@@ -46,7 +39,7 @@ def describe_chip(index: int) -> _binding.glia_chip_info_t:
 def monitor_fields() -> dict[str, dict[str, Any]]:
     """What every report of neuron-monitor says of the instance."""
     instance = describe()
-    chip, chip_version, core_version = _GENERATIONS[_properties.of(0).platform]
+    chip = _chips.named(_properties.of(0).platform)
     unknown = ("instance_availability_zone", "instance_availability_zone_id", "instance_region")
     return {
         "instance_info": {
@@ -56,9 +49,9 @@ def monitor_fields() -> dict[str, dict[str, Any]]:
             **dict.fromkeys((*unknown, "ami_id", "subnet_id", "error"), ""),
         },
         "neuron_hardware_info": {
-            "neuron_device_type": chip,
-            "neuron_device_version": chip_version,
-            "neuroncore_version": core_version + ("d" if instance.lnc == 2 else ""),
+            "neuron_device_type": chip.device_type,
+            "neuron_device_version": chip.device_version,
+            "neuroncore_version": _chips.core_version(chip, instance.lnc),
             "neuron_device_count": instance.chips,
             "neuron_device_memory_size": instance.chip_memory,
             "neuroncore_per_device_count": instance.cores_per_chip,

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from glia import check
+from glia import _chips, check
 from glia._text import printable
 from glia.cli import _command, _instance
 from glia.cli._arguments import whole_number
@@ -63,7 +63,7 @@ def _choose_target(args: argparse.Namespace) -> _instance.Instance:
     if args.target is not None:
         os.environ["GLIA_TARGET"] = args.target or " "
     elif args.xla and not os.environ.get("GLIA_TARGET"):
-        os.environ["GLIA_TARGET"] = "trn1.2xlarge"
+        os.environ["GLIA_TARGET"] = _chips.default_instance(for_xla=True)
     try:
         return _instance.describe()
     except RuntimeError as error:

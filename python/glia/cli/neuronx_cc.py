@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import glia
-from glia import _compile_cache, _compiler_flags, _programs
+from glia import _chips, _compile_cache, _compiler_flags, _programs
 from glia._text import printable
 
 _HLO_SUFFIXES = (".hlo", ".pb", ".pbtxt", ".mlir", ".stablehlo")
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     compiler = actions.add_parser("compile", help="compile a saved graph", allow_abbrev=False)
     compiler.add_argument("file", type=Path, metavar="FILE", help="a model.graph of the cache")
     compiler.add_argument("--framework", required=True, choices=("XLA",), type=str.upper)
-    compiler.add_argument("--target", required=True, choices=_compiler_flags.TARGETS)
+    compiler.add_argument("--target", required=True, choices=_chips.compiler_targets())
     compiler.add_argument(
         "-o", "--output", type=Path, default=Path("file.neff"), help="default: %(default)s"
     )

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from glia import check
+from glia import _chips, check
 from glia.check import _kernels
 from glia.nki import _arguments, _debug, _language, _native, _program, _trace
 from glia.nki._dtypes import Array
@@ -158,7 +158,8 @@ class Kernel:
         simulates = self.simulates or os.environ.get("NKI_SIMULATOR") == "1"
         target = _native.find_target(self.platform_target, simulates)
         if self.lnc > target.cores:
-            cause = "trn1" if target.generation == 2 else "NEURON_LOGICAL_NC_CONFIG=1"
+            chip = _chips.of_generation(target.generation)
+            cause = chip.name if chip.max_lnc == 1 else "NEURON_LOGICAL_NC_CONFIG=1"
             raise NkiValidationError(f"the kernel asks for {self.lnc} cores, and {cause} has 1")
         return Launch(self.func, self.dialect, target, self.grid or (2,) * (self.lnc == 2))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from glia import _settings
+from glia import _binding, _settings
 from glia.nki import _dtypes, _isa, _operators, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, MemoryRegion, member
@@ -20,7 +20,6 @@ from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate, assign, tensor
 from glia.nki._trace import composing
 
-MAX_PASSES = 1 << 21  # GLIA_NKI_MAX_INSTRUCTIONS
 TRANSPOSE_SETTING = "NKI_DMA_TRANSPOSE_AS_PE_TRANSPOSE"
 
 sbuf, psum, private_hbm, shared_hbm, hbm = SBUF, PSUM, PRIVATE_HBM, SHARED_HBM, PRIVATE_HBM
@@ -62,14 +61,15 @@ class NKIObject:
 class _TileSize:
     """The sizes of the target's memories and tiles."""
 
-    pmax = gemm_stationary_fmax = 128
-    gemm_moving_fmax = psum_fmax = psum_bank_fmax = bn_stats_fmax = 512
-    psum_bank_fmax_bytes = 2048
+    pmax = gemm_stationary_fmax = _binding.GLIA_PARTITIONS
+    psum_bank_fmax_bytes = _binding.GLIA_PSUM_BANK_BYTES
+    gemm_moving_fmax = psum_fmax = psum_bank_fmax = bn_stats_fmax = psum_bank_fmax_bytes // 4
     sbuf_min_align = psum_min_align = 4
 
     @property
     def psum_num_banks(self) -> int:
-        return 7 if _settings.flag(TRANSPOSE_SETTING) and _trace.target().generation >= 3 else 8
+        keeps_one = _settings.flag(TRANSPOSE_SETTING) and _trace.target().generation >= 3
+        return _binding.GLIA_PSUM_BANKS - keeps_one
 
     @property
     def sbuf_size_bytes(self) -> int:
@@ -228,8 +228,9 @@ def ds(start: Any, size: int) -> Any:
 
 def unrolled(values: builtins.range) -> builtins.range:
     """Refuses at once a loop that would outgrow the trace."""
-    if values[MAX_PASSES:]:
-        fail(f"{values} is unrolled, and has more than the {MAX_PASSES} passes that fit a trace")
+    most = _binding.GLIA_NKI_MAX_INSTRUCTIONS
+    if values[most:]:
+        fail(f"{values} is unrolled, and has more than the {most} passes that fit a trace")
     return values
 
 

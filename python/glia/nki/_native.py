@@ -4,7 +4,7 @@ import ctypes
 import itertools
 from typing import NamedTuple
 
-from glia import _binding, _library
+from glia import _binding, _chips, _library
 from glia import check as _check
 from glia.check import _kernels
 
@@ -47,7 +47,7 @@ class Target(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"trn{self.generation - 1}"
+        return _chips.of_generation(self.generation).name
 
 
 def find_target(name: str | None = None, simulates: bool = False) -> Target:

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import torch
 
+from glia import _chips
 from glia.torch import _devices as _cores
 from glia.torch import _memory
 from glia.xla import _devices, _graphs, _lacking, _world
@@ -122,8 +123,8 @@ def xla_device_hw(device: Device) -> str:
 def xla_device_kind(device: Device = None) -> str:
     """The emulated core's generation, such as "NC_v2"."""
     _devices.index_of(device)
-    generation = {"trn2": 3, "trn3": 4}.get(_cores.get_platform_target(), 2)
-    return f"NC_v{generation}{'d' if _cores.get_logical_neuron_cores() == 2 else ''}"
+    chip = _chips.named(_cores.get_platform_target())
+    return f"NC_{_chips.core_version(chip, _cores.get_logical_neuron_cores())}"
 
 
 def get_memory_info(device: Device = None) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from glia import _binding
 from glia.nki import _enums
 from glia.nki._enums import member
 from glia.nki._isa.arguments import Name, flag
@@ -17,7 +18,7 @@ def _matmul(accumulate: Any, position: Any, size: Any) -> tuple[int, ...]:
             f"tile_position and tile_size are pairs, given together, and are {position} and {size}"
         )
     mode = -1 if accumulate is None else flag(accumulate)
-    return mode, *(size or (128, 128)), *(position or (0, 0))
+    return mode, *(size or (_binding.GLIA_PARTITIONS,) * 2), *(position or (0, 0))
 
 
 def nc_matmul(
