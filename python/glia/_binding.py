@@ -223,6 +223,7 @@ GLIA_STACKS_NONE: Final = 0
 GLIA_STACKS_OF_LIVE: Final = 1
 GLIA_STACKS_OF_ALLOCATIONS: Final = 2
 GLIA_STACKS_OF_ALL: Final = 3
+GLIA_STRIDED_MAX_BYTES: Final = 576460752303423488
 
 class glia_view_t(_Struct):
     buffer: int
@@ -476,6 +477,18 @@ class glia_quirk_row_t(_Struct):
     parameter: Bytes | None
     quirk: int
 
+class glia_strided_t(_Struct):
+    start: int
+    element_bytes: int
+    stride_bytes: int
+    ndim: int
+    shape: Pointer[c.c_int64]
+    strides: Pointer[c.c_int64]
+
+class glia_extent_t(_Struct):
+    below: int
+    size: int
+
 class glia_buffer_place_t(_Struct):
     buffer: int
     device: int
@@ -566,6 +579,8 @@ glia_chip_name_t._fields_ = [("name", c.c_char_p), ("chip", c.POINTER(glia_chip_
 glia_nki_work_t._fields_ = [("instructions", c.c_int64 * 7), ("elements", c.c_int64 * 7), ("flops", c.c_int64 * 4), ("hbm_read_bytes", c.c_int64), ("hbm_written_bytes", c.c_int64), ("on_chip_dma_bytes", c.c_int64)]
 glia_nki_target_info_t._fields_ = [("generation", c.c_int64), ("cores", c.c_int64), ("sbuf_bytes", c.c_int64), ("usable_sbuf_bytes", c.c_int64), ("psum_bytes", c.c_int64)]
 glia_quirk_row_t._fields_ = [("name", c.c_char_p), ("parameter", c.c_char_p), ("quirk", c.c_uint)]
+glia_strided_t._fields_ = [("start", c.c_uint64), ("element_bytes", c.c_int64), ("stride_bytes", c.c_int64), ("ndim", c.c_int), ("shape", c.POINTER(c.c_int64)), ("strides", c.POINTER(c.c_int64))]
+glia_extent_t._fields_ = [("below", c.c_int64), ("size", c.c_int64)]
 if TYPE_CHECKING:
     class glia_buffer_adopt_release(_Callback[[int | None], None]): ...
 else:
@@ -687,6 +702,8 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_nki_has_overflowed": [c.c_bool, c.POINTER(glia_nki_machine_t)],
     "glia_nki_work": [glia_nki_work_t, c.POINTER(glia_nki_machine_t), c.c_int],
     "glia_nki_least_seconds": [c.c_double, c.POINTER(glia_nki_machine_t)],
+    "glia_nki_reduce": [c.c_uint, c.c_int, c.c_int, c.c_void_p, c.POINTER(c.c_void_p), c.c_int, c.c_int64],
+    "glia_nki_round": [c.c_uint, c.c_int, c.c_void_p, c.c_void_p, c.c_int64],
     "glia_nki_prepare": [c.c_uint, c.POINTER(glia_nki_kernel_t), c.POINTER(c.c_int64), c.c_int, c.c_int, c.POINTER(c.c_int64)],
     "glia_nki_retire": [None, c.c_int64],
     "glia_nki_enqueue": [c.c_uint, c.c_int64, c.POINTER(c.c_void_p), c.c_bool],
@@ -694,6 +711,8 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_parameter_quirks": [c.c_uint32, c.c_char_p, c.c_char_p],
     "glia_operator_quirk_row": [c.POINTER(glia_quirk_row_t), c.c_int],
     "glia_autocast_operator": [c.c_char_p, c.c_uint, c.c_int],
+    "glia_writes_may_overlap": [c.c_uint, c.POINTER(glia_strided_t), c.POINTER(c.c_bool), c.c_int, c.POINTER(c.c_bool)],
+    "glia_elements_may_overlap": [c.c_bool, c.POINTER(glia_strided_t)],
     "glia_buffer_create": [c.c_uint, c.c_int, c.c_int64, c.POINTER(c.c_int32)],
     "glia_buffer_adopt": [c.c_uint, c.c_int, c.c_void_p, c.c_int64, glia_buffer_adopt_release, c.c_void_p, c.POINTER(c.c_int32)],
     "glia_buffer_free": [None, c.c_int32],
@@ -845,6 +864,8 @@ if TYPE_CHECKING:
         def glia_nki_has_overflowed(self, machine: Ref[glia_nki_machine_t], /) -> bool: ...
         def glia_nki_work(self, machine: Ref[glia_nki_machine_t], core: int, /) -> glia_nki_work_t: ...
         def glia_nki_least_seconds(self, machine: Ref[glia_nki_machine_t], /) -> float: ...
+        def glia_nki_reduce(self, op: int, dtype: int, out: Address, parts: Ref[c.c_void_p], part_count: int, count: int, /) -> int: ...
+        def glia_nki_round(self, dtype: int, out: Address, floats: Address | Bytes, count: int, /) -> int: ...
         def glia_nki_prepare(self, kernel: Ref[glia_nki_kernel_t], tensors: Ref[c.c_int64], output_count: int, count: int, out_launch: Ref[c.c_int64], /) -> int: ...
         def glia_nki_retire(self, launch: int, /) -> None: ...
         def glia_nki_enqueue(self, launch: int, addresses: Ref[c.c_void_p], lazy: bool, /) -> int: ...
@@ -852,6 +873,8 @@ if TYPE_CHECKING:
         def glia_parameter_quirks(self, name: Bytes | None, parameter: Bytes | None, /) -> int: ...
         def glia_operator_quirk_row(self, index: int, /) -> Pointer[glia_quirk_row_t]: ...
         def glia_autocast_operator(self, policy: int, index: int, /) -> Bytes | None: ...
+        def glia_writes_may_overlap(self, arrays: Ref[glia_strided_t], written: Ref[c.c_bool], count: int, out_overlap: Ref[c.c_bool], /) -> int: ...
+        def glia_elements_may_overlap(self, array: Ref[glia_strided_t], /) -> bool: ...
         def glia_buffer_create(self, device: int, bytes: int, out_buffer: Ref[c.c_int32], /) -> int: ...
         def glia_buffer_adopt(self, device: int, memory: Address, bytes: int, release: glia_buffer_adopt_release, context: Address, out_buffer: Ref[c.c_int32], /) -> int: ...
         def glia_buffer_free(self, buffer: int, /) -> None: ...

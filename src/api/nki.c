@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "nki/analysis.h"
 #include "nki/opcodes.h"
+#include "nki/ranks.h"
 #include "runtime/nki_launches.h"
 
 enum { NANOSECONDS_BEFORE_PAUSE = 50000000 };
@@ -164,6 +165,32 @@ glia_nki_work_t glia_nki_work(const glia_nki_machine_t *machine, int core) {
 
 double glia_nki_least_seconds(const glia_nki_machine_t *machine) {
   return glia_nki_machine_least_seconds(machine);
+}
+
+// ---- Arithmetic on the caller's arrays ----
+
+static glia_status_t check_unpacked(int dtype) {
+  GLIA_NKI_REQUIRE((unsigned)dtype < GLIA_NKI_DTYPE_COUNT &&
+                       glia_nki_is((glia_nki_dtype_t)dtype, GLIA_NKI_NUMBERS),
+                   "dtype %d is unknown, or packs several values", dtype);
+  return GLIA_OK;
+}
+
+glia_status_t glia_nki_reduce(int op, int dtype, void *out, void *const *parts, int part_count,
+                              int64_t count) {
+  GLIA_TRY(check_unpacked(dtype));
+  GLIA_NKI_REQUIRE(op == GLIA_NKI_OP_ADD || op == GLIA_NKI_OP_MINIMUM || op == GLIA_NKI_OP_MAXIMUM,
+                   "a collective reduces by add, minimum or maximum, not by operator %d", op);
+  GLIA_NKI_REQUIRE(part_count > 0, "a reduction needs at least one part");
+  glia_nki_reduce_ranks((glia_nki_operator_t)op, (glia_nki_dtype_t)dtype, out, parts, part_count,
+                        count);
+  return GLIA_OK;
+}
+
+glia_status_t glia_nki_round(int dtype, void *out, const void *floats, int64_t count) {
+  GLIA_TRY(check_unpacked(dtype));
+  glia_nki_narrow((glia_nki_dtype_t)dtype, out, 1, floats, count);
+  return GLIA_OK;
 }
 
 // ---- Queueing ----

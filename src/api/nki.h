@@ -62,6 +62,14 @@ GLIA_API bool glia_nki_has_overflowed(const glia_nki_machine_t *machine);
 GLIA_API glia_nki_work_t glia_nki_work(const glia_nki_machine_t *machine, int core);
 GLIA_API double glia_nki_least_seconds(const glia_nki_machine_t *machine);
 
+// ---- Arithmetic on the caller's dense arrays, each of `count` elements ----
+
+// See nki/ranks.h. The operator is add, minimum or maximum.
+GLIA_API glia_status_t glia_nki_reduce(int op, int dtype, void *out, void *const *parts,
+                                       int part_count, int64_t count);
+// From float32, as an instruction rounds its result.
+GLIA_API glia_status_t glia_nki_round(int dtype, void *out, const void *floats, int64_t count);
+
 // ---- Queueing: see runtime/nki_launches.h ----
 
 GLIA_API glia_status_t glia_nki_prepare(glia_nki_kernel_t *kernel, const int64_t *tensors,

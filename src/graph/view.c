@@ -1,5 +1,7 @@
 #include "graph/view.h"
 
+#include "base/strided.h"
+
 glia_view_t glia_view_contiguous(int32_t buffer, glia_dtype_t dtype, int ndim,
                                  const int64_t *shape) {
   glia_view_t view = {.buffer = buffer, .dtype = (uint8_t)dtype, .ndim = (uint8_t)ndim};
@@ -50,28 +52,9 @@ bool glia_view_is_contiguous(const glia_view_t *view) {
   return true;
 }
 
-// Lists the dimensions longer than 1 by rising stride, and returns how many there are.
-static int by_rising_stride(const glia_view_t *view, int order[GLIA_MAX_DIMS]) {
-  int count = 0;
-  for (int d = view->ndim - 1; d >= 0; d--) {
-    if (view->shape[d] <= 1) continue;
-    int at = count++;
-    for (; at > 0 && view->stride[order[at - 1]] > view->stride[d]; at--) order[at] = order[at - 1];
-    order[at] = d;
-  }
-  return count;
-}
-
 bool glia_view_may_overlap_itself(const glia_view_t *view) {
-  if (glia_view_count(view) == 0) return false;
-  int order[GLIA_MAX_DIMS];
-  int count = by_rising_stride(view, order);
-  int64_t reach = 0;
-  for (int i = 0; i < count; i++) {
-    if (view->stride[order[i]] <= reach) return true;
-    reach += (view->shape[order[i]] - 1) * view->stride[order[i]];
-  }
-  return false;
+  return glia_strided_may_overlap_itself(
+      &(glia_strided_t){0, 1, 1, view->ndim, view->shape, view->stride});
 }
 
 bool glia_view_is_dense(const glia_view_t *view) {

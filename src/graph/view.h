@@ -50,7 +50,8 @@ bool glia_view_is_dense(const glia_view_t *view);
 // False only if no two positions of the view share an element.
 bool glia_view_may_overlap_itself(const glia_view_t *view);
 
-// False only if the views share no byte.
+// False only if the views share no byte. It compares only where they start and end, which is quick,
+// as the passes need it to be; base/strided.h has the exact test.
 bool glia_view_may_overlap(const glia_view_t *a, const glia_view_t *b);
 
 // The view with size 1 along each dimension that it repeats itself in, or is reduced over.

@@ -204,14 +204,17 @@ static glia_status_t separate_from_output(glia_nki_job_t *job, int out) {
   bool repeats = glia_nki_may_overlap_itself(output);
   job->serial |= repeats || job->row_offsets[out];
   if (job->row_offsets[out]) return GLIA_OK;  // isa_dma.c takes such rows one at a time
+  bool allows_in_place = !repeats && out == 0 && instruction->opcode->flags & GLIA_NKI_IN_PLACE;
   for (int k = 0; k < instruction->operand_count; k++) {
     glia_nki_tile_t *tile = &job->tiles[k];
-    if (k == out || !tile->data || job->row_offsets[k] || !glia_nki_may_overlap(output, tile))
-      continue;
+    if (k == out || !tile->data || job->row_offsets[k]) continue;
     if (glia_nki_writes(instruction, k)) {
-      job->serial = true;
-    } else if (repeats || out > 0 || !(instruction->opcode->flags & GLIA_NKI_IN_PLACE) ||
-               !glia_nki_are_same_elements(*output, *tile)) {
+      job->serial |= glia_nki_may_overlap(output, tile);
+      continue;
+    }
+    bool in_place =
+        allows_in_place && tile->data == output->data && glia_nki_are_same_elements(*output, *tile);
+    if (!in_place && glia_nki_may_overlap(output, tile)) {
       GLIA_TRY(set_aside(job, tile));
     }
   }

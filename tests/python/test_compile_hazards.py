@@ -50,6 +50,18 @@ def test_an_input_may_come_to_be_a_view_of_a_modules_buffer(mode):
     assert_close(run(compile_whole, "neuron"), run(lambda f: f, "cpu"), check_device=False)
 
 
+@pytest.mark.parametrize("device", ["neuron", "cpu"])
+def test_inputs_may_come_to_interleave(device):
+    def run(function, device, start):
+        base = torch.arange(8.0).to(device)
+        other = base.clone() if start is None else base
+        return function(base[:6:2], other[start:][:6:2]), base
+
+    compiled = compile_whole(update)
+    for start in (None, 1, 2):
+        assert_close(run(compiled, device, start), run(update, "cpu", start), check_device=False)
+
+
 def test_overlapping_inputs_may_have_different_types():
     def run(function, device):
         base = torch.arange(4.0).to(device)

@@ -1,5 +1,6 @@
 """nki.collectives between three ranks, on the neuron process group. Each rank runs this file."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from nki_helpers import hbm, integers, on_hbm, same, tile
 import nki.collectives as ncc
 import nki.isa as nisa
 import nki.language as nl
+from glia.nki import _dtypes, _operators, _ranks
 from nki.isa import NkiValidationError
 
 RANKS = 3
@@ -113,6 +115,28 @@ def test_a_group_of_one_needs_no_process_group_and_a_larger_one_says_so():
             collective(function, shape, DATA[0], *args)
     with pytest.raises(NkiValidationError, match="cannot be folded"):
         collective(ncc.all_reduce, (4,), np.zeros(4, nl.float8_e5m2_x4), pair, nl.add)
+
+
+@pytest.mark.parametrize("op", [np.add, np.minimum, np.maximum])
+@pytest.mark.parametrize(
+    "name", [name for name in _dtypes.NUMPY if name != nl.tfloat32 and not name.endswith("_x4")]
+)
+def test_ranks_are_reduced_in_order_and_rounded_once(name, op):
+    """Random bits, so that sums wrap round or overflow, and some values are NaN."""
+    dtype = _dtypes.NUMPY[name]
+    bits = np.random.default_rng(0).integers(2 if name == nl.bool_ else 256, size=(RANKS, 10_000))
+    parts = bits.astype(np.uint8).view(dtype)
+    wide = dtype if dtype.kind in "iu" else np.float32
+    with np.errstate(all="ignore"):
+        expected = functools.reduce(op, parts.astype(wide)).astype(dtype)
+        actual = _ranks.reduce(_operators.number_of(op), list(parts))
+        assert actual.dtype == dtype
+        np.testing.assert_array_equal(actual.astype(np.float64), expected.astype(np.float64))
+
+
+def test_a_sum_of_tfloat32_is_a_tfloat32():
+    parts = [np.float32([x]).view(nl.tfloat32) for x in (1, 3 * 2.0**-12)]
+    assert _ranks.reduce(_operators.number_of(nl.add), parts).view(np.float32) == 1 + 2.0**-10
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from glia import _chips
 from glia.nki import _dtypes, _operators, _ranks, _trace
 from glia.nki._dtypes import Array
-from glia.nki._enums import PSUM, SHARED_HBM
+from glia.nki._enums import PSUM, SHARED_HBM, nc_version
 from glia.nki._language import NKIObject
 from glia.nki._registers import VirtualRegister, register_alloc
 from glia.nki._sites import fail
@@ -48,24 +49,25 @@ class ReplicaGroup(NKIObject):
             raise ValueError(f"a ReplicaGroup holds disjoint lists of ranks, unlike {value!r}")
 
 
-def _fold(op: Any, dsts: Tensors) -> Callable[[Sequence[Array]], Array]:
+def _reducer(op: Any, dsts: Tensors) -> Callable[[Sequence[Array]], Array]:
     name = _operators.name_of(op)
     if name not in ("add", "minimum", "maximum"):
         fail(f"op is {name}, and must be add, minimum or maximum")
     for dst in dsts:
         if tensor(dst).dtype.endswith("_x4"):
             fail(f"{dst.dtype} packs four values, and cannot be folded")
-    return functools.partial(_ranks.fold, name)
+    return functools.partial(_ranks.reduce, _operators.number_of(op))
 
 
 def _call(
     function: _trace.HostFunction, outputs: Tensors, inputs: Tensors, priority: Any
 ) -> NkiInstruction:
     trace = _trace.current()
-    if priority is not None and (priority not in range(4) or trace.build.target.generation < 4):
+    target, needed = trace.build.target, nc_version.gen4
+    if priority is not None and (priority not in range(4) or target.generation < needed):
         fail(
-            f"priority is from 0 to 3 and needs trn3; it is {priority!r}, on"
-            f" {trace.build.target.name}"
+            f"priority is from 0 to 3 and needs {_chips.of_generation(needed).name}; it is"
+            f" {priority!r}, on {target.name}"
         )
     is_shared = all(output.buffer is SHARED_HBM for output in outputs)
     if trace.build.cores == 1 or not is_shared:
@@ -137,11 +139,11 @@ def all_reduce(
     priority: Any = None,
     name: Name = None,
 ) -> NkiInstruction:
-    """Every rank gets the fold of all ranks' tensors."""
+    """Every rank gets the reduction of all ranks' tensors."""
     _check(srcs, dsts)
-    size, fold = _size(replica_group), _fold(op, dsts)
+    size, reduce = _size(replica_group), _reducer(op, dsts)
     return _each(
-        srcs, dsts, priority, (1, 1), lambda x: fold(_ranks.swap(replica_group.value, [x] * size))
+        srcs, dsts, priority, (1, 1), lambda x: reduce(_ranks.swap(replica_group.value, [x] * size))
     )
 
 
@@ -174,16 +176,16 @@ def reduce_scatter(
     priority: Any = None,
     name: Name = None,
 ) -> NkiInstruction:
-    """Each rank gets its part of the fold."""
+    """Each rank gets its part of the reduction."""
     _check(srcs, dsts)
-    size, fold = _size(replica_group), _fold(op, dsts)
+    size, reduce = _size(replica_group), _reducer(op, dsts)
     axis = _axis(srcs, collective_dim, size)
     return _each(
         srcs,
         dsts,
         priority,
         (1, size),
-        lambda x: fold(_ranks.swap(replica_group.value, np.split(x, size, axis))),
+        lambda x: reduce(_ranks.swap(replica_group.value, np.split(x, size, axis))),
     )
 
 
@@ -330,7 +332,7 @@ def collective_permute_implicit_reduce(
     first, second, dsts = (
         _channels(t, channel_ids) for t in (srcs0_by_channel, srcs1_by_channel, dsts_by_channel)
     )
-    fold, _ = _fold(op, dsts), _size(replica_group)
+    reduce, _ = _reducer(op, dsts), _size(replica_group)
     for a, b, dst in zip(first, second, dsts, strict=True):
         _check([a], [dst])
         _check([b], [dst])
@@ -339,10 +341,7 @@ def collective_permute_implicit_reduce(
 
     def function(*arrays: Array) -> list[Array]:
         pairs = zip(arrays[: len(dsts)], arrays[len(dsts) :], strict=True)
-        return [
-            _ranks.ring_step(replica_group.value, fold([a.reshape(-1), b.reshape(-1)]))
-            for a, b in pairs
-        ]
+        return [_ranks.ring_step(replica_group.value, reduce(pair)) for pair in pairs]
 
     return _call(function, dsts, first + second, priority)
 

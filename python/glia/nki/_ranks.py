@@ -1,10 +1,12 @@
 """What the collectives do at run time: arrays move between the ranks of torch.distributed."""
 
+import ctypes
 import sys
 from collections.abc import Sequence
 
 import numpy as np
 
+from glia.nki import _dtypes, _native
 from glia.nki._dtypes import Array
 
 Groups = tuple[tuple[int, ...], ...]  # disjoint lists of ranks
@@ -97,7 +99,12 @@ def ring_step(groups: Groups, array: Array) -> Array:
     return _as_like(_exchange({neighbour(groups, 1): array}, [neighbour(groups, -1)])[0], array)
 
 
-def fold(name: str, parts: Sequence[Array]) -> Array:
-    wide = parts[0].dtype if parts[0].dtype.kind in "iu" else np.float32
-    total: Array = getattr(np, name).reduce(np.stack(parts).astype(wide), axis=0, dtype=wide)
-    return total.astype(parts[0].dtype)
+def reduce(op: int, parts: Sequence[Array]) -> Array:
+    """Combines dense arrays of one dtype and size, in their order: see src/nki/ranks.h."""
+    total = np.empty_like(parts[0])
+    dtype = _native.DTYPES[_dtypes.name_of(total.dtype)]
+    addresses = (ctypes.c_void_p * len(parts))(*(part.ctypes.data for part in parts))
+    _native.check(
+        _native.lib.glia_nki_reduce(op, dtype, total.ctypes.data, addresses, len(parts), total.size)
+    )
+    return total

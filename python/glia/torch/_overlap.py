@@ -12,6 +12,8 @@ import torch
 from torch._guards import TracingContext
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from glia import _strided
+
 
 def _dense_tensors(value: Any) -> Iterator[torch.Tensor]:
     if is_traceable_wrapper_subclass(value):
@@ -21,15 +23,11 @@ def _dense_tensors(value: Any) -> Iterator[torch.Tensor]:
         yield value
 
 
-def _span(tensor: torch.Tensor) -> range:
-    """The bytes of its storage that the tensor reaches."""
-    if tensor.numel() == 0:
-        return range(0)
-    first = int(tensor.storage_offset())
-    last = first + sum(
-        (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-    return range(first * tensor.itemsize, (last + 1) * tensor.itemsize)
+def _describe(tensor: torch.Tensor) -> _strided.Strided:
+    """Where it lies in its storage."""
+    size = tensor.itemsize
+    start = int(tensor.storage_offset()) * size
+    return _strided.describe(start, tensor.shape, tensor.stride(), size, size)
 
 
 def _sharing(inputs: Sequence[Any]) -> list[list[tuple[int, torch.Tensor]]]:
@@ -50,14 +48,9 @@ def _overlap(inputs: Sequence[Any], written: Sequence[bool]) -> bool:
         # Autograd counts the writes to a whole storage, and would take a late one for a mistake.
         if torch.is_grad_enabled() and any(written[at] and x.requires_grad for at, x in group):
             return True
-        spans = [(span, written[place]) for place, tensor in group if (span := _span(tensor))]
-        reach = written_reach = 0  # of the spans that start earlier
-        for span, is_written in sorted(spans, key=lambda pair: pair[0].start):
-            if span.start < (reach if is_written else written_reach):
-                return True
-            reach = max(reach, span.stop)
-            if is_written:
-                written_reach = span.stop
+        arrays = [_describe(tensor) for _, tensor in group]
+        if _strided.writes_may_overlap(arrays, [written[place] for place, _ in group]):
+            return True
     return False
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from glia.nki import _dtypes, _enums, _isa, _language, _math, _operators, _trace
+from glia.nki import _dtypes, _enums, _isa, _language, _math, _native, _operators, _trace
 from glia.nki._dtypes import NUMPY, Array
 from glia.nki._shapes import DynamicSlice, as_shape, check_stored
 from glia.nki._sites import fail, named
@@ -48,10 +48,10 @@ def static_cast(input_data: Any, dtype: Any) -> Array:
     name = _dtypes.name_of(dtype)
     if name != _dtypes.tfloat32:
         return _dtypes.for_caller(np.asarray(input_data)).astype(NUMPY[name])
-    values = np.array(input_data, np.float32)
-    bits = values.view(np.uint32)
-    rounded = ((bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000).view(np.float32)
-    return np.where(np.isnan(values), values, rounded).view(tfloat32)
+    values = np.array(input_data, np.float32, order="C")
+    address = values.ctypes.data
+    _native.check(_native.lib.glia_nki_round(_native.DTYPES[name], address, address, values.size))
+    return values.view(tfloat32)
 
 
 def ds(start: Any, size: int) -> Any:
