@@ -22,7 +22,7 @@ static const int64_t *take(reader_t *reader, int64_t count) {
   return reader->next - count;
 }
 
-static bool is_modest(int64_t value) {
+static bool is_small_enough(int64_t value) {
   return value >= -HUGE && value <= HUGE;
 }
 
@@ -81,7 +81,7 @@ static glia_status_t read_axes(glia_nki_view_t *view, const int64_t *words) {
     GLIA_NKI_REQUIRE(count >= 1, "axis %" PRId64 " of an operand has %" PRId64 " elements", d,
                      count);
     GLIA_NKI_REQUIRE(!__builtin_mul_overflow(total, count, &total) && total <= HUGE >> 4 &&
-                         !__builtin_mul_overflow(step, count, &reach) && is_modest(reach),
+                         !__builtin_mul_overflow(step, count, &reach) && is_small_enough(reach),
                      "axis %" PRId64 " of an operand, with %" PRId64 " steps of %" PRId64
                      ", is beyond any tensor",
                      d, count, step);
@@ -94,7 +94,7 @@ static glia_status_t read_axes(glia_nki_view_t *view, const int64_t *words) {
 
 static glia_status_t check_layout(const glia_nki_tensor_t *tensor, const glia_nki_view_t *view) {
   int64_t size = glia_nki_size(view->dtype), row = glia_nki_row_elements(tensor, view);
-  GLIA_NKI_REQUIRE(is_modest(view->offset), "offset %" PRId64 " is beyond any tensor",
+  GLIA_NKI_REQUIRE(is_small_enough(view->offset), "offset %" PRId64 " is beyond any tensor",
                    view->offset);
   if (!glia_nki_on_chip(tensor->buffer)) return GLIA_OK;
   GLIA_NKI_REQUIRE(tensor->bytes % size == 0 && tensor->address % size == 0,
@@ -248,7 +248,7 @@ glia_status_t glia_nki_decode(glia_nki_kernel_t *kernel, const int64_t *words, i
                                   .attributes = attributes,
                                   .site = (int32_t)words[SITE],
                                   .partner = GLIA_NKI_NONE,
-                                  .first_to_die = GLIA_NKI_NONE,
+                                  .first_to_free = GLIA_NKI_NONE,
                                   .operand_count = (uint8_t)operand_count,
                                   .engine = (uint8_t)words[ENGINE],
                                   .composed = words[COMPOSED]};

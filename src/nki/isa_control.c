@@ -1,4 +1,4 @@
-// Registers and their loops, the meetings of cores, and calls to the host.
+// Registers and their loops, barriers and messages between cores, and calls to the host.
 #include <inttypes.h>
 
 #include "nki/job.h"
@@ -48,21 +48,22 @@ static glia_status_t run_store(glia_nki_job_t *job) {
 static glia_status_t run_loop(glia_nki_job_t *job) {
   const glia_nki_instruction_t *instruction = job->instruction;
   glia_nki_core_t *core = job->core;
-  if (!core->looping && !GLIA_PUSH(core->passes, 0)) return GLIA_OUT_OF_MEMORY;
+  if (!core->looping && !GLIA_PUSH(core->iterations, 0)) return GLIA_OUT_OF_MEMORY;
   core->looping = false;
   bool has_end = instruction->operands[1].kind != GLIA_NKI_ABSENT;
   int64_t counter, end = 0;
   GLIA_TRY(glia_nki_value(job, &instruction->operands[0], &counter));
   if (has_end) GLIA_TRY(glia_nki_value(job, &instruction->operands[1], &end));
   if (has_end ? counter >= end : counter == 0) {
-    core->passes.count--;
+    core->iterations.count--;
     core->next = instruction->partner;
     return GLIA_OK;
   }
-  if (++core->passes.items[core->passes.count - 1] <= GLIA_NKI_MAX_PASSES) return GLIA_OK;
+  if (++core->iterations.items[core->iterations.count - 1] <= GLIA_NKI_MAX_ITERATIONS)
+    return GLIA_OK;
   return glia_fail(GLIA_BAD_VALUE,
                    "the register loop has not ended after %d passes, which is the limit",
-                   GLIA_NKI_MAX_PASSES);
+                   GLIA_NKI_MAX_ITERATIONS);
 }
 
 static glia_status_t run_end_loop(glia_nki_job_t *job) {
@@ -204,7 +205,7 @@ const glia_nki_opcode_t glia_nki_control[] = {
      .run = run_end_loop},
     {.name = "sendrecv",
      .engine = GLIA_NKI_GPSIMD,
-     .flags = GLIA_NKI_MOVES,
+     .flags = GLIA_NKI_IS_DMA,
      .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_ANY},
                {"src", GLIA_NKI_IN_SBUF | GLIA_NKI_SAME_SHAPE | GLIA_NKI_SAME_DTYPE, GLIA_NKI_ANY}},
      .attributes = "iiib",
@@ -218,7 +219,7 @@ const glia_nki_opcode_t glia_nki_control[] = {
      .run = run_barrier},
     {.name = "host_call",
      .engine = GLIA_NKI_SYNC,
-     .flags = GLIA_NKI_CALLS_HOST | GLIA_NKI_VARIADIC | GLIA_NKI_KEEPS,
+     .flags = GLIA_NKI_CALLS_HOST | GLIA_NKI_VARIADIC | GLIA_NKI_KEEPS_OUTPUT,
      .roles = {{"an operand", GLIA_NKI_ON_CHIP | GLIA_NKI_IN_HBM, GLIA_NKI_ANY}},
      .attributes = "ii",  // its number, and how many outputs come first
      .check = check_host_call,

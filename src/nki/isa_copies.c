@@ -152,7 +152,7 @@ static void run_shuffle(glia_nki_job_t *job, const glia_nki_rows_t *rows) {
     if (lane == KEEP) continue;
     if (from < src->rows) {
       glia_nki_copy(dst, r * dst->width, src, from * dst->width, dst->width);
-    } else {  // a partition beyond src, whose contents are not the kernel's to know
+    } else {  // a partition beyond src, whose contents are undefined
       glia_nki_fill(dst->dtype, rows->lanes[0], dst->width * glia_nki_size(dst->dtype),
                     glia_nki_undefined(dst->dtype));
       glia_nki_put_bytes(dst, r * dst->width, dst->width, rows->lanes[0]);
@@ -232,7 +232,7 @@ const glia_nki_opcode_t glia_nki_copies[] = {
      .run_rows = run_memset},
     {.name = "tensor_copy_predicated",
      .engine = GLIA_NKI_VECTOR,
-     .flags = GLIA_NKI_IN_PLACE | GLIA_NKI_KEEPS,
+     .flags = GLIA_NKI_IN_PLACE | GLIA_NKI_KEEPS_OUTPUT,
      .roles = {{"dst", GLIA_NKI_DST, GLIA_NKI_NUMBERS},
                {"src", GLIA_NKI_LIKE_DST | GLIA_NKI_SAME_DTYPE | GLIA_NKI_OR_NUMBER,
                 GLIA_NKI_NUMBERS},
@@ -249,7 +249,7 @@ const glia_nki_opcode_t glia_nki_copies[] = {
      .run = run_transpose},
     {.name = "nc_stream_shuffle",
      .engine = GLIA_NKI_VECTOR,
-     .flags = GLIA_NKI_KEEPS,
+     .flags = GLIA_NKI_KEEPS_OUTPUT,
      .roles = {{"dst", GLIA_NKI_DST, GLIA_NKI_ANY},
                {"src", GLIA_NKI_ON_CHIP | GLIA_NKI_SAME_DTYPE, GLIA_NKI_ANY}},
      .attributes = "iiiiiiiiiiiiiiiiiiiiiiiiiiiiiiii",

@@ -65,7 +65,7 @@ static glia_status_t check_copy(const glia_nki_kernel_t *kernel,
   GLIA_TRY(glia_nki_needs_one_of(instruction, UPDATE, "dst_rmw_op",
                                  GLIA_NKI_OPERATOR(NONE) | GLIA_NKI_OPERATOR(ADD)));
   if (instruction->attributes[UPDATE]) {
-    instruction->keeps = instruction->adds_to_output = true;
+    instruction->keeps_output = instruction->adds_to_output = true;
     GLIA_TRY(glia_nki_needs_dtype(instruction, 0, GLIA_NKI_NUMBERS));
   }
   GLIA_TRY(check_index_column(instruction));
@@ -222,7 +222,7 @@ static glia_status_t run_transfer(glia_nki_job_t *job) {
   const glia_nki_view_t *dst = glia_nki_view(instruction, 0), *src = glia_nki_view(instruction, 1);
   if (transfer.rows > 0 && !glia_nki_on_chip(dst->buffer)) {
     job->serial = true;
-    transfer.row = glia_nki_borrow(job, transfer.width * glia_nki_size(src->dtype));
+    transfer.row = glia_nki_scratch(job, transfer.width * glia_nki_size(src->dtype));
     if (!transfer.row) return GLIA_OUT_OF_MEMORY;
   }
   glia_nki_share(job, dst->rows * dst->width, transfer_share, &transfer);
@@ -246,7 +246,7 @@ static glia_status_t run_transpose(glia_nki_job_t *job) {
     source.rows = source.count[0] = glia_nki_view(job->instruction, 1)->rows;
     source.dtype = dst.dtype;
     int64_t count = glia_nki_tile_count(&source);
-    source.data = glia_nki_borrow(job, count * glia_nki_size(source.dtype));
+    source.data = glia_nki_scratch(job, count * glia_nki_size(source.dtype));
     if (!source.data) return GLIA_OUT_OF_MEMORY;
     for (int d = 0; d < source.ndim; d++) source.stride[d] = count /= source.count[d];
     glia_nki_tile_t back = transposed(source);
@@ -267,14 +267,14 @@ const glia_nki_opcode_t glia_nki_dma[] = {
     {.name = "dma_copy",
      .engine = GLIA_NKI_DMA,
      .other_engines = GLIA_NKI_ENGINE(SYNC) | GLIA_NKI_ENGINE(SCALAR),
-     .flags = GLIA_NKI_MOVES,
+     .flags = GLIA_NKI_IS_DMA,
      .roles = {{"dst", REACHED | GLIA_NKI_OUTPUT, GLIA_NKI_ANY}, {"src", REACHED, GLIA_NKI_ANY}},
      .attributes = "biio",
      .check = check_copy,
      .run = run_transfer},
     {.name = "dma_transpose",
      .engine = GLIA_NKI_DMA,
-     .flags = GLIA_NKI_MOVES,
+     .flags = GLIA_NKI_IS_DMA,
      .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_ANY},
                {"src", REACHED | GLIA_NKI_KEEPS_AXES, GLIA_NKI_ANY}},
      .attributes = "biio",
@@ -282,7 +282,7 @@ const glia_nki_opcode_t glia_nki_dma[] = {
      .run = run_transpose},
     {.name = "dma_compute",
      .engine = GLIA_NKI_DMA,
-     .flags = GLIA_NKI_MOVES | GLIA_NKI_VARIADIC | GLIA_NKI_IN_PLACE,
+     .flags = GLIA_NKI_IS_DMA | GLIA_NKI_VARIADIC | GLIA_NKI_IN_PLACE,
      .roles = {{"dst", REACHED | GLIA_NKI_OUTPUT, GLIA_NKI_NUMBERS},
                {"a source", REACHED, GLIA_NKI_NUMBERS}},
      .attributes = "biio",

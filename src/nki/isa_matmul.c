@@ -51,7 +51,7 @@ static glia_status_t check_sizes(const glia_nki_kernel_t *kernel,
   int64_t accumulate = instruction->attributes[ACCUMULATE];
   GLIA_NKI_REQUIRE(accumulate >= AFTER_THE_FIRST && accumulate <= ALWAYS,
                    "accumulate must be None, False or True");
-  instruction->keeps |= accumulate == ALWAYS;
+  instruction->keeps_output |= accumulate == ALWAYS;
   GLIA_NKI_REQUIRE(dst->indirection != GLIA_NKI_BY_COLUMNS || accumulate != AFTER_THE_FIRST,
                    "with an indirect() dst, accumulate must be False or True");
   return glia_nki_needs_shape(instruction, DST, m, n);
@@ -153,7 +153,7 @@ static glia_status_t find_flags(glia_nki_job_t *job, glia_nki_memory_t *memory,
 static glia_status_t clear_unwritten(glia_nki_job_t *job, const glia_nki_tile_t *dst,
                                      const uint8_t *written) {
   int64_t count = glia_nki_tile_count(dst);
-  float *values = glia_nki_borrow(job, count * (int64_t)sizeof *values);
+  float *values = glia_nki_scratch(job, count * (int64_t)sizeof *values);
   if (!values) return GLIA_OUT_OF_MEMORY;
   const float *old = glia_nki_get_floats(dst, 0, count, values);
   bool always = job->instruction->attributes[ACCUMULATE] == ALWAYS;
@@ -181,7 +181,7 @@ static glia_status_t begin_write(glia_nki_job_t *job, const glia_nki_tile_t *dst
   GLIA_TRY(find_flags(job, memory, &flags));
   if (is_same_view(memory->latest, view)) return GLIA_OK;
   memory->latest = view;
-  uint8_t *written = glia_nki_borrow(job, count);
+  uint8_t *written = glia_nki_scratch(job, count);
   if (!written) return GLIA_OUT_OF_MEMORY;
   bool adds_to_anything = accumulate == ALWAYS && (job->machine->kernel->target->generation >= 4 ||
                                                    job->instruction->composed);
@@ -220,7 +220,7 @@ static glia_operand_t matrix_in_place(const glia_nki_tile_t *tile) {
 // A copy as floats, in rows of `width`.
 static glia_status_t widen(glia_nki_job_t *job, glia_nki_tile_t tile, int64_t width,
                            glia_operand_t *out) {
-  void *floats = glia_nki_borrow(job, glia_nki_tile_count(&tile) * (int64_t)sizeof(float));
+  void *floats = glia_nki_scratch(job, glia_nki_tile_count(&tile) * (int64_t)sizeof(float));
   if (!floats) return GLIA_OUT_OF_MEMORY;
   glia_nki_tile_t dense = glia_nki_tile_dense(floats, GLIA_NKI_F32, tile.rows, tile.width);
   glia_nki_tile_simplify(&tile);
@@ -257,8 +257,8 @@ static glia_status_t multiply(glia_nki_job_t *job, glia_operand_t a, glia_operan
                                   .b = b,
                                   .bias = adds ? c : (glia_operand_t){0}}};
   int64_t products = dst.rows * dst.width * depth, cost = products / 16;
-  product.workspace =
-      glia_nki_borrow(job, glia_matmul_workspace(&product.matmul, glia_nki_workers_for(job, cost)));
+  product.workspace = glia_nki_scratch(
+      job, glia_matmul_workspace(&product.matmul, glia_nki_workers_for(job, cost)));
   if (!product.workspace) return GLIA_OUT_OF_MEMORY;
   glia_nki_share(job, cost, multiply_share, &product);
   job->core->work.flops[rate] += 2 * products;
@@ -315,7 +315,7 @@ static glia_status_t dequantize(glia_nki_job_t *job, int k, glia_operand_t *out)
   const glia_nki_tile_t *data = &job->tiles[k];
   const glia_nki_tile_t *scales = &job->tiles[k + STATIONARY_SCALE - STATIONARY];
   int64_t width = data->width, count = MX_LANES * glia_nki_tile_count(data);
-  int64_t *elements = glia_nki_borrow(job, 2 * width * 8 + count * 4),
+  int64_t *elements = glia_nki_scratch(job, 2 * width * 8 + count * 4),
           *exponents = elements + width;
   if (!elements) return GLIA_OUT_OF_MEMORY;
   float *values = (float *)(void *)(exponents + width);
@@ -367,7 +367,7 @@ static int64_t scale_group(float *values, int64_t stride, int64_t largest_expone
 static glia_status_t run_quantize(glia_nki_job_t *job) {
   const glia_nki_tile_t *dst = &job->tiles[0], *src = &job->tiles[1];
   int64_t count = MX_ROWS * src->width;
-  int64_t *scales = glia_nki_borrow(job, dst->width * 8 + count * 5);
+  int64_t *scales = glia_nki_scratch(job, dst->width * 8 + count * 5);
   if (!scales) return GLIA_OUT_OF_MEMORY;
   float *values = (float *)(void *)(scales + dst->width);
   bool is_e5m2 = dst->dtype == GLIA_NKI_E5M2_X4;
@@ -411,7 +411,7 @@ const glia_nki_opcode_t glia_nki_matmuls[] = {
     {.name = "quantize_mx",
      .generation = 4,
      .engine = GLIA_NKI_VECTOR,
-     .flags = GLIA_NKI_KEEPS,
+     .flags = GLIA_NKI_KEEPS_OUTPUT,
      .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_TYPE(E4M3FN_X4) | GLIA_NKI_TYPE(E5M2_X4)},
                {"src", GLIA_NKI_IN_SBUF, GLIA_NKI_FLOAT16},
                {"dst_scale", SCALES | GLIA_NKI_OUTPUT, SCALE_TYPES}},

@@ -25,7 +25,7 @@ static void seed(uint32_t *states, uint64_t key, uint64_t stream, int words) {
   }
 }
 
-static glia_status_t power_on(glia_nki_job_t *job) {
+static glia_status_t create_generators(glia_nki_job_t *job) {
   if (job->core->random) return GLIA_OK;
   job->core->random =
       glia_nki_pool_take(&job->machine->pool, GLIA_PARTITIONS * PARTITION_WORDS * sizeof(uint32_t));
@@ -52,9 +52,9 @@ typedef void row_fn(const glia_nki_job_t *job, const glia_nki_rows_t *row, int64
                     float *spare);
 
 static glia_status_t draw_rows(glia_nki_job_t *job, row_fn *use) {
-  GLIA_TRY(power_on(job));
+  GLIA_TRY(create_generators(job));
   int64_t width = job->tiles[0].width;
-  int64_t *bits = glia_nki_borrow(job, 12 * width);
+  int64_t *bits = glia_nki_scratch(job, 12 * width);
   if (!bits) return GLIA_OUT_OF_MEMORY;
   int64_t last_generator = state_words(job->instruction) / WORDS - 1;
   for (glia_nki_rows_t row = {.count = 1}; row.first < job->tiles[0].rows; row.first++) {
@@ -126,7 +126,7 @@ static glia_status_t check_seed(const glia_nki_kernel_t *kernel,
 }
 
 static glia_status_t run_seed(glia_nki_job_t *job) {
-  GLIA_TRY(power_on(job));
+  GLIA_TRY(create_generators(job));
   int64_t key;
   glia_nki_get_bits(&job->tiles[0], 0, 1, &key);
   seed(job->core->random, (uint64_t)key, 0, VECTOR_WORDS);
@@ -145,7 +145,7 @@ static glia_status_t check_state(const glia_nki_kernel_t *kernel,
 }
 
 static glia_status_t run_state(glia_nki_job_t *job) {
-  GLIA_TRY(power_on(job));
+  GLIA_TRY(create_generators(job));
   const glia_nki_tile_t *tile = &job->tiles[0];
   for (int64_t r = 0; r < tile->rows; r++) {
     if (glia_nki_writes(job->instruction, 0)) {

@@ -145,7 +145,7 @@ static int by_key(const void *a, const void *b) {
 static glia_status_t run_topk(glia_nki_job_t *job) {
   const glia_nki_tile_t *src = &job->tiles[2];
   int64_t n = job->instruction->attributes[0], k = job->tiles[0].width;
-  int64_t *bits = glia_nki_borrow(job, (GROUP * src->width + n + k) * (int64_t)sizeof *bits);
+  int64_t *bits = glia_nki_scratch(job, (GROUP * src->width + n + k) * (int64_t)sizeof *bits);
   if (!bits) return GLIA_OUT_OF_MEMORY;
   int64_t *keys = bits + GROUP * src->width, *positions = keys + n;
   for (int64_t block = 0; block < src->rows; block += GROUP) {
@@ -219,7 +219,7 @@ const glia_nki_opcode_t glia_nki_searches[] = {
     {.name = "nonzero_with_count",
      .generation = 3,
      .engine = GLIA_NKI_GPSIMD,
-     .flags = GLIA_NKI_KEEPS,
+     .flags = GLIA_NKI_KEEPS_OUTPUT,
      .roles = {{"dst", GLIA_NKI_SBUF_DST, GLIA_NKI_TYPE(I32)}, {"src", GLIA_NKI_IN_SBUF, WORDS}},
      .attributes = "ii",
      .check = check_nonzero,

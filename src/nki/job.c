@@ -3,15 +3,15 @@
 // Two barriers cost about as much as this many simple operations on one element.
 enum { LEAST_SHARED_COST = 16384, ELEMENTS_AT_ONCE = 2048 };
 
-void *glia_nki_borrow(glia_nki_job_t *job, int64_t bytes) {
+void *glia_nki_scratch(glia_nki_job_t *job, int64_t bytes) {
   void *memory = glia_nki_pool_take(&job->machine->pool, bytes);
-  if (memory) job->loans[job->loan_count++] = memory;
+  if (memory) job->scratch[job->scratch_count++] = memory;
   return memory;
 }
 
 void glia_nki_job_end(glia_nki_job_t *job) {
-  while (job->loan_count > 0) {
-    glia_nki_pool_give(&job->machine->pool, job->loans[--job->loan_count]);
+  while (job->scratch_count > 0) {
+    glia_nki_pool_give(&job->machine->pool, job->scratch[--job->scratch_count]);
   }
 }
 

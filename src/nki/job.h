@@ -30,9 +30,9 @@ typedef struct glia_nki_core {
   bool arrived;  // it has done its part of the instruction at which it waits
   int64_t awaited_barriers;
   GLIA_ARRAY(int64_t) registers;
-  GLIA_ARRAY(int64_t) passes;  // of each loop that it is in
-  bool looping;                // it has just jumped back to a loop's beginning
-  char *placed[2];             // SBUF and PSUM, for the tensors that have an address
+  GLIA_ARRAY(int64_t) iterations;  // of each loop that it is in
+  bool looping;                    // it has just jumped back to a loop's beginning
+  char *placed[2];                 // SBUF and PSUM, for the tensors that have an address
   int64_t placed_pitch[2];
   float *accumulators;  // of the Scalar engine, then of the Vector engine
   uint32_t *random;     // isa_random.c
@@ -46,7 +46,7 @@ typedef struct glia_nki_message {
   glia_nki_tile_t tile;
 } glia_nki_message_t;
 
-enum { GLIA_NKI_MAX_LOANS = 2 * GLIA_NKI_MAX_OPERANDS + 16 };
+enum { GLIA_NKI_MAX_SCRATCH_BLOCKS = 2 * GLIA_NKI_MAX_OPERANDS + 16 };
 
 struct glia_nki_job {
   glia_nki_machine_t *machine;
@@ -65,8 +65,8 @@ struct glia_nki_job {
   bool serial;   // threads would write the same element
   bool waits;    // set by the instruction: it needs another core, and will be run again
   _Atomic int64_t bad_index;  // set by run_rows, or GLIA_NKI_UNSET
-  void *loans[GLIA_NKI_MAX_LOANS];
-  int loan_count;
+  void *scratch[GLIA_NKI_MAX_SCRATCH_BLOCKS];
+  int scratch_count;
 };
 
 struct glia_nki_machine {
@@ -86,11 +86,11 @@ struct glia_nki_machine {
   glia_crew_t *crew;  // while instructions run
 };
 
-// Gives back what the job has borrowed.
+// Gives back the job's scratch memory.
 void glia_nki_job_end(glia_nki_job_t *job);
 
-// Dirty memory that lasts until the job ends, or NULL with the message set.
-void *glia_nki_borrow(glia_nki_job_t *job, int64_t bytes);
+// Uninitialised memory that lasts until the job ends, or NULL with the message set.
+void *glia_nki_scratch(glia_nki_job_t *job, int64_t bytes);
 
 // Calls `task` on the whole team if `cost`, in simple operations on one element, is worth that.
 void glia_nki_share(glia_nki_job_t *job, int64_t cost, glia_team_fn *task, void *context);

@@ -48,14 +48,15 @@ glia_status_t glia_nki_kernel_add_site(glia_nki_kernel_t *kernel, const char *te
   return copy && GLIA_PUSH(kernel->sites, copy) ? GLIA_OK : GLIA_OUT_OF_MEMORY;
 }
 
-glia_status_t glia_nki_blame(const glia_nki_kernel_t *kernel, int32_t site, glia_status_t status) {
+glia_status_t glia_nki_at_site(const glia_nki_kernel_t *kernel, int32_t site,
+                               glia_status_t status) {
   if (status == GLIA_OK) return status;
   return glia_fail(status, "%s: %s", kernel->sites.items[site], glia_message());
 }
 
 // Tensors and instructions both start with a core and a site.
-static glia_status_t check_heading(const glia_nki_kernel_t *kernel, const int64_t *words,
-                                   int64_t count) {
+static glia_status_t check_header(const glia_nki_kernel_t *kernel, const int64_t *words,
+                                  int64_t count) {
   GLIA_NKI_REQUIRE(count >= 2 && (uint64_t)words[0] < (uint64_t)kernel->core_count &&
                        (uint64_t)words[1] < (uint64_t)kernel->sites.count &&
                        !kernel->streams[words[0]].closed,
@@ -160,7 +161,7 @@ static glia_status_t declare(glia_nki_kernel_t *kernel, const int64_t *words, in
       .scope = depth ? stream->open_loops.items[depth - 1] : GLIA_NKI_NONE,
       .first = GLIA_NKI_NONE,
       .last = GLIA_NKI_NONE,
-      .outlasts = GLIA_NKI_NONE};
+      .outer_loop = GLIA_NKI_NONE};
   const glia_chip_t *target = kernel->target;
   GLIA_TRY(
       check_room(target, &tensor,
@@ -186,9 +187,9 @@ static glia_status_t declare(glia_nki_kernel_t *kernel, const int64_t *words, in
 
 glia_status_t glia_nki_kernel_declare(glia_nki_kernel_t *kernel, const int64_t *words,
                                       int64_t count, const void *constant, int64_t constant_bytes) {
-  GLIA_TRY(check_heading(kernel, words, count));
-  return glia_nki_blame(kernel, (int32_t)words[1],
-                        declare(kernel, words, count, constant, constant_bytes));
+  GLIA_TRY(check_header(kernel, words, count));
+  return glia_nki_at_site(kernel, (int32_t)words[1],
+                          declare(kernel, words, count, constant, constant_bytes));
 }
 
 glia_status_t glia_nki_kernel_mark_wide(glia_nki_kernel_t *kernel, int64_t tensor) {
@@ -217,7 +218,7 @@ static void note_use(glia_nki_kernel_t *kernel, const glia_nki_stream_t *stream,
   int32_t first = tensor->last;
   for (int64_t i = stream->open_loops.count - 1; i >= 0; i--) {
     if (stream->open_loops.items[i] < tensor->declared) break;
-    first = tensor->outlasts = stream->open_loops.items[i];
+    first = tensor->outer_loop = stream->open_loops.items[i];
   }
   if (tensor->first == GLIA_NKI_NONE) tensor->first = first;
 }
@@ -253,23 +254,23 @@ static glia_status_t append(glia_nki_kernel_t *kernel, const int64_t *words, int
 
 glia_status_t glia_nki_kernel_append(glia_nki_kernel_t *kernel, const int64_t *words,
                                      int64_t count) {
-  GLIA_TRY(check_heading(kernel, words, count));
-  return glia_nki_blame(kernel, (int32_t)words[1], append(kernel, words, count));
+  GLIA_TRY(check_header(kernel, words, count));
+  return glia_nki_at_site(kernel, (int32_t)words[1], append(kernel, words, count));
 }
 
-// Enters the operand's tensors in the list of those that die, if `position` is their last use.
-static void note_death(glia_nki_kernel_t *kernel, glia_nki_stream_t *stream,
-                       const glia_nki_operand_t *operand, int32_t position) {
+// Lists the operand's tensors for freeing, if `position` is their last use.
+static void note_last_use(glia_nki_kernel_t *kernel, glia_nki_stream_t *stream,
+                          const glia_nki_operand_t *operand, int32_t position) {
   if (operand->kind != GLIA_NKI_VIEW) return;
-  if (operand->view->index) note_death(kernel, stream, operand->view->index, position);
+  if (operand->view->index) note_last_use(kernel, stream, operand->view->index, position);
   glia_nki_tensor_t *tensor = &kernel->tensors.items[operand->view->tensor];
   if (tensor->last != position || tensor->declared == GLIA_NKI_NONE) return;
   tensor->declared = GLIA_NKI_NONE;  // so that it is entered once
-  if (tensor->outlasts != GLIA_NKI_NONE) {
-    tensor->last = glia_max(position, stream->instructions.items[tensor->outlasts].partner);
+  if (tensor->outer_loop != GLIA_NKI_NONE) {
+    tensor->last = glia_max(position, stream->instructions.items[tensor->outer_loop].partner);
   }
-  tensor->next_to_die = stream->instructions.items[tensor->last].first_to_die;
-  stream->instructions.items[tensor->last].first_to_die = operand->view->tensor;
+  tensor->next_to_free = stream->instructions.items[tensor->last].first_to_free;
+  stream->instructions.items[tensor->last].first_to_free = operand->view->tensor;
 }
 
 glia_status_t glia_nki_kernel_close(glia_nki_kernel_t *kernel, int core) {
@@ -278,13 +279,13 @@ glia_status_t glia_nki_kernel_close(glia_nki_kernel_t *kernel, int core) {
   glia_nki_stream_t *stream = &kernel->streams[core];
   if (stream->open_loops.count > 0) {
     glia_set_message("the kernel left this register loop by `break` or `return`, which it cannot");
-    return glia_nki_blame(kernel, stream->instructions.items[stream->open_loops.items[0]].site,
-                          GLIA_INVALID);
+    return glia_nki_at_site(kernel, stream->instructions.items[stream->open_loops.items[0]].site,
+                            GLIA_INVALID);
   }
   for (int32_t i = 0; i < stream->instructions.count; i++) {
     const glia_nki_instruction_t *instruction = &stream->instructions.items[i];
     for (int k = 0; k < instruction->operand_count; k++) {
-      note_death(kernel, stream, &instruction->operands[k], i);
+      note_last_use(kernel, stream, &instruction->operands[k], i);
     }
   }
   stream->closed = true;

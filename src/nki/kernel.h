@@ -30,8 +30,8 @@ enum {
   GLIA_NKI_MAX_CORES = 1 << 16,
   GLIA_NKI_MAX_REGISTERS = 1 << 16,
   GLIA_NKI_MAX_OPERANDS = 32,
-  GLIA_NKI_MAX_WIDTH = 1 << 20,   // of a view on chip
-  GLIA_NKI_MAX_PASSES = 1 << 20,  // of a register loop
+  GLIA_NKI_MAX_WIDTH = 1 << 20,       // of a view on chip
+  GLIA_NKI_MAX_ITERATIONS = 1 << 20,  // of a register loop
 };
 
 extern const char *const glia_nki_buffer_names[GLIA_NKI_BUFFER_COUNT];
@@ -52,8 +52,8 @@ typedef struct glia_nki_tensor {
   const void *constant;  // its contents, if they never change
   // Positions in its core's stream: where it was declared, the innermost loop around that, its
   // first and last use, and the last loop that uses it from inside but did not declare it.
-  int32_t declared, scope, first, last, outlasts;
-  int32_t next_to_die;  // the next tensor with the same `last`
+  int32_t declared, scope, first, last, outer_loop;
+  int32_t next_to_free;  // the next tensor with the same `last`
 } glia_nki_tensor_t;
 
 // Of the memory that a caller binds to a tensor in HBM.
@@ -99,14 +99,14 @@ typedef struct glia_nki_instruction {
   const glia_nki_operand_t *operands;
   const int64_t *attributes;
   int32_t site;
-  int32_t partner;       // of a loop's two ends, the other's position
-  int32_t first_to_die;  // the tensors that are of no more use after it
+  int32_t partner;        // of a loop's two ends, the other's position
+  int32_t first_to_free;  // the tensors whose last use it is
   uint8_t operand_count;
   uint8_t engine;  // a glia_nki_engine_t
   // It stands for whatever AWS's compiler makes of a call to nki.language, so what one engine can
   // reach or compute does not bind it. Sizes still do.
   bool composed;
-  bool keeps;           // it may leave elements of an output as they were, or read them
+  bool keeps_output;    // it may leave elements of an output as they were, or read them
   bool adds_to_output;  // it is a transfer with a dst_rmw_op
 } glia_nki_instruction_t;
 
@@ -143,7 +143,7 @@ glia_status_t glia_nki_kernel_append(glia_nki_kernel_t *kernel, const int64_t *w
 // Says that the caller has this tensor of int32, uint32 or float32 in the type of twice the size.
 glia_status_t glia_nki_kernel_mark_wide(glia_nki_kernel_t *kernel, int64_t tensor);
 
-// Ends a core's stream, and works out when each of its tensors dies.
+// Ends a core's stream, and works out when each of its tensors can be freed.
 glia_status_t glia_nki_kernel_close(glia_nki_kernel_t *kernel, int core);
 
 static inline bool glia_nki_on_chip(glia_nki_buffer_t buffer) {
@@ -151,7 +151,7 @@ static inline bool glia_nki_on_chip(glia_nki_buffer_t buffer) {
 }
 
 // Puts the site before the current message, and returns `status`.
-glia_status_t glia_nki_blame(const glia_nki_kernel_t *kernel, int32_t site, glia_status_t status);
+glia_status_t glia_nki_at_site(const glia_nki_kernel_t *kernel, int32_t site, glia_status_t status);
 
 // Returns GLIA_INVALID with a message unless the condition holds.
 #define GLIA_NKI_REQUIRE(condition, ...)                           \

@@ -33,7 +33,7 @@ void glia_nki_machine_destroy(glia_nki_machine_t *machine) {
   if (!machine) return;
   for (int c = 0; c < machine->kernel->core_count; c++) {
     glia_free(machine->cores[c].registers.items);
-    glia_free(machine->cores[c].passes.items);
+    glia_free(machine->cores[c].iterations.items);
   }
   glia_nki_pool_release(&machine->pool);
   glia_free(machine->cores);
@@ -42,7 +42,7 @@ void glia_nki_machine_destroy(glia_nki_machine_t *machine) {
   glia_free(machine);
 }
 
-static glia_status_t cover_new_tensors(glia_nki_machine_t *machine) {
+static glia_status_t add_new_tensors(glia_nki_machine_t *machine) {
   int64_t count = machine->kernel->tensors.count;
   if (!GLIA_RESERVE(machine->memory, count - machine->memory.count)) return GLIA_OUT_OF_MEMORY;
   while (machine->memory.count < count) {
@@ -53,7 +53,7 @@ static glia_status_t cover_new_tensors(glia_nki_machine_t *machine) {
 
 glia_status_t glia_nki_machine_bind(glia_nki_machine_t *machine, int64_t tensor, void *memory,
                                     int64_t bytes, bool has_contents) {
-  GLIA_TRY(cover_new_tensors(machine));
+  GLIA_TRY(add_new_tensors(machine));
   GLIA_NKI_REQUIRE(tensor >= 0 && tensor < machine->memory.count, "the kernel has no such tensor");
   const glia_nki_tensor_t *declared = &machine->kernel->tensors.items[tensor];
   GLIA_NKI_REQUIRE(!glia_nki_on_chip(declared->buffer) && glia_nki_bound_bytes(declared) == bytes &&
@@ -72,7 +72,7 @@ glia_status_t glia_nki_machine_bind(glia_nki_machine_t *machine, int64_t tensor,
 
 glia_status_t glia_nki_machine_read(glia_nki_machine_t *machine, int64_t tensor, void *memory,
                                     int64_t bytes) {
-  GLIA_TRY(cover_new_tensors(machine));
+  GLIA_TRY(add_new_tensors(machine));
   bool is_used =
       tensor >= 0 && tensor < machine->memory.count && machine->memory.items[tensor].data;
   if (!is_used) return glia_nki_machine_bind(machine, tensor, memory, bytes, false);
@@ -144,7 +144,7 @@ static void count_work(const glia_nki_job_t *job) {
   const glia_nki_instruction_t *instruction = job->instruction;
   glia_nki_work_t *work = &job->core->work;
   if (instruction->opcode->flags & GLIA_NKI_CALLS_HOST) return;
-  bool moves = instruction->opcode->flags & GLIA_NKI_MOVES, stays_on_chip = moves;
+  bool is_dma = instruction->opcode->flags & GLIA_NKI_IS_DMA, stays_on_chip = is_dma;
   int64_t elements = 0, bytes = 0;
   for (int k = 0; k < instruction->operand_count; k++) {
     const glia_nki_view_t *view = glia_nki_view(instruction, k);
@@ -155,18 +155,18 @@ static void count_work(const glia_nki_job_t *job) {
     }
     elements = glia_max(elements, rows * view->width);
     bytes = rows * view->width * glia_nki_size(view->dtype);
-    if (!moves || glia_nki_on_chip(view->buffer)) continue;
+    if (!is_dma || glia_nki_on_chip(view->buffer)) continue;
     *(glia_nki_writes(instruction, k) ? &work->hbm_written_bytes : &work->hbm_read_bytes) += bytes;
     stays_on_chip = false;
   }
   if (stays_on_chip) work->on_chip_dma_bytes += bytes;
-  int engine = moves ? GLIA_NKI_DMA : instruction->engine;
+  int engine = is_dma ? GLIA_NKI_DMA : instruction->engine;
   work->instructions[engine]++;
   work->elements[engine] += elements;
 }
 
 static void release(glia_nki_machine_t *machine, int32_t tensor) {
-  for (; tensor != GLIA_NKI_NONE; tensor = machine->kernel->tensors.items[tensor].next_to_die) {
+  for (; tensor != GLIA_NKI_NONE; tensor = machine->kernel->tensors.items[tensor].next_to_free) {
     glia_nki_memory_t *memory = &machine->memory.items[tensor];
     if (memory->data && !memory->pooled && !machine->kernel->tensors.items[tensor].placed) continue;
     if (memory->pooled) glia_nki_pool_give(&machine->pool, memory->data);
@@ -185,11 +185,12 @@ static void retire(glia_nki_machine_t *machine) {
   core->arrived = false;
   if (core->looping) return;
   release(machine,
-          machine->kernel->streams[job->core_index].instructions.items[core->next].first_to_die);
+          machine->kernel->streams[job->core_index].instructions.items[core->next].first_to_free);
   core->next++;
 }
 
-static glia_status_t wake(glia_nki_machine_t *machine, glia_nki_core_t *core, int64_t registers) {
+static glia_status_t prepare_core(glia_nki_machine_t *machine, glia_nki_core_t *core,
+                                  int64_t registers) {
   if (!GLIA_RESERVE(core->registers, registers - core->registers.count)) return GLIA_OUT_OF_MEMORY;
   while (core->registers.count < registers) {
     core->registers.items[core->registers.count++] = GLIA_NKI_UNSET;
@@ -218,7 +219,7 @@ static glia_status_t take_turn(glia_nki_machine_t *machine, int64_t deadline, bo
   job->core = core;
   job->core_index = machine->turn;
   if (core->next < stream->instructions.count)
-    GLIA_TRY(wake(machine, core, stream->register_count));
+    GLIA_TRY(prepare_core(machine, core, stream->register_count));
   for (int64_t steps = 1; core->next < stream->instructions.count; steps++) {
     const glia_nki_instruction_t *instruction = &stream->instructions.items[core->next];
     if (instruction->opcode->flags & GLIA_NKI_BEGINS_LOOP &&
@@ -227,7 +228,7 @@ static glia_status_t take_turn(glia_nki_machine_t *machine, int64_t deadline, bo
     }
     bool had_arrived = core->arrived;
     job->instruction = instruction;
-    GLIA_TRY(glia_nki_blame(machine->kernel, instruction->site, run_job(job)));
+    GLIA_TRY(glia_nki_at_site(machine->kernel, instruction->site, run_job(job)));
     *moved |= !job->waits || !had_arrived;
     if (machine->call != GLIA_NKI_NONE) return GLIA_OK;
     if (job->waits) {
@@ -247,8 +248,9 @@ static glia_status_t take_turn(glia_nki_machine_t *machine, int64_t deadline, bo
 
 // ---- All cores ----
 
-// Nobody can move. That is the end, or a wait for more of the trace, or a deadlock.
-static glia_status_t judge_standstill(const glia_nki_machine_t *machine) {
+// No core can go on. Either all have finished, or one waits for more of the trace, or they are
+// deadlocked.
+static glia_status_t check_for_deadlock(const glia_nki_machine_t *machine) {
   const glia_nki_kernel_t *kernel = machine->kernel;
   int waiting = 0;
   for (int c = 0; c < kernel->core_count; c++) {
@@ -260,7 +262,7 @@ static glia_status_t judge_standstill(const glia_nki_machine_t *machine) {
     const glia_nki_message_t *message = machine->messages.items;
     glia_set_message("deadlock: core %" PRId64 " never receives what core %" PRId64 " sent",
                      message->to, message->from);
-    return glia_nki_blame(kernel, message->site, GLIA_BAD_VALUE);
+    return glia_nki_at_site(kernel, message->site, GLIA_BAD_VALUE);
   }
   glia_set_message("deadlock:");
   for (int c = 0; c < glia_min(kernel->core_count, 4); c++) {
@@ -283,7 +285,7 @@ static glia_status_t take_turns(glia_nki_machine_t *machine, int64_t deadline) {
     machine->turn = (machine->turn + 1) % machine->kernel->core_count;
     if (moved && glia_clock_ns() > deadline) return GLIA_PAUSED;
   }
-  return judge_standstill(machine);
+  return check_for_deadlock(machine);
 }
 
 // One call of glia_nki_machine_advance.
@@ -302,7 +304,7 @@ static void lead(void *context, glia_crew_t *crew) {
 
 glia_status_t glia_nki_machine_advance(glia_nki_machine_t *machine, int64_t deadline,
                                        int64_t *out_call) {
-  GLIA_TRY(cover_new_tensors(machine));
+  GLIA_TRY(add_new_tensors(machine));
   if (machine->call != GLIA_NKI_NONE) {
     // The stream may have grown, and moved.
     glia_nki_job_t *job = &machine->job;

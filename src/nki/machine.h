@@ -1,7 +1,7 @@
 // The machine: one run of a kernel.
 //
 // Its cores take turns on the calling thread, a few instructions at a time, so a run
-// repeats exactly and a deadlock is simply a round in which nobody moves. The team shares each
+// repeats exactly and a deadlock is a round in which no core goes on. The team shares each
 // large instruction. The kernel may still be growing between calls, as when it is being debugged.
 #ifndef GLIA_NKI_MACHINE_H
 #define GLIA_NKI_MACHINE_H

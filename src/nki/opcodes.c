@@ -184,11 +184,11 @@ static glia_status_t check_reach(const glia_nki_kernel_t *kernel,
                    "%s has %d free axes, and a view on chip has at most %d", role->name,
                    count_free_axes(view), MAX_FREE_AXES);
   int64_t row = glia_nki_row_elements(&kernel->tensors.items[view->tensor], view);
-  bool moves = instruction->opcode->flags & GLIA_NKI_MOVES;
-  GLIA_NKI_REQUIRE(view->rows == 1 || view->axes[0].step == row || (moves && view->axes[0].step),
+  bool is_dma = instruction->opcode->flags & GLIA_NKI_IS_DMA;
+  GLIA_NKI_REQUIRE(view->rows == 1 || view->axes[0].step == row || (is_dma && view->axes[0].step),
                    "%s must cover consecutive partitions, and steps by %" PRId64, role->name,
                    view->axes[0].step / row);
-  if (moves || has(role, GLIA_NKI_ANY_START) || view->indirection == GLIA_NKI_BY_SCALAR) {
+  if (is_dma || has(role, GLIA_NKI_ANY_START) || view->indirection == GLIA_NKI_BY_SCALAR) {
     return GLIA_OK;
   }
   int64_t first = glia_nki_first_partition(kernel, view);
@@ -212,12 +212,12 @@ static glia_status_t check_place(const glia_nki_kernel_t *kernel,
     return glia_fail(GLIA_INVALID, "%s is in %s, and must be in %s", role->name,
                      glia_nki_buffer_names[view->buffer], allowed.text);
   }
-  bool moves = instruction->opcode->flags & GLIA_NKI_MOVES;
+  bool is_dma = instruction->opcode->flags & GLIA_NKI_IS_DMA;
   bool calls_host = instruction->opcode->flags & GLIA_NKI_CALLS_HOST;
   GLIA_NKI_REQUIRE(
       view->indirection != GLIA_NKI_BY_VECTOR || instruction->opcode->engine == GLIA_NKI_DMA,
       "%s has a vector_offset, which only DMA can follow", role->name);
-  GLIA_NKI_REQUIRE(view->indirection != GLIA_NKI_BY_COLUMNS || (!moves && !calls_host),
+  GLIA_NKI_REQUIRE(view->indirection != GLIA_NKI_BY_COLUMNS || (!is_dma && !calls_host),
                    "%s is an indirect() view, which only a compute engine can follow", role->name);
   if (view->indirection == GLIA_NKI_BY_COLUMNS) {
     const glia_nki_view_t *index = view->index->view;
@@ -295,9 +295,9 @@ glia_status_t glia_nki_check(const glia_nki_kernel_t *kernel, glia_nki_instructi
   for (int k = 0; k < instruction->operand_count; k++) {
     GLIA_TRY(check_operand(kernel, instruction, k));
     const glia_nki_view_t *view = glia_nki_view(instruction, k);
-    instruction->keeps |= view && view->indirection != GLIA_NKI_DIRECT;
+    instruction->keeps_output |= view && view->indirection != GLIA_NKI_DIRECT;
   }
-  instruction->keeps |= (opcode->flags & GLIA_NKI_KEEPS) != 0;
+  instruction->keeps_output |= (opcode->flags & GLIA_NKI_KEEPS_OUTPUT) != 0;
   if (opcode->check) GLIA_TRY(opcode->check(kernel, instruction));
   if (instruction->engine == GLIA_NKI_ANY_ENGINE) instruction->engine = (uint8_t)opcode->engine;
   return GLIA_OK;

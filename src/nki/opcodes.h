@@ -36,10 +36,10 @@ typedef struct glia_nki_role {
 } glia_nki_role_t;
 
 enum {
-  GLIA_NKI_VARIADIC = 1,       // the last role repeats
-  GLIA_NKI_MOVES = 1 << 1,     // by DMA: any partitions, and vector offsets
-  GLIA_NKI_IN_PLACE = 1 << 2,  // an input may be the very elements of an output
-  GLIA_NKI_KEEPS = 1 << 3,     // see the instruction's `keeps`
+  GLIA_NKI_VARIADIC = 1,           // the last role repeats
+  GLIA_NKI_IS_DMA = 1 << 1,        // so it takes any partitions, and vector offsets
+  GLIA_NKI_IN_PLACE = 1 << 2,      // an input may be the very elements of an output
+  GLIA_NKI_KEEPS_OUTPUT = 1 << 3,  // see the instruction's `keeps_output`
   GLIA_NKI_BEGINS_LOOP = 1 << 4,
   GLIA_NKI_ENDS_LOOP = 1 << 5,
   GLIA_NKI_CALLS_HOST = 1 << 6,  // attribute 1 is how many of its operands are outputs
@@ -61,7 +61,7 @@ typedef struct glia_nki_opcode {
   glia_nki_role_t roles[GLIA_NKI_MAX_ROLES];
   // A letter for each: b a bool, o an operator, c a reduce_cmd, i an integer of 32 bits.
   const char *attributes;
-  // Optional. Runs after the roles were checked, and may set `keeps` and `engine`.
+  // Optional. Runs after the roles were checked, and may set `keeps_output` and `engine`.
   glia_status_t (*check)(const glia_nki_kernel_t *kernel, glia_nki_instruction_t *instruction);
   // It has one of these: `run` does it all, and `run_rows` any few partitions, on any thread.
   glia_status_t (*run)(glia_nki_job_t *job);
@@ -85,7 +85,7 @@ static inline int64_t glia_nki_column_group(const glia_nki_opcode_t *opcode) {
   return opcode->engine == GLIA_NKI_TENSOR ? 32 : 16;
 }
 
-// Holds an instruction to its row, and gives it an engine.
+// Checks an instruction against its opcode's row, and gives it an engine.
 glia_status_t glia_nki_check(const glia_nki_kernel_t *kernel, glia_nki_instruction_t *instruction);
 
 // ---- For the rows' own rules ----

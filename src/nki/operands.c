@@ -74,12 +74,12 @@ static glia_nki_tile_t locate(const glia_nki_job_t *job, const glia_nki_view_t *
 
 // ---- Run-time offsets ----
 
-// An index's values, in borrowed memory with room for `extra` more after them.
+// An index's values, in scratch memory with room for `extra` more after them.
 static glia_status_t read_index(glia_nki_job_t *job, const glia_nki_view_t *index, int64_t extra,
                                 int64_t **out) {
   int64_t count = index->rows * index->width;
   GLIA_TRY(bind(job, index, false));
-  *out = glia_nki_borrow(job, (count + extra) * (int64_t)sizeof **out);
+  *out = glia_nki_scratch(job, (count + extra) * (int64_t)sizeof **out);
   if (!*out) return GLIA_OUT_OF_MEMORY;
   glia_nki_tile_t tile = locate(job, index, index->offset);
   glia_nki_tile_simplify(&tile);
@@ -170,7 +170,7 @@ static glia_status_t follow_columns(glia_nki_job_t *job, int k, const glia_nki_v
                      " elements per partition",
                      columns[i], view->limit);
   }
-  void *dense = glia_nki_borrow(job, view->rows * view->width * glia_nki_size(view->dtype));
+  void *dense = glia_nki_scratch(job, view->rows * view->width * glia_nki_size(view->dtype));
   if (!dense) return GLIA_OUT_OF_MEMORY;
   glia_nki_tile_t whole = locate(job, view, view->offset);
   glia_nki_tile_simplify(&whole);
@@ -186,9 +186,9 @@ static glia_status_t follow_columns(glia_nki_job_t *job, int k, const glia_nki_v
 
 // ---- Overlap ----
 
-static glia_status_t set_aside(glia_nki_job_t *job, glia_nki_tile_t *tile) {
+static glia_status_t copy_to_scratch(glia_nki_job_t *job, glia_nki_tile_t *tile) {
   int64_t count = glia_nki_tile_count(tile);
-  char *copy = glia_nki_borrow(job, count * glia_nki_size(tile->dtype));
+  char *copy = glia_nki_scratch(job, count * glia_nki_size(tile->dtype));
   if (!copy) return GLIA_OUT_OF_MEMORY;
   glia_nki_tile_t simple = *tile;
   glia_nki_tile_simplify(&simple);
@@ -215,7 +215,7 @@ static glia_status_t separate_from_output(glia_nki_job_t *job, int out) {
     bool in_place =
         allows_in_place && tile->data == output->data && glia_nki_are_same_elements(*output, *tile);
     if (!in_place && glia_nki_may_overlap(output, tile)) {
-      GLIA_TRY(set_aside(job, tile));
+      GLIA_TRY(copy_to_scratch(job, tile));
     }
   }
   return GLIA_OK;
@@ -229,7 +229,7 @@ static glia_status_t resolve(glia_nki_job_t *job, int k) {
   job->tiles[k].data = NULL;
   job->row_offsets[k] = NULL;
   if (!view) return GLIA_OK;
-  GLIA_TRY(bind(job, view, glia_nki_writes(instruction, k) && !instruction->keeps));
+  GLIA_TRY(bind(job, view, glia_nki_writes(instruction, k) && !instruction->keeps_output));
   switch (view->indirection) {
     case GLIA_NKI_BY_SCALAR: return follow_scalar(job, k, view);
     case GLIA_NKI_BY_VECTOR: return follow_vector(job, k, view);

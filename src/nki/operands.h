@@ -1,5 +1,5 @@
 // From an instruction's operands to a job's tiles: binding memory at first use, following run-time
-// offsets, and setting aside any input that an output would overwrite.
+// offsets, and copying any input that an output would overwrite.
 #ifndef GLIA_NKI_OPERANDS_H
 #define GLIA_NKI_OPERANDS_H
 

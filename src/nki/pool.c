@@ -21,7 +21,7 @@ typedef struct glia_nki_block {
 } block_t;
 
 // AddressSanitizer is told how much of a block is in use.
-static void *lend(block_t *block, int64_t bytes) {
+static void *mark_in_use(block_t *block, int64_t bytes) {
   char *memory = (char *)block + GLIA_CACHE_LINE;
   ASAN_POISON_MEMORY_REGION(memory, block->bytes);
   ASAN_UNPOISON_MEMORY_REGION(memory, (size_t)bytes);
@@ -37,7 +37,7 @@ void *glia_nki_pool_take(glia_nki_pool_t *pool, int64_t bytes) {
   block_t *block = pool->spare[size_class];
   if (block) {
     pool->spare[size_class] = block->next_spare;
-    return lend(block, bytes);
+    return mark_in_use(block, bytes);
   }
   int64_t rounded = (int64_t)((last >> shift) + 1) << shift;
   pool->unchecked_bytes += rounded;
@@ -52,13 +52,13 @@ void *glia_nki_pool_take(glia_nki_pool_t *pool, int64_t bytes) {
   if (!block) return NULL;
   *block = (block_t){.next = pool->all, .size_class = size_class, .bytes = (size_t)rounded};
   pool->all = block;
-  return lend(block, bytes);
+  return mark_in_use(block, bytes);
 }
 
 void glia_nki_pool_give(glia_nki_pool_t *pool, void *memory) {
   if (!memory) return;
   block_t *block = (block_t *)(void *)((char *)memory - GLIA_CACHE_LINE);
-  (void)lend(block, 0);
+  (void)mark_in_use(block, 0);
   block->next_spare = pool->spare[block->size_class];
   pool->spare[block->size_class] = block;
 }

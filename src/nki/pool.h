@@ -1,5 +1,5 @@
 // Host memory for one run's tiles and scratch. The block that was given back last is taken first,
-// so a kernel that makes a new tile in every unrolled pass keeps working in cache.
+// so a kernel that makes a new tile in every unrolled iteration keeps working in cache.
 #ifndef GLIA_NKI_POOL_H
 #define GLIA_NKI_POOL_H
 
@@ -14,7 +14,7 @@ typedef struct glia_nki_pool {
   int64_t (*headroom)(void);  // optional: how much more the host can give
 } glia_nki_pool_t;
 
-// Dirty memory on a cache line, or NULL with the message set.
+// Uninitialised memory, aligned to a cache line, or NULL with the message set.
 void *glia_nki_pool_take(glia_nki_pool_t *pool, int64_t bytes);
 void glia_nki_pool_give(glia_nki_pool_t *pool, void *memory);  // which may be NULL
 

@@ -34,7 +34,7 @@ glia_status_t glia_nki_run_by_rows(glia_nki_job_t *job) {
                  .rows_at_once = glia_min(rows, glia_ceil_div(ELEMENTS_AT_ONCE, width))};
   plan.lane_bytes = glia_round_up(8 * plan.rows_at_once * width, GLIA_CACHE_LINE) + GLIA_CACHE_LINE;
   int64_t cost = rows > 1 ? 2 * rows * width : 0;
-  plan.lanes = glia_nki_borrow(
+  plan.lanes = glia_nki_scratch(
       job, glia_min(rows, glia_nki_workers_for(job, cost)) * GLIA_NKI_LANES * plan.lane_bytes);
   if (!plan.lanes) return GLIA_OUT_OF_MEMORY;
   atomic_store_explicit(&job->bad_index, GLIA_NKI_UNSET, memory_order_relaxed);

@@ -29,7 +29,7 @@ import neuronxcc.nki.language as legacy
 import nki
 import nki.isa as nisa
 import nki.language as nl
-from glia.nki import _surroundings
+from glia.nki import _dependencies
 
 X = np.ones((2, 2), np.float32)
 GAIN = 1.0
@@ -171,7 +171,7 @@ def states(monkeypatch, folder):
 
 @pytest.mark.parametrize("is_legacy", [False, True])
 def test_a_kernel_sees_each_change(monkeypatch, tmp_path, is_legacy):
-    monkeypatch.setattr(_surroundings, "MAX_VALUES", 1000)
+    monkeypatch.setattr(_dependencies, "MAX_VALUES", 1000)
     jit, body = (neuronxcc.nki.jit, scaled_in_legacy) if is_legacy else (nki.jit, scaled)
     for name, read, change in states(monkeypatch, tmp_path):
         captures, takes = jit(lambda x, read=read: body(x, read())), jit(lambda x, f: body(x, f()))

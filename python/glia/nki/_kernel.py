@@ -15,10 +15,10 @@ import numpy as np
 from glia import _chips, check
 from glia.check import _kernels
 from glia.nki import _arguments, _debug, _language, _native, _program, _trace
+from glia.nki._dependencies import Dependencies
 from glia.nki._dtypes import Array
 from glia.nki._native import NkiValidationError
 from glia.nki._program import Dialect, Launch, Program, Spec
-from glia.nki._surroundings import Surroundings
 
 _Self = TypeVar("_Self", bound="Kernel")
 
@@ -27,11 +27,11 @@ MAX_PROGRAMS = 128  # of one function; the least recently used goes first
 
 class _Entry(NamedTuple):
     program: Program
-    surroundings: Surroundings | None  # None if they cannot be watched
+    dependencies: Dependencies | None  # None if they cannot be watched
 
     def holds(self, call: Any) -> bool:
         """Whether tracing again is sure to give the same."""
-        return self.surroundings is not None and self.surroundings.suit(call)
+        return self.dependencies is not None and self.dependencies.hold_for(call)
 
 
 _programs: weakref.WeakKeyDictionary[Any, OrderedDict[Hashable, _Entry]]
@@ -54,23 +54,23 @@ def _find(function: Any, key: Hashable) -> _Entry | None:
 
 def watched_by(
     launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec]
-) -> Surroundings | None:
+) -> Dependencies | None:
     """What decides whether such a call is traced again; None if the next one will be."""
     entry = _find(launch.function, _full_key(launch, key, specs))
-    return entry.surroundings if entry is not None and entry.holds(call) else None
+    return entry.dependencies if entry is not None and entry.holds(call) else None
 
 
 def _traced(launch: Launch, call: Any, specs: Sequence[Spec], earlier: _Entry | None) -> _Entry:
-    program, surroundings = Program(launch, specs), None
-    if earlier is None or earlier.surroundings is not None:  # a walk that failed would fail again
-        surroundings = Surroundings(launch.function, call, _program.is_argument)
+    program, dependencies = Program(launch, specs), None
+    if earlier is None or earlier.dependencies is not None:  # a walk that failed would fail again
+        dependencies = Dependencies(launch.function, call, _program.is_argument)
     for core in range(program.build.cores):
         program.trace_core(launch, _trace.Trace(program.build, core), *call)
     program.finish()
-    is_watched = surroundings and surroundings.are_watched and not program.build.reads_files
+    is_watched = dependencies and dependencies.are_watched and not program.build.reads_files
     if earlier is not None:
         program.share_launch(earlier.program)
-    return _Entry(program, surroundings if is_watched else None)
+    return _Entry(program, dependencies if is_watched else None)
 
 
 def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec]) -> Program:

@@ -39,7 +39,7 @@ class Indirection(NamedTuple):
     source: Operand
 
 
-class Sameness:
+class IdentityTest:
     """What == and != give for two tensors. It serves `if` and `in`, and is no operand."""
 
     _in_messages = "test of whether two tensors are one: nl.equal compares their values"
@@ -126,7 +126,9 @@ class NkiTensor(Operand):
                 " use nl.equal or nl.not_equal"
             )
         return (
-            Sameness((self is other) == if_same) if isinstance(other, NkiTensor) else NotImplemented
+            IdentityTest((self is other) == if_same)
+            if isinstance(other, NkiTensor)
+            else NotImplemented
         )
 
     def __eq__(self, other: object) -> Any:

@@ -12,7 +12,7 @@ from torch._dynamo.source import GlobalStateSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 
 from glia.nki import _program
-from glia.nki._surroundings import Surroundings
+from glia.nki._dependencies import Dependencies
 
 
 def _translator() -> Any:
@@ -69,7 +69,7 @@ def keep_order(launch: _program.Launch, arguments: Any) -> None:
     output = translator.output
     if not (changes := list(_put_off(output))):
         return
-    reads = Surroundings(launch.function, arguments, _program.is_argument, complete=True)
+    reads = Dependencies(launch.function, arguments, _program.is_argument, complete=True)
     may_use_globals = output.root_tx.symbolic_globals and not reads.are_watched
     if may_use_globals or any(itertools.starmap(reads.include, changes)):
         raise Unsupported(

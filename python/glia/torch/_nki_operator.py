@@ -16,8 +16,8 @@ from torch import Tensor
 
 from glia import _stack
 from glia.nki import _aliases, _arguments, _kernel, _program
+from glia.nki._dependencies import Dependencies
 from glia.nki._program import Launch, Program, Spec
-from glia.nki._surroundings import Surroundings
 from glia.torch import _nki_tensors
 
 
@@ -28,7 +28,7 @@ class _Call:
     specs: tuple[Spec, ...]
     firsts: tuple[int, ...]  # for each argument, the first that is the same view
     program: Program  # as it was first traced
-    surroundings: Surroundings | None = None  # while these are unchanged, so is its interface
+    dependencies: Dependencies | None = None  # while these are unchanged, so is its interface
     is_outdated: bool = False
 
     @property
@@ -44,7 +44,7 @@ class _Call:
 
     def holds(self) -> bool:
         """The guard. It never traces an unwatched kernel, which may count or draw numbers."""
-        if self.surroundings is not None and not self.surroundings.are_unchanged():
+        if self.dependencies is not None and not self.dependencies.are_unchanged():
             if self.present_program().interface != self.program.interface:
                 return False
             self.watch()
@@ -52,8 +52,8 @@ class _Call:
 
     def watch(self) -> None:
         launch, key = self.lookup()
-        self.surroundings = _kernel.watched_by(launch, self.arguments, key, self.specs)
-        if self.surroundings is None:
+        self.dependencies = _kernel.watched_by(launch, self.arguments, key, self.specs)
+        if self.dependencies is None:
             _unwatched.setdefault((launch.function, key, self.specs), set()).add(self)
 
     def refuse(self) -> RuntimeError:
@@ -153,7 +153,7 @@ def call(
 
         _nki_dynamo.keep_order(launch, entry.arguments)
         entry.watch()
-        if program.build.draws or program.build.host_calls or entry.surroundings is None:
+        if program.build.draws or program.build.host_calls or entry.dependencies is None:
             serial = _local.serial = next(_serials)
         _nki_dynamo.guard(entry.holds, f"the NKI kernel {program.name} returns and writes the same")
     _local.program = program

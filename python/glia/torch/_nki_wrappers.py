@@ -19,8 +19,8 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from glia.nki import _arguments, _kernel
+from glia.nki._dependencies import Dependencies
 from glia.nki._operators import Constant
-from glia.nki._surroundings import Surroundings
 from glia.torch import _nki_autograd, _nki_operator
 
 _lock = threading.Lock()
@@ -117,7 +117,7 @@ def _needs_identity(number: int) -> bool:
     function, parts = _calls[number]
     options, grid, *call = _put_together(parts, itertools.repeat(None))
     function = _launched(function, options, grid).func
-    return Surroundings(function, call, _arguments.is_array, complete=True).need_identity
+    return Dependencies(function, call, _arguments.is_array, complete=True).need_identity
 
 
 @torch.compiler.disable(  # type: ignore[untyped-decorator]

@@ -1,6 +1,6 @@
-"""What a kernel's Python can read besides its arguments' values, as it was before a trace.
+"""What a trace depends on: all that a kernel's Python can read besides its arguments' values.
 
-A trace is a function of this state, so it serves again only while all of it is the same. The walk
+A trace is reused only while all of this is as it was before tracing. The walk that collects it
 starts at the kernel, and follows its globals, closure, defaults and imports into everything that
 they hold. Each value must be of a kind whose whole state can be compared, or be pure (_pure.py).
 One value of any other kind, such as a file, a clock or a torch tensor, means that no trace is kept.
@@ -47,13 +47,13 @@ _METHODS_IN_C = (
     types.MemberDescriptorType,
 )
 # Python's own records in a module, a class or an object, which hold nothing that its code does not.
-_RECORDS = {
+_BOOKKEEPING = {
     *("__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__dataclass_fields__"),
     *("__annotations__", "__annotate__", "__annotate_func__", "__annotations_cache__"),
     *("__builtins__", "__loader__", "__spec__"),
 }
 # Methods that give back nothing of their object.
-_SINKS = {
+_WRITE_ONLY_METHODS = {
     list: ("append", "extend"),
     set: ("add",),
     collections.deque: ("append",),
@@ -101,7 +101,7 @@ def _bases_in_c(kind: type) -> list[type]:
 def _fields(owner: Any) -> tuple[Any, ...]:
     """The names and values of its attributes."""
     fields = vars(owner).copy()
-    for name in _RECORDS.intersection(fields):
+    for name in _BOOKKEEPING.intersection(fields):
         del fields[name]
     return *fields, *fields.values()
 
@@ -137,7 +137,7 @@ def _is_stored(owner: Any, name: str) -> bool:
     return found is not _MISSING and not (is_bound and hasattr(type(found), "__get__"))
 
 
-class Surroundings:
+class Dependencies:
     """Create it before tracing. `call` is a pair of args and kwargs.
 
     The walk ends at the first value that cannot be watched, unless it must be `complete`.
@@ -154,7 +154,9 @@ class Surroundings:
         self._pending = [function]
         self._is_tensor = is_tensor
         self._argument_types: set[type] = set()
-        self._lookalikes: set[int] = set()  # objects of those types that the kernel has of its own
+        self._own_instances: set[int] = (
+            set()
+        )  # objects of those types that the kernel has of its own
         _arguments.flatten(call, [], lambda value: is_tensor(value) or self._note_argument(value))
         for count, value in enumerate(self._pending):  # which grows, and keeps the ids in use
             self.are_watched &= count < MAX_VALUES
@@ -171,18 +173,21 @@ class Surroundings:
                 return False
         return self.are_watched
 
-    def suit(self, call: Any) -> bool:
-        """For a call with the same key, which has objects' fields, whereas `is` sees more."""
+    def hold_for(self, call: Any) -> bool:
+        """Whether the trace can be reused for a call with the same key.
+
+        A key compares objects by their fields, but the kernel may also compare them with `is`.
+        """
         return self._identities(call) == self._given and self.are_unchanged()
 
     def _identities(self, call: Any) -> list[int | None]:
         found: list[int | None] = []
 
         def note(value: Any) -> bool:
-            found.append(id(value) if id(value) in self._lookalikes else None)
+            found.append(id(value) if id(value) in self._own_instances else None)
             return self._is_tensor(value)
 
-        if self._lookalikes:
+        if self._own_instances:
             _arguments.flatten(call, [], note)
         return found
 
@@ -269,7 +274,7 @@ class Surroundings:
         steps = list(path)
         for count, (is_attribute, key) in enumerate(steps, 1):
             kind = type(value)
-            if is_attribute and key in _SINKS.get(kind, ()):
+            if is_attribute and key in _WRITE_ONLY_METHODS.get(kind, ()):
                 return
             if is_attribute and _is_stored(value, key):
                 reader: Reader = functools.partial(getattr, value, key, _MISSING)
@@ -338,7 +343,7 @@ class Surroundings:
 
     def _visit_instance(self, value: Any, kind: type) -> None:
         if kind in self._argument_types:
-            self._lookalikes.add(id(value))
+            self._own_instances.add(id(value))
             self.need_identity |= inspect.getattr_static(kind, "__eq__") is object.__eq__
         bases = _bases_in_c(kind)
         self.are_watched &= all(base in _CONTENTS for base in bases)
