@@ -13,7 +13,8 @@ import torch
 from runtime_modes import settings
 
 from glia import _library, _settings
-from glia.torch import _build, _startup
+from glia.startup import _neuron as _startup
+from glia.torch import _build
 
 WITHOUT_DEVICE = """
 import torch, torch_neuronx, glia
@@ -101,8 +102,8 @@ def test_old_torch_costs_one_message_whatever_it_lacks(run_python):
         import sys, torch
         torch.__version__ = "2.9.1"
         sys.modules["glia.torch._neuron"] = None  # importing it fails
-        from glia.torch import _autoload
-        _autoload()
+        from glia import startup
+        startup.autoload()
         assert not hasattr(torch, "neuron")
         """,
         TORCH_DEVICE_BACKEND_AUTOLOAD=0,

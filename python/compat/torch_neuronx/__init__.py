@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from glia.torch import _ask
+from glia import startup as _startup
 from glia.torch._devices import (
     current_device,
     device,
@@ -89,7 +89,8 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from glia.torch import _nki_wrappers
 
+    _startup.start_nki()
     return getattr(_nki_wrappers, name)
 
 
-_ask()
+_startup.ask()

@@ -3,8 +3,7 @@
 import ctypes
 import functools
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 from glia import _binding, _library, _stack, check
 
@@ -57,19 +56,3 @@ def find(fact: str, text: str, where: Site | None = None) -> None:
 def note_graph(where: Site, name: str, identity: int, detail: str = "") -> None:
     """Records a run of something that is compiled whole, once for each `identity`."""
     library().glia_check_graph(where, encoded(name), identity, encoded(detail))
-
-
-def before(owner: Any, name: str) -> Callable[[Callable[..., None]], None]:
-    """Has the decorated function called, with the same arguments, before each call of another."""
-
-    def install(look: Callable[..., None]) -> None:
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            look(*args, **kwargs)
-            return original(*args, **kwargs)
-
-        setattr(owner, name, call)
-
-    return install

@@ -4,19 +4,16 @@ PyTorch/XLA cannot move a parameter in place, so `Module.to` makes a new one for
 Glia keeps them, as every other device does.
 """
 
-import functools
-import sys
 import weakref
 from collections import defaultdict
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import nn
 
 from glia.check import _groups, _journal
-from glia.xla import _graphs
+from glia.xla import _graphs, _steps, _world
 
 _Attribute = tuple[weakref.ref[nn.Module], str]
 
@@ -35,12 +32,12 @@ _stale = weakref.WeakKeyDictionary()
 
 
 def is_in_use() -> bool:
-    return "torch_xla" in sys.modules
+    return _world.is_in_use
 
 
 def end_graph() -> None:
     if is_in_use():
-        sys.modules["torch_xla"].sync()
+        _steps.sync()
 
 
 def _note_graph(graph: _graphs.Graph) -> None:
@@ -53,7 +50,11 @@ def _note_graph(graph: _graphs.Graph) -> None:
     )
 
 
-def _note_move(module: nn.Module, moved: set[int]) -> None:
+def note_optimizer(optimizer: torch.optim.Optimizer, *_: object, **__: object) -> None:
+    _optimizers.add(optimizer)
+
+
+def note_move(module: nn.Module, moved: set[int]) -> None:
     where = _journal.here()
     owners: dict[int, dict[_Attribute, str]] = defaultdict(dict)
     for prefix, owner in module.named_modules():
@@ -88,26 +89,7 @@ def judge_moves(optimizer: torch.optim.Optimizer | None) -> None:
             _journal.find("stale-optimizer", text, where)
 
 
-def _watch_moves() -> None:
-    move = nn.Module.to
-
-    @functools.wraps(move)
-    def to(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling():
-            return move(module, *args, **kwargs)
-        elsewhere = [each for each in module.parameters() if each.device.type != "xla"]
-        result = move(module, *args, **kwargs)
-        if moved := {id(each) for each in elsewhere if each.device.type == "xla"}:
-            _note_move(module, moved)
-        return result
-
-    nn.Module.to = to  # type: ignore[method-assign,assignment]
-    nn.modules.module.register_module_parameter_registration_hook(_note_assignment)
-    _journal.before(torch.optim.Optimizer, "__init__")(lambda own, *_, **__: _optimizers.add(own))
-
-
 def watch() -> None:
-    if "torch_xla" in sys.modules or find_spec("torch_xla") is not None:
-        _graphs.observe(_note_graph)
-        _graphs.explain_differences()
-        _watch_moves()
+    _graphs.observe(_note_graph)
+    _graphs.explain_differences()
+    nn.modules.module.register_module_parameter_registration_hook(_note_assignment)

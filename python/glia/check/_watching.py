@@ -19,7 +19,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from glia import _stack, check
 from glia.check import _groups, _journal, _lazy
-from glia.torch import _devices, _gpus, _shim
+from glia.torch import _devices, _shim
 
 # Exceptions that Trainium would raise as well: a pattern, the fact, and what to say.
 _FAILURES = (
@@ -38,6 +38,8 @@ _FAILURES = (
 )
 
 _steps = 0
+# Where each nn.DataParallel was made, until it is reported.
+_data_parallel_sites: weakref.WeakKeyDictionary[Any, _journal.Site] = weakref.WeakKeyDictionary()
 
 
 def _any_on_device(tensors: Iterable[torch.Tensor]) -> bool:
@@ -68,41 +70,23 @@ def _end_step(optimizer: torch.optim.Optimizer, _args: object, _kwargs: object) 
         raise SystemExit(0)
 
 
-def _watch_data_parallel() -> None:
-    made_at: weakref.WeakKeyDictionary[Any, _journal.Site] = weakref.WeakKeyDictionary()
-
-    def judge(wrapper: Any, module: torch.nn.Module) -> None:
-        if _any_on_device(module.parameters()):
-            text = "nn.DataParallel raises on Trainium."
-            _journal.find("data-parallel", text, made_at.pop(wrapper, None))
-
-    @_journal.before(torch.nn.DataParallel, "__init__")
-    def _(wrapper: Any, module: torch.nn.Module, *_args: object, **_kwargs: object) -> None:
-        made_at[wrapper] = _journal.here()
-        judge(wrapper, module)
-
-    @_journal.before(torch.nn.DataParallel, "forward")
-    def _(wrapper: Any, /, *_args: object, **_kwargs: object) -> None:
-        if not torch.compiler.is_compiling() and wrapper in made_at:
-            judge(wrapper, wrapper.module)
+def _judge_data_parallel(wrapper: Any, module: torch.nn.Module) -> None:
+    if _any_on_device(module.parameters()):
+        text = "nn.DataParallel raises on Trainium."
+        _journal.find("data-parallel", text, _data_parallel_sites.pop(wrapper, None))
 
 
-def _overlook_printing() -> None:
-    """PyTorch chooses a tensor's format in float64 and with masks, which is no finding."""
-    formatter: Any = torch._tensor_str._Formatter
-    choose = formatter.__init__
-
-    def choose_on_host(self: Any, tensor: torch.Tensor) -> None:
-        is_plain = tensor.device.type == "neuron" and type(tensor) in (
-            torch.Tensor,
-            torch.nn.Parameter,
-        )
-        choose(self, tensor.detach().cpu() if is_plain else tensor)
-
-    formatter.__init__ = choose_on_host
+def note_data_parallel(wrapper: Any, module: torch.nn.Module, *_: object, **__: object) -> None:
+    _data_parallel_sites[wrapper] = _journal.here()
+    _judge_data_parallel(wrapper, module)
 
 
-def _judge_failure(_kind: object, error: BaseException, trace: TracebackType | None) -> None:
+def judge_data_parallel_call(wrapper: Any, /, *_: object, **__: object) -> None:
+    if not torch.compiler.is_compiling() and wrapper in _data_parallel_sites:
+        _judge_data_parallel(wrapper, wrapper.module)
+
+
+def judge_failure(_kind: object, error: BaseException, trace: TracebackType | None) -> None:
     for pattern, fact, text in _FAILURES:
         if re.search(pattern, str(error)):
             lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(trace)]
@@ -131,12 +115,6 @@ def start() -> None:
         raise RuntimeError("glia check needs a build of PyTorch that has torch.distributed")
     _journal.library()
     _observe(True)
-    if _gpus.is_present():
-        _gpus.hide()
     atexit.register(_finish)
     register_optimizer_step_post_hook(_end_step)
-    _journal.before(sys, "excepthook")(_judge_failure)
-    _watch_data_parallel()
-    _overlook_printing()
     _groups.watch()
-    _lazy.watch()

@@ -12,7 +12,7 @@ import os
 import platform
 
 import glia
-from glia import _library
+from glia import _library, startup
 from glia.cli import _instance
 
 
@@ -53,12 +53,12 @@ def _binding_builds() -> str:
 def _device_loads() -> str:
     import torch
 
-    from glia.torch import _ask, _shim
+    from glia.torch import _shim
 
     with contextlib.redirect_stderr(io.StringIO()):  # it would give the same reason first
         torch._import_device_backends()  # the end of `import torch`
         needs_asking = not _shim.is_loaded()
-        _ask()
+        startup.ask()
     _shim.handle()
     if needs_asking:
         return (

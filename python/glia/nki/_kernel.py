@@ -14,7 +14,7 @@ import numpy as np
 
 from glia import _chips, check
 from glia.check import _kernels
-from glia.nki import _arguments, _debug, _language, _native, _program, _trace
+from glia.nki import _arguments, _debug, _hooks, _language, _native, _program, _trace
 from glia.nki._dependencies import Dependencies
 from glia.nki._dtypes import Array
 from glia.nki._native import NkiValidationError
@@ -105,9 +105,7 @@ def as_array(tensor: Any) -> Array:
         return np.zeros(tensor.shape, tensor.dtype)
     if isinstance(tensor, np.ndarray):
         return tensor
-    from glia.torch import _nki_tensors
-
-    return _nki_tensors.to_numpy(tensor)
+    return _hooks.torch_side().to_numpy(tensor)
 
 
 def _is_compiling() -> bool:
@@ -138,9 +136,7 @@ class Kernel:
 
     def __getitem__(self, grid: Any) -> Any:
         if _is_compiling():
-            from glia.torch import _nki_wrappers
-
-            return _nki_wrappers.WrappedKernel(self, {}, grid)
+            return _hooks.torch_side().wrap(self, {}, grid)
         return self._on_grid(grid)
 
     def _on_grid(self: _Self, cores: Any) -> _Self:
@@ -165,9 +161,7 @@ class Kernel:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _is_compiling():
-            from glia.torch import _nki_wrappers
-
-            return _nki_wrappers.WrappedKernel(self, {})(*args, **kwargs)
+            return _hooks.torch_side().wrap(self, {})(*args, **kwargs)
         if _trace.local.trace is not None:
             return self.func(*args, **kwargs)
         torch = sys.modules.get("torch")
@@ -180,13 +174,9 @@ class Kernel:
         tensors: list[Any] = []
         key = _arguments.flatten((args, kwargs), tensors, _is_leaf)
         if any(map(_arguments.is_symbolic, tensors)):
-            from glia.torch import _nki
-
-            return self._call(*_nki.specialized((args, kwargs)))
+            return self._call(*_hooks.torch_side().specialized((args, kwargs)))
         if any(map(_arguments.is_torch_tensor, tensors)):
-            from glia.torch import _nki
-
-            return _nki.call(self, (args, kwargs), key, tensors)
+            return _hooks.torch_side().call(self, (args, kwargs), key, tensors)
         return call_on_arrays(self.launch(), (args, kwargs), key, list(map(as_array, tensors)))
 
 
@@ -198,9 +188,7 @@ def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
     if fn is None:
         return functools.partial(jit, **kwargs)
     if _is_compiling():
-        from glia.torch import _nki_wrappers
-
-        return _nki_wrappers.WrappedKernel(fn, kwargs)
+        return _hooks.torch_side().wrap(fn, kwargs)
     kernel = fn if isinstance(fn, Kernel) else Kernel(fn)
     return dataclasses.replace(
         kernel,

@@ -5,8 +5,7 @@ import itertools
 from typing import NamedTuple
 
 from glia import _binding, _chips, _library
-from glia import check as _check
-from glia.check import _kernels
+from glia.nki import _hooks
 
 lib = _library.load()
 
@@ -16,8 +15,8 @@ class NkiValidationError(AssertionError):
 
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
-        if _check.is_on:
-            _kernels.note_violation(str(self))
+        for hook in _hooks.on_violation:
+            hook(str(self))
 
 
 class OverwriteWarning(UserWarning):

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glia import _binding, _library, check
-from glia.check import _kernels
-from glia.nki import _aliases, _arguments, _dtypes, _native, _trace
+from glia import _binding, _library
+from glia.nki import _aliases, _arguments, _dtypes, _hooks, _native, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import SHARED_HBM
 from glia.nki._native import NkiValidationError, lib
@@ -199,8 +198,8 @@ class Program:
         self.build.codes.clear()
         self.overwrites = _native.overwrites(handle)
         for finding in self.overwrites:
-            if check.is_on:
-                _kernels.note_overwrite(finding)
+            for hook in _hooks.on_overwrite:
+                hook(finding)
             warnings.warn(finding, _native.OverwriteWarning, stacklevel=2)
 
     @functools.cached_property

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glia.nki import _dtypes, _native
+from glia.nki import _dtypes, _hooks, _native
 from glia.nki._dtypes import Array
 
 Groups = tuple[tuple[int, ...], ...]  # disjoint lists of ranks
@@ -34,9 +34,7 @@ def _exchange(sends: dict[int, Array], sources: Sequence[int]) -> list[Array]:
     """Sends each rank its array, and returns the bytes that the sources sent."""
     if {*sends, *sources} <= {rank()}:
         return [sends[source].reshape(-1).view(np.uint8) for source in sources]
-    from glia.torch import _nki_exchange
-
-    return _nki_exchange.exchange(sends, sources)
+    return _hooks.torch_side().exchange(sends, sources)
 
 
 def _as_like(data: Array, like: Array) -> Array:

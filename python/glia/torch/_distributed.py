@@ -8,7 +8,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -16,13 +16,26 @@ import torch
 import torch.distributed as dist
 
 from glia import _library, _settings
-from glia.torch import _accelerator, _devices, _sharded_attention
+from glia.torch import _accelerator, _devices
+
+# While `torch.distributed` makes a subgroup: the store that only its members share.
+subgroup_store: Any = None
+# Whether this process is alone, and makes up what the other ranks would send.
+simulates_peers = False
+
+before_connecting: list[Callable[[], None]] = []
+on_core_refused: list[Callable[[], None]] = []
 
 
 def reserve_core(local_rank: int, local_size: int) -> bool:
     """Makes every device of this process the rank's core, unless one has been used already."""
     core = ctypes.c_int()
-    _library.check(_library.load().glia_rank_take_core(local_rank, local_size, core))
+    try:
+        _library.check(_library.load().glia_rank_take_core(local_rank, local_size, core))
+    except RuntimeError:
+        for hook in on_core_refused:
+            hook()
+        raise
     if core.value >= 0:
         os.environ["NEURON_RT_VISIBLE_CORES"] = str(core.value)
     return core.value >= 0
@@ -100,12 +113,20 @@ def end_threads_at_exit() -> None:
 def connect(
     store: Any, rank: int, ranks: Sequence[int], timeout: timedelta
 ) -> tuple[Any, tuple[int, int]]:
-    """A group of these ranks, with this one's place among those on its host and their count."""
-    end_threads_at_exit()
+    """A group of these ranks, with this one's place among those on its host and their count.
+
+    No group of other ranks may share the store.
+    """
+    for hook in before_connecting:
+        hook()
     group = dist.ProcessGroup(store, rank, len(ranks))
+    if simulates_peers:
+        torch.ops.glia.attach_simulated_backend(group.boxed(), rank, len(ranks))
+        return group, (rank, len(ranks))
+    end_threads_at_exit()
     local_rank, local_size = torch.ops.glia.attach_backend(
         group.boxed(),
-        _gloo_group(store_of_members(store, ranks), rank, ranks, timeout).boxed(),
+        _gloo_group(store, rank, ranks, timeout).boxed(),
         list(ranks),
         timeout // timedelta(milliseconds=1),
     )
@@ -116,14 +137,13 @@ def connect_as_told(options: Any) -> tuple[Any, tuple[int, int]]:
     """The same, for a group that `torch.distributed` is making.
 
     PyTorch keys a subgroup's store by a count of the groups so far, which ranks that each create
-    only their own groups do not agree on. So subgroups meet in the world's store.
+    only their own groups do not agree on. So subgroups meet in their members' store.
     """
     if not (ranks := options.global_ranks_in_group):
         return connect(
             options.store, options.group_rank, range(options.group_size), options.timeout
         )
-    store = dist.distributed_c10d._get_default_store()
-    return connect(store, options.group_rank, ranks, options.timeout)
+    return connect(subgroup_store, options.group_rank, ranks, options.timeout)
 
 
 def _create(options: Any, _backend_options: object) -> Any:
@@ -141,43 +161,6 @@ def _create(options: Any, _backend_options: object) -> Any:
     return group
 
 
-def _add_to_fake_back_end() -> None:
-    """PyTorch's back end for dry runs lists its devices, and does so again when first used."""
-    register_backend: Any = dist.Backend.register_backend
-
-    def register_with_device(name: str, *args: Any, **kwargs: Any) -> None:
-        register_backend(name, *args, **kwargs)
-        if name == dist.Backend.FAKE:
-            dist.Backend.backend_capability[name] = [
-                *dist.Backend.backend_capability[name],
-                "neuron",
-            ]
-
-    dist.Backend.register_backend = staticmethod(register_with_device)  # type: ignore[method-assign]
-    dist.Backend.backend_capability[dist.Backend.FAKE].append("neuron")
-
-
-def _let_timeouts_change() -> None:
-    """The function with which TorchTitan shortens them knows only Gloo and NCCL."""
-    set_others = dist.distributed_c10d._set_pg_timeout
-
-    def set_timeout(timeout: timedelta, group: Any = None) -> None:
-        chosen: Any = dist.group.WORLD if group is None else group
-        device = torch.device("neuron")
-        if (
-            device in getattr(chosen, "_device_types", ())
-            and chosen._get_backend(device).name() == "neuron"
-        ):
-            chosen.set_timeout(timeout)
-        else:
-            set_others(timeout, group)
-
-    dist.distributed_c10d._set_pg_timeout = set_timeout
-
-
 def register() -> None:
     if dist.is_available():
         dist.Backend.register_backend("neuron", _create, extended_api=True, devices=["neuron"])
-        _add_to_fake_back_end()
-        _let_timeouts_change()
-        _sharded_attention.register()

@@ -5,7 +5,6 @@ again. PyTorch's own count starts it whenever the vendor's management library ca
 """
 
 import glob
-import os
 import warnings
 from collections.abc import Callable
 from types import ModuleType
@@ -45,14 +44,3 @@ def is_present() -> bool:
             return _has_cuda() or _has_devices(torch.xpu, torch.xpu._device_count_zes, _XPU_FILES)
     except Exception:  # PyTorch cannot tell, and a GPU's programs have more to lose
         return bool(torch.version.cuda or torch.version.hip or torch.version.xpu)
-
-
-def hide() -> None:
-    """Leaves this process and its children without CUDA, as they would be on Trainium."""
-
-    def refuse() -> None:
-        raise RuntimeError("No CUDA GPUs are available under `glia check`, as on Trainium")
-
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    # A script may set that variable again. Every use of CUDA starts with the first of these.
-    vars(torch.cuda).update(_lazy_init=refuse, is_available=lambda: False, device_count=lambda: 0)

@@ -14,6 +14,11 @@ from torch.utils._python_dispatch import _disable_current_modes, is_in_torch_dis
 from glia.nki import _aliases, _arguments, _debug, _kernel
 from glia.nki._program import Launch, Program, Result
 from glia.torch import _nki_autograd, _nki_operator, _nki_tensors
+from glia.torch._nki_exchange import exchange
+from glia.torch._nki_tensors import to_numpy
+
+# glia.nki._hooks.TorchSide
+__all__ = ["call", "exchange", "specialized", "to_numpy", "wrap"]
 
 
 def _device_of(tensors: Sequence[Any]) -> torch.device:
@@ -31,6 +36,13 @@ def _device_of(tensors: Sequence[Any]) -> torch.device:
             f" on {', '.join(places)}"
         )
     return device
+
+
+def wrap(kernel: Any, options: dict[str, Any], grid: Any = None) -> Any:
+    """The kernel in the form that Dynamo can trace."""
+    from glia.torch import _nki_wrappers  # which imports Dynamo
+
+    return _nki_wrappers.WrappedKernel(kernel, options, grid)
 
 
 def specialized(call: Any) -> Any:
@@ -75,7 +87,7 @@ def _results(
 
 def _debugged(launch: Launch, call: Any, tensors: Sequence[Tensor]) -> Any:
     firsts = _aliases.firsts(list(map(_nki_tensors.layout_of, tensors)))
-    values = {i: _nki_tensors.to_numpy(tensors[i]) for i in set(firsts)}
+    values = {i: to_numpy(tensors[i]) for i in set(firsts)}
     program, arrays = _debug.run(launch, call, [values[i] for i in firsts])
     _nki_tensors.check_writes(program, tensors)
     written, device = _written(program, tensors), tensors[0].device

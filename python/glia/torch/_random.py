@@ -1,12 +1,14 @@
 """The devices' default random generators."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 
-from glia.torch import _devices, _libraries, _shim
+from glia.torch import _devices, _shim
 from glia.torch._devices import Device
+
+on_seeding_all: list[Callable[[], None]] = []
 
 
 @functools.cache
@@ -28,7 +30,8 @@ def manual_seed(seed: int) -> None:
 def manual_seed_all(seed: int) -> None:
     """Seeds every device, as `torch.manual_seed` does."""
     _shim.handle().glia_shim_seed_all(int(seed))
-    _libraries.adapt_trainer()
+    for hook in on_seeding_all:
+        hook()
 
 
 def seed() -> None:

@@ -10,16 +10,19 @@ import torch
 from torch.multiprocessing.spawn import start_processes
 
 from glia import _settings
-from glia.torch import _ask
-from glia.xla import _native, _startup, _world
+from glia.xla import _native, _world
 
 
 def _run_rank(
-    rank: int, size: int, store_file: str, fn: Callable[..., object], args: Sequence[Any]
+    rank: int,
+    size: int,
+    store_file: str,
+    hooks: Sequence[Callable[[], None]],
+    fn: Callable[..., object],
+    args: Sequence[Any],
 ) -> None:
-    _ask()
-    _startup.start()
-    _world.register()
+    for hook in hooks:
+        hook()
     _world.join_spawned(rank, size, store_file)
     fn(rank, *args)
     # Another rank may be waiting for this one's share of a collective.
@@ -52,7 +55,7 @@ def spawn(
         fn(_world.local_place()[0], *args)
         return
     with tempfile.TemporaryDirectory(prefix="glia-spawn-") as folder:
-        job = (size, os.path.join(folder, "store"), fn, args)
+        job = (size, os.path.join(folder, "store"), _native.before_rank, fn, args)
         start_processes(_run_rank, job, size, start_method=start_method)
 
 

@@ -1,12 +1,16 @@
 """The `xla` device itself: the shim's kernels under PyTorch's XLA key."""
 
 import functools
+from collections.abc import Callable
 
 import torch
 
 from glia import _library
 from glia.torch import _random, _shim
 from glia.xla import _graphs, _logs, _metrics
+
+# A process that `spawn` starts calls these first. They go to it by name, so must be picklable.
+before_rank: list[Callable[[], None]] = []
 
 
 @functools.cache

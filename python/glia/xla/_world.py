@@ -25,6 +25,7 @@ from glia.xla import _native
 
 Groups = Sequence[Sequence[int]] | None
 
+is_in_use = False  # whether the program has imported torch_xla
 _own_groups: dict[tuple[int, ...], Any] = {}
 _store_file: str | None = None  # where the ranks of `spawn` meet
 _local_place: tuple[int, int] | None = None  # the rank and size that a group found on this host
@@ -138,8 +139,11 @@ def _create(options: Any, _backend_options: object) -> Any:
     return group
 
 
-@functools.cache
 def register() -> None:
+    global is_in_use
+    if is_in_use:
+        return
+    is_in_use = True
     dist.Backend.register_backend("xla", _create, extended_api=True, devices=["xla"])
     register_rendezvous_handler("xla", _rendezvous)
     # Before any tensor is made, if possible. What is wrong is said when the device is asked for.
@@ -172,7 +176,7 @@ def group_of(ranks: tuple[int, ...]) -> Any:
         if default is not None or _own_groups:
             _native.sync()  # or a peer could wait for a pending collective while this one connects
         store = _launchers_store() if default is None else default.get_group_store()
-        store = PrefixStore("replicas", store)
+        store = _distributed.store_of_members(PrefixStore("replicas", store), ranks)
         timeout: timedelta = dist.default_pg_timeout
         _own_groups[ranks], _ = _distributed.connect(store, ranks.index(place()[0]), ranks, timeout)
     return _own_groups[ranks]

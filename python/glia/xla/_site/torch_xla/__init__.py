@@ -2,14 +2,13 @@
 
 import torch  # noqa: F401 (first, since it loads Glia)
 
-from glia.torch import _ask
-from glia.xla import _lacking, _startup
+from glia import startup as _startup
+from glia.xla import _lacking
 from glia.xla._launching import launch
 from glia.xla._random import set_rng_state as manual_seed
 from glia.xla._runtime import device, device_count, devices
 from glia.xla._runtime import xla_real_devices as real_devices
 from glia.xla._steps import compile, step, sync
-from glia.xla._world import register as _register_back_end
 
 __all__ = [
     "compile",
@@ -26,7 +25,4 @@ __version__ = "2.9.0+glia"
 
 __getattr__ = _lacking.attributes(__name__)
 
-_ask()
-_startup.start()
-_register_back_end()
-_lacking.explain_missing_modules()
+_startup.ask_for_xla()

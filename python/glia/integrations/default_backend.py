@@ -20,6 +20,8 @@ import torch
 import torch.distributed as dist
 
 from glia import check
+from glia.integrations import patching
+from glia.integrations.table import When
 from glia.torch import _accelerator, _devices, _distributed
 
 _FSDP_MESH = "distributed/fsdp/_fully_shard/_fsdp_init.py:_init_default_mesh"
@@ -116,23 +118,20 @@ def takes_device(place: str) -> bool:
 # ---- Standing by ----
 
 
-@functools.cache
-def _finish_work_at_barriers() -> None:
-    """The device's own barrier does so, but these groups use Gloo's."""
-    wait_for_ranks = dist.ProcessGroup.barrier
-
-    def barrier(self: Any, *args: Any, **kwargs: Any) -> Any:
+def barrier(original: Callable[..., Any]) -> Callable[..., Any]:
+    def finish_and_wait(self: Any, *args: Any, **kwargs: Any) -> Any:
         is_main = threading.current_thread() is threading.main_thread()
         if is_main and _job_on_standby() and torch.device("neuron") in self._device_types:
             _devices.synchronize()
-        return wait_for_ranks(self, *args, **kwargs)
+        return original(self, *args, **kwargs)
 
-    dist.ProcessGroup.barrier = barrier  # type: ignore[method-assign]
+    return finish_and_wait
 
 
 def _turn_to_device(job: _Job) -> None:
     _distributed.take_core(*job.place_on_host())
-    _finish_work_at_barriers()
+    patching.apply(When.JOB_TURNS)
+    patching.raise_failures()
 
 
 def _turn_current_job() -> None:
@@ -172,11 +171,8 @@ def _subgroups_meet_by_members() -> bool:
     return any(name in dist.get_backend() for name in ("neuron", "xla", "undefined"))
 
 
-def adapt_new_groups() -> None:
-    c10d: Any = dist.distributed_c10d
-    make_group = c10d._new_process_group_helper
-
-    @functools.wraps(make_group)
+def new_group(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
     def make(
         group_size: int,
         group_rank: int,
@@ -191,18 +187,18 @@ def adapt_new_groups() -> None:
         timeout = kwargs.get("timeout") or dist.default_pg_timeout
         if not dist.is_initialized() and backend == dist.Backend.UNDEFINED:
             job = _start_job(store, group_rank, group_size, timeout)
-        elif ranks and _subgroups_meet_by_members():
-            store = _distributed.store_of_members(store, ranks)
+        elif ranks:
+            _distributed.subgroup_store = _distributed.store_of_members(store, ranks)
+            if _subgroups_meet_by_members():
+                store = _distributed.subgroup_store
         _is_outvoted = job is not None and not job.all_have_asked()
         try:
-            group, store = make_group(
-                group_size, group_rank, ranks, backend, store, *args, **kwargs
-            )
+            group, store = original(group_size, group_rank, ranks, backend, store, *args, **kwargs)
         finally:
-            _is_outvoted = False
+            _is_outvoted, _distributed.subgroup_store = False, None
         if not isinstance(group, dist.ProcessGroup):  # this rank is no member
             return group, store
-        config = c10d._world.pg_backend_config[group]
+        config = dist.distributed_c10d._world.pg_backend_config[group]
         if backend == dist.Backend.UNDEFINED and config == "cpu:gloo":
             _stand_by(group, ranks, timeout)
             if job:
@@ -212,4 +208,4 @@ def adapt_new_groups() -> None:
             group._set_default_backend(dist.ProcessGroup.BackendType.GLOO)
         return group, store
 
-    c10d._new_process_group_helper = make
+    return make

@@ -5,10 +5,8 @@ and takes part in PyTorch's ring.
 """
 
 import importlib
-import importlib.machinery
 import sys
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -92,33 +90,7 @@ def _attend(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, 
     return (*wrapped, *results[sharded:])
 
 
-def _add_handlers(tensors: Any) -> None:
-    handlers = getattr(tensors.DTensor._op_dispatcher, "_custom_op_handlers", {})
-    handlers[aten._scaled_dot_product_fused_attention_overrideable.default] = _attend
-    handlers[aten._scaled_dot_product_fused_attention_overrideable_backward.default] = _attend
-
-
-class _Finder:
-    """Adds the handlers when PyTorch's package is imported. Importing it here would be slow."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != _PACKAGE or not (spec := importlib.machinery.PathFinder.find_spec(name, path)):
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def execute_and_add(module: ModuleType) -> None:
-            execute(module)
-            _add_handlers(module)
-
-        loader.exec_module = execute_and_add
-        return spec
-
-
-def register() -> None:
-    if _PACKAGE in sys.modules:
-        _add_handlers(sys.modules[_PACKAGE])
-    else:
-        sys.meta_path.insert(0, _Finder())
+def handlers(by_operator: dict[Any, Any]) -> dict[Any, Any]:
+    by_operator[aten._scaled_dot_product_fused_attention_overrideable.default] = _attend
+    by_operator[aten._scaled_dot_product_fused_attention_overrideable_backward.default] = _attend
+    return by_operator

@@ -6,6 +6,7 @@ autograd fails on a GPU. So beside one, nothing is loaded until the program asks
 """
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -13,7 +14,9 @@ import torch
 from torch.utils import backend_registration
 
 from glia import _library, _settings, check
-from glia.torch import _accelerator, _build, _gpus, _hints, _shim, _tracking
+from glia.integrations import patching
+from glia.integrations.table import When
+from glia.torch import _accelerator, _build, _gpus, _shim, _tracking
 
 _BESIDE_GPU = (
     "PyTorch has room for one accelerator, and Glia leaves it to this machine's GPU unless asked."
@@ -46,36 +49,44 @@ def _check_alone() -> None:
         )
 
 
+def _start_checking() -> None:
+    from glia.check import _watching
+    from glia.torch import _distributed
+
+    _watching.start()
+    if _gpus.is_present():
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # for child processes too
+        patching.apply(When.CHECK_BESIDE_GPU)
+    if _settings.number(check.SIMULATED_RANKS):
+        _distributed.simulates_peers = True
+        patching.apply(When.SIMULATED_RANKS)
+    patching.apply(When.CHECK)
+    patching.raise_failures()
+
+
+def _patch_late_modules() -> None:
+    patching.catch_up()
+    patching.raise_failures_if_asked()
+
+
 def _register(libraries: list[Path]) -> None:
     # These reach into PyTorch, so under one that is not supported they may not even import.
-    from glia.torch import (
-        _default_backend,
-        _distributed,
-        _libraries,
-        _memory,
-        _meta_kernels,
-        _neuron,
-        _patches,
-    )
+    from glia.torch import _devices, _distributed, _memory, _meta_kernels, _neuron, _random
 
     _shim.load(*libraries)
-    _accelerator.hide_until_asked(_default_backend.takes_device)
+    patching.apply(When.DEVICE)
+    _devices.at_first_use.append(patching.raise_failures)
+    # Trainer's module may be the one that is importing torch. Every Trainer seeds as it is made.
+    _random.on_seeding_all.append(_patch_late_modules)
     backend_registration.rename_privateuse1_backend("neuron")
     torch._register_device_module("neuron", _neuron)
-    vars(torch)["_neuron"] = _neuron  # where Dynamo looks for `torch.get_device_module()`
     sys.modules["torch.neuron.memory"] = _memory
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _meta_kernels.register()
-    _patches.apply()
     _distributed.register()
-    if torch.distributed.is_available():
-        _default_backend.adapt_new_groups()
-    _libraries.adapt_safetensors()
     _tracking.report_at_exit()
     if check.is_on:
-        from glia.check import _watching
-
-        _watching.start()
+        _start_checking()
 
 
 def _install() -> None:
@@ -103,11 +114,11 @@ def _load() -> None:
         _accelerator.ask()
     if not _accelerator.is_asked() and _gpus.is_present():
         _shim.set_unavailable(_BESIDE_GPU)
-        _hints.add()
+        patching.apply(When.BESIDE_GPU)
         _is_waiting = True
         return
     is_late, _is_waiting = _is_waiting, False
-    _hints.remove()
+    patching.undo(When.BESIDE_GPU)
     _install()
     if is_late:
         _catch_up()

@@ -4,7 +4,6 @@ PyTorch has no hook for a device's name that it does not know. So `.to` is wrapp
 such error is explained if it ends the program.
 """
 
-import contextlib
 import functools
 import re
 import sys
@@ -14,6 +13,8 @@ from typing import Any
 
 import torch
 
+from glia.integrations import patching
+from glia.integrations.table import When
 from glia.torch import _shim
 
 # How PyTorch refuses the name as a device, a module or a back end.
@@ -21,14 +22,12 @@ _REFUSAL = re.compile(
     r"(device string:|has no attribute|No module named|[Bb]ackend( type)?:?) '?(torch\.)?neuron\b"
 )
 
-_undo = contextlib.ExitStack()
-
 
 def _lacks_hint(error: BaseException) -> bool:
     return bool(_REFUSAL.search(str(error))) and _shim.unavailable_message() not in str(error)
 
 
-def _explaining(function: Callable[..., Any]) -> Callable[..., Any]:
+def explaining(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def explained(*args: Any, **kwargs: Any) -> Any:
         try:
@@ -44,16 +43,11 @@ def _explaining(function: Callable[..., Any]) -> Callable[..., Any]:
 class _To:
     """Wraps `tensor.to`. `torch.Tensor.to` remains PyTorch's own, by which subclasses know it."""
 
-    original = torch._C.TensorBase.to
-    explained = staticmethod(_explaining(original))
+    def __init__(self, original: Callable[..., Any]) -> None:
+        self._original, self._explained = original, explaining(original)
 
     def __get__(self, tensor: torch.Tensor | None, owner: type | None = None) -> Any:
-        return _To.original if tensor is None else types.MethodType(self.explained, tensor)
-
-
-def _unwrap_to() -> None:
-    if isinstance(vars(torch.Tensor).get("to"), _To):
-        delattr(torch.Tensor, "to")
+        return self._original if tensor is None else types.MethodType(self._explained, tensor)
 
 
 class _BeforeDynamo:
@@ -61,26 +55,20 @@ class _BeforeDynamo:
 
     def find_spec(self, name: str, *_args: object, **_kwargs: object) -> None:
         if name == "torch._dynamo":
-            _unwrap_to()
+            patching.undo(When.BESIDE_GPU, "torch:Tensor.to")
 
 
-def add() -> None:
-    if "to" not in vars(torch.Tensor) and "torch._dynamo" not in sys.modules:
-        torch.Tensor.to = _To()  # type: ignore[method-assign,assignment]
-        sys.meta_path.insert(0, _BeforeDynamo())
-        _undo.callback(_unwrap_to)
-    parse = torch._C._nn._parse_to  # which `Module.to` calls
-    vars(torch._C._nn)["_parse_to"] = _explaining(parse)
-    _undo.callback(setattr, torch._C._nn, "_parse_to", parse)
-    show = sys.excepthook
+def tensor_to(original: Callable[..., Any]) -> object:
+    if "to" in vars(torch.Tensor) or "torch._dynamo" in sys.modules:
+        return original
+    sys.meta_path.insert(0, _BeforeDynamo())
+    return _To(original)
 
+
+def excepthook(original: Callable[..., None]) -> Callable[..., None]:
     def show_with_hint(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-        show(kind, error, trace)
+        original(kind, error, trace)
         if not _shim.is_loaded() and _lacks_hint(error):
             print(f"glia: {_shim.unavailable_message()}", file=sys.stderr)
 
-    sys.excepthook = show_with_hint
-
-
-def remove() -> None:
-    _undo.close()
+    return show_with_hint

@@ -1,0 +1,279 @@
+"""The table of patches. docs/patches.md shows it to users, and a test keeps the two alike.
+
+Patches of one target nest, and the one that is applied last is the outermost.
+"""
+
+import enum
+from typing import NamedTuple
+
+
+class When(enum.Enum):
+    """The moment from which a patch holds. Its value is its heading in the manual."""
+
+    DEVICE = "When the device is loaded"
+    BESIDE_GPU = "Beside a GPU, until the program asks for the device"
+    JOB_TURNS = "When a job that named no back end turns to the device"
+    XLA = "Where `torch_xla` can be imported"
+    CHECK = "Under `glia check`"
+    CHECK_XLA = "Under `glia check`, where `torch_xla` can be imported"
+    CHECK_BESIDE_GPU = "Under `glia check`, beside a GPU"
+    SIMULATED_RANKS = "Under `glia check --world-size`"
+
+
+class Patch(NamedTuple):
+    when: When
+    target: str  # "module:attribute", where the attribute may have dots
+    # "module.function" of this package. It is a name so that a program imports only those it needs.
+    replacement: str
+    reason: str
+    is_new: bool = False  # the library has no such attribute, and the replacement is given None
+    everywhere: bool = False  # also in the modules that have already imported it by name
+
+
+_C10D = "torch.distributed.distributed_c10d"
+
+PATCHES = (
+    Patch(
+        When.DEVICE,
+        "torch._C:_get_accelerator",
+        "accelerator.get_or_cpu",
+        "PyTorch's own code would start work on the device in a program that has not asked for it",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch._C:_accelerator_getAccelerator",
+        "accelerator.get",
+        "The same, for `torch.accelerator`",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch.random:_fork_rng_warned_already",
+        "pytorch.already_warned",
+        "`fork_rng` would warn that starting every device is slow, but ours start nothing",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch:_neuron",
+        "pytorch.device_module",
+        "Dynamo looks there for the result of `torch.get_device_module()`",
+        is_new=True,
+    ),
+    Patch(
+        When.DEVICE,
+        "torch.autograd:Variable._execution_engine",
+        "pytorch.engine",
+        "PyTorch would start a backward thread for each device. Its OpenMP team would compete with"
+        " the caller's, and a child forked afterwards could run no backward pass",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch:UntypedStorage._byteswap",
+        "pytorch.byteswap",
+        "It would read a device storage's address, which points at no memory",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch:_TorchCompileInductorWrapper.__call__",
+        "pytorch.inductor",
+        "`torch.compile` without `backend=` picks Inductor, which cannot compile for the device",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch.nn.parallel.data_parallel:_get_available_device_type",
+        "pytorch.data_parallel_device_type",
+        "`nn.DataParallel` can split a batch only among GPUs, but would try to among our cores,"
+        " even in a program for the CPU",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch.autograd.profiler:profile.__init__",
+        "pytorch.start_profile",
+        "Without Kineto the profiler times each call, and a call only queues its work",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch.autograd.profiler:profile.__exit__",
+        "pytorch.end_profile",
+        "A profile waits for the device at its end, which would start a device that is not in use",
+    ),
+    Patch(
+        When.DEVICE,
+        f"{_C10D}:_new_process_group_helper",
+        "default_backend.new_group",
+        "The ranks of a job that names no back end must agree on one, and subgroups with different"
+        " members must not share keys in the store",
+    ),
+    Patch(
+        When.DEVICE,
+        f"{_C10D}:Backend.backend_capability",
+        "distributed.capabilities",
+        "The `fake` back end takes only the devices on its list",
+    ),
+    Patch(
+        When.DEVICE,
+        f"{_C10D}:Backend.register_backend",
+        "distributed.register_backend",
+        "The `fake` back end writes that list again when it is first used",
+    ),
+    Patch(
+        When.DEVICE,
+        f"{_C10D}:_set_pg_timeout",
+        "distributed.set_timeout",
+        "TorchTitan shortens timeouts with it, and it knows only Gloo and NCCL",
+    ),
+    Patch(
+        When.DEVICE,
+        "torch.distributed.tensor:DTensor._op_dispatcher._custom_op_handlers",
+        "sharded_attention.handlers",
+        "DTensor can shard PyTorch's own fused attention, but not that of an outside device",
+    ),
+    Patch(
+        When.DEVICE,
+        "safetensors:safe_open",
+        "hugging_face.safe_open",
+        "It loads only to the devices on its list",
+        everywhere=True,
+    ),
+    Patch(
+        When.DEVICE,
+        "transformers.trainer:Trainer._save_rng_state",
+        "hugging_face.save_random_state",
+        "Checkpoints leave out the device's random state, so dropout would differ after resuming",
+    ),
+    Patch(
+        When.DEVICE,
+        "transformers.trainer:Trainer._load_rng_state",
+        "hugging_face.load_random_state",
+        "Reads that state back",
+    ),
+    Patch(
+        When.BESIDE_GPU,
+        "torch:Tensor.to",
+        "hints.tensor_to",
+        "PyTorch's error for the name `neuron` would not say how to load Glia",
+    ),
+    Patch(
+        When.BESIDE_GPU, "torch:_C._nn._parse_to", "hints.explaining", "The same, for `Module.to`"
+    ),
+    Patch(
+        When.BESIDE_GPU,
+        "sys:excepthook",
+        "hints.excepthook",
+        "The same, for any other use of the name that ends the program",
+    ),
+    Patch(
+        When.JOB_TURNS,
+        f"{_C10D}:ProcessGroup.barrier",
+        "default_backend.barrier",
+        "The job's barrier is Gloo's, which would not wait for the device's work",
+    ),
+    Patch(
+        When.XLA,
+        "torch:_register_device_module",
+        "xla.register_device_module",
+        "PyTorch/XLA has no `torch.xla`, so scripts register `torch_xla` under that name. Glia has"
+        " one, and PyTorch would refuse a second",
+    ),
+    Patch(
+        When.XLA,
+        "torch.optim.optimizer:_get_fused_kernels_supported_devices",
+        "xla.fused_optimizer_devices",
+        "`Trainer` asks for a fused optimizer by default, and `xla` is not on PyTorch's list",
+    ),
+    Patch(
+        When.XLA,
+        "torch.serialization:save",
+        "xla.save",
+        "The legacy format would load `xla` tensors as garbage, so saving them in it raises",
+        everywhere=True,
+    ),
+    Patch(
+        When.CHECK,
+        "sys:excepthook",
+        "checking.excepthook",
+        "Reports an uncaught error that Trainium would raise too",
+    ),
+    Patch(
+        When.CHECK,
+        "torch._tensor_str:_Formatter.__init__",
+        "checking.choose_format",
+        "Printing a tensor computes in float64, which must not count against the script",
+    ),
+    Patch(
+        When.CHECK,
+        "torch.nn:DataParallel.__init__",
+        "checking.make_data_parallel",
+        "Reports `nn.DataParallel`, which raises on Trainium",
+    ),
+    Patch(
+        When.CHECK,
+        "torch.nn:DataParallel.forward",
+        "checking.call_data_parallel",
+        "The same, for a module that is moved after it is wrapped",
+    ),
+    Patch(
+        When.CHECK,
+        "torch.nn.parallel:DistributedDataParallel.__init__",
+        "checking.make_ddp",
+        "Reports the options of DDP that fail AWS's tests",
+    ),
+    Patch(
+        When.CHECK,
+        "torch.nn.parallel:DistributedDataParallel.register_comm_hook",
+        "checking.register_ddp_hook",
+        "The same, for its hooks",
+    ),
+    Patch(
+        When.CHECK,
+        f"{_C10D}:_new_process_group_helper",
+        "checking.new_group",
+        "Records the sizes of the job and its groups",
+    ),
+    Patch(
+        When.CHECK,
+        f"{_C10D}:Work.wait",
+        "checking.wait",
+        "Records that the script has waited for a collective",
+    ),
+    *(
+        Patch(
+            When.CHECK,
+            f"torch.distributed:{name}",
+            f"checking.{name}",
+            "Reports a function that AWS's back end lacks",
+        )
+        for name in ("monitored_barrier", "split_group", "shrink_group")
+    ),
+    Patch(
+        When.CHECK_XLA,
+        "torch.nn:Module.to",
+        "checking.move_module",
+        "Reports a move that would untie weights or leave an optimizer behind on PyTorch/XLA",
+    ),
+    Patch(
+        When.CHECK_XLA,
+        "torch.optim:Optimizer.__init__",
+        "checking.make_optimizer",
+        "Records the optimizers that such a move could leave behind",
+    ),
+    Patch(
+        When.CHECK_BESIDE_GPU,
+        "torch.cuda:_lazy_init",
+        "checking.start_cuda",
+        "Trainium has no CUDA, and a script may set `CUDA_VISIBLE_DEVICES` again",
+    ),
+    Patch(When.CHECK_BESIDE_GPU, "torch.cuda:is_available", "checking.has_cuda", "The same"),
+    Patch(When.CHECK_BESIDE_GPU, "torch.cuda:device_count", "checking.count_gpus", "The same"),
+    Patch(
+        When.SIMULATED_RANKS,
+        "torch.distributed.rendezvous:_rendezvous_handlers",
+        "distributed.meet_nobody",
+        "No other rank exists, so none may be waited for",
+    ),
+    Patch(
+        When.SIMULATED_RANKS,
+        f"{_C10D}:_new_process_group_helper",
+        "distributed.new_group_without_gloo",
+        "Gloo would wait for the other ranks too",
+    ),
+)

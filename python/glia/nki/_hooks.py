@@ -1,0 +1,30 @@
+"""What NKI asks of the layers above it, and what it tells them. `glia.startup` connects them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
+
+import numpy.typing as npt
+
+
+class TorchSide(Protocol):
+    """Kernels on PyTorch's tensors."""
+
+    def call(self, kernel: Any, call: Any, key: Hashable, tensors: Sequence[Any]) -> Any: ...
+    def specialized(self, call: Any) -> Any: ...
+    def wrap(self, kernel: Any, options: dict[str, Any], grid: Any = None) -> Any: ...
+    def to_numpy(self, tensor: Any) -> npt.NDArray[Any]: ...
+    def exchange(
+        self, sends: dict[int, npt.NDArray[Any]], sources: Sequence[int]
+    ) -> list[npt.NDArray[Any]]: ...
+
+
+def _not_started() -> TorchSide:
+    raise RuntimeError("import nki or neuronxcc.nki before running a kernel on torch's tensors")
+
+
+# A function, so that a program on NumPy's arrays never imports torch.
+torch_side: Callable[[], TorchSide] = _not_started
+
+# Each is called with the message: of a broken rule, and of a tile that was read too late.
+on_violation: list[Callable[[str], None]] = []
+on_overwrite: list[Callable[[str], None]] = []

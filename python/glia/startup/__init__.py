@@ -1,0 +1,68 @@
+"""Where Glia starts: the one place that knows every layer, and connects them through their hooks.
+
+Importing this does not import torch, since NKI runs without it.
+"""
+
+import functools
+import sys
+from typing import TYPE_CHECKING
+
+from glia import _xla_environment, check
+
+if TYPE_CHECKING:
+    from glia.nki._hooks import TorchSide
+
+
+def autoload() -> None:
+    """The entry point that `import torch` calls. It never raises, and may be called again."""
+    from glia.startup import _neuron
+    from glia.torch import _shim
+
+    _neuron.start()
+    try:
+        if _shim.is_loaded() and _xla_environment.is_reachable():
+            from glia.startup import _xla
+
+            _xla.start(ask_for_xla)
+    except Exception as error:  # whatever goes wrong, `import torch` must work
+        print(f"glia: the xla device is not available: {error}", file=sys.stderr)
+
+
+def ask() -> None:
+    """The same for a program that asks for the device, which it then gets beside a GPU too."""
+    from glia.torch import _accelerator
+
+    _accelerator.ask()
+    autoload()
+
+
+def ask_for_xla() -> None:
+    """What `import torch_xla` does. It raises if the device is not available."""
+    ask()
+    from glia.integrations import patching
+    from glia.startup import _xla
+    from glia.xla import _lacking, _world
+
+    _xla.start(ask_for_xla)
+    patching.raise_failures()
+    _world.register()
+    _lacking.explain_missing_modules()
+
+
+def _load_torch_side() -> "TorchSide":
+    from glia.torch import _nki
+
+    return _nki
+
+
+@functools.cache
+def start_nki() -> None:
+    """What importing NKI does, under any of its names."""
+    from glia.nki import _hooks
+
+    _hooks.torch_side = _load_torch_side
+    if check.is_on:
+        from glia.check import _kernels
+
+        _hooks.on_violation.append(_kernels.note_violation)
+        _hooks.on_overwrite.append(_kernels.note_overwrite)
