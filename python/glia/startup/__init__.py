@@ -46,7 +46,7 @@ def ask_for_xla() -> None:
     _xla.start(ask_for_xla)
     patching.raise_failures()
     _world.register()
-    _lacking.explain_missing_modules()
+    _lacking.serve_missing_modules()
 
 
 def _load_torch_side() -> "TorchSide":
