@@ -1,27 +1,17 @@
 """The C tables that name PyTorch's operators, against the PyTorch that is installed."""
 
-import ctypes
 import itertools
 from fnmatch import fnmatchcase
 
 import torch
 
-from glia import _library
+from glia import _binding, _library
 
-AUTOCAST_POLICIES = 5
 NAMES = [
     name.removeprefix("aten::")
     for name in torch._C._dispatch_get_all_op_names()
     if name.startswith("aten::")
 ]
-
-
-class QuirkRow(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("parameter", ctypes.c_char_p), ("quirk", ctypes.c_int))
-
-
-def function(name, result, *parameters):
-    return ctypes.CFUNCTYPE(result, *parameters)((name, _library.load()))
 
 
 def until_null(read):
@@ -34,10 +24,9 @@ def parameters_of(name):
 
 
 def test_each_quirk_is_found_on_an_operator():
-    read = function("glia_operator_quirk_row", ctypes.POINTER(QuirkRow), ctypes.c_int)
-    of_operator = function("glia_operator_quirks", ctypes.c_uint32, ctypes.c_char_p)
-    of_parameter = function("glia_parameter_quirks", ctypes.c_uint32, *[ctypes.c_char_p] * 2)
-    rows = [row.contents for row in until_null(read)]
+    library = _library.load()
+    of_operator, of_parameter = library.glia_operator_quirks, library.glia_parameter_quirks
+    rows = [row.contents for row in until_null(library.glia_operator_quirk_row)]
     assert rows
     for row in rows:
         names = [name for name in NAMES if fnmatchcase(name, row.name.decode())]
@@ -56,10 +45,10 @@ def test_each_quirk_is_found_on_an_operator():
 
 
 def test_autocast_lists_the_operators_that_cuda_does():
-    read = function("glia_autocast_operator", ctypes.c_char_p, ctypes.c_int, ctypes.c_int)
+    read = _library.load().glia_autocast_operator
     listed = [
         name.decode()
-        for policy in range(AUTOCAST_POLICIES)
+        for policy in range(_binding.GLIA_AUTOCAST_POLICY_COUNT)
         for name in until_null(lambda index, policy=policy: read(policy, index))
     ]
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
