@@ -6,6 +6,7 @@
 
 namespace glia {
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): Transfers::End holds it, and g++ would warn
 struct Envelope {
   glia_call_terms_t terms;
   int64_t count;
