@@ -39,37 +39,6 @@ if TYPE_CHECKING:
 else:
     _Struct, _Union = c.Structure, c.Union
 
-GLIA_F32: Final = 0
-GLIA_F64: Final = 1
-GLIA_I64: Final = 2
-GLIA_BOOL: Final = 3
-GLIA_BF16: Final = 4
-GLIA_F16: Final = 5
-GLIA_I32: Final = 6
-GLIA_I16: Final = 7
-GLIA_I8: Final = 8
-GLIA_U8: Final = 9
-GLIA_DTYPE_COUNT: Final = 10
-GLIA_LANE_COUNT: Final = 4
-GLIA_CACHE_LINE: Final = 64
-GLIA_MAX_DIMS: Final = 8
-GLIA_ABSENT: Final = -1
-GLIA_POSITIONS: Final = -2
-GLIA_OWNER_USER: Final = 0
-GLIA_OWNER_LIBRARY: Final = 1
-GLIA_OWNER_FRAMEWORK: Final = 2
-GLIA_E4M3FN: Final = 10
-GLIA_FNUZ: Final = 11
-GLIA_OTHER_DTYPE: Final = 12
-GLIA_SEEN_COMPOSITE: Final = 1
-GLIA_SEEN_VIEW: Final = 2
-GLIA_SEEN_LAZY: Final = 4
-GLIA_SEEN_COMPILED: Final = 8
-GLIA_SEEN_FULL_GRAPH: Final = 16
-GLIA_SEEN_AUTOCAST: Final = 32
-GLIA_SEEN_OWN_GENERATOR: Final = 64
-GLIA_SEEN_STABLE: Final = 128
-GLIA_SEEN_NUMBERS: Final = 16
 GLIA_OK: Final = 0
 GLIA_INVALID: Final = 1
 GLIA_OUT_OF_MEMORY: Final = 2
@@ -97,14 +66,25 @@ GLIA_ARG_TYPE: Final = 4
 GLIA_ARG_STRING: Final = 5
 GLIA_ARG_INTS: Final = 6
 GLIA_ARG_TENSORS: Final = 7
-GLIA_HOST_NEVER: Final = 0
-GLIA_HOST_ALWAYS: Final = 1
-GLIA_HOST_INT64: Final = 2
-GLIA_POOL_ALL: Final = 0
-GLIA_POOL_SMALL: Final = 1
-GLIA_POOL_LARGE: Final = 2
-GLIA_POOL_COUNT: Final = 3
-GLIA_MAX_CHIP_LINKS: Final = 4
+GLIA_F32: Final = 0
+GLIA_F64: Final = 1
+GLIA_I64: Final = 2
+GLIA_BOOL: Final = 3
+GLIA_BF16: Final = 4
+GLIA_F16: Final = 5
+GLIA_I32: Final = 6
+GLIA_I16: Final = 7
+GLIA_I8: Final = 8
+GLIA_U8: Final = 9
+GLIA_DTYPE_COUNT: Final = 10
+GLIA_LANE_COUNT: Final = 4
+GLIA_CACHE_LINE: Final = 64
+GLIA_MAX_DIMS: Final = 8
+GLIA_ABSENT: Final = -1
+GLIA_POSITIONS: Final = -2
+GLIA_E4M3FN: Final = 10
+GLIA_FNUZ: Final = 11
+GLIA_OTHER_DTYPE: Final = 12
 GLIA_VALUE_NONE: Final = 0
 GLIA_VALUE_BOOL: Final = 1
 GLIA_VALUE_INT: Final = 2
@@ -115,6 +95,35 @@ GLIA_VALUE_STRING: Final = 6
 GLIA_VALUE_TENSOR: Final = 7
 GLIA_VALUE_HOST: Final = 8
 GLIA_VALUE_LIST: Final = 9
+GLIA_VALUE_OPAQUE: Final = 10
+GLIA_OWNER_USER: Final = 0
+GLIA_OWNER_LIBRARY: Final = 1
+GLIA_OWNER_FRAMEWORK: Final = 2
+GLIA_MODE_EAGER: Final = 0
+GLIA_MODE_COMPILED: Final = 1
+GLIA_MODE_LAZY: Final = 2
+GLIA_CALL_FULL_GRAPH: Final = 1
+GLIA_CALL_AUTOCAST: Final = 2
+GLIA_CALL_OWN_GENERATOR: Final = 4
+GLIA_GRAPH_FORWARD: Final = 0
+GLIA_GRAPH_BACKWARD: Final = 1
+GLIA_GRAPH_LAZY: Final = 2
+GLIA_GRAPH_NKI: Final = 3
+GLIA_CAUSE_SYNC: Final = 0
+GLIA_CAUSE_READ: Final = 1
+GLIA_CAUSE_FALLBACK: Final = 2
+GLIA_CAUSE_SIZE: Final = 3
+GLIA_SPAN_HOST_KERNEL: Final = 0
+GLIA_SPAN_COPY: Final = 1
+GLIA_SPAN_NKI: Final = 2
+GLIA_HOST_NEVER: Final = 0
+GLIA_HOST_ALWAYS: Final = 1
+GLIA_HOST_INT64: Final = 2
+GLIA_POOL_ALL: Final = 0
+GLIA_POOL_SMALL: Final = 1
+GLIA_POOL_LARGE: Final = 2
+GLIA_POOL_COUNT: Final = 3
+GLIA_MAX_CHIP_LINKS: Final = 4
 GLIA_MAX_RESULTS: Final = 12
 GLIA_COLLECTIVE_BARRIER: Final = 0
 GLIA_COLLECTIVE_BROADCAST: Final = 1
@@ -138,15 +147,10 @@ GLIA_COMBINE_PREMUL_SUM: Final = 8
 GLIA_COMBINE_COUNT: Final = 9
 GLIA_TYPE_NAME_BYTES: Final = 24
 GLIA_MAX_GROUP_SIZE: Final = 1024
-GLIA_CAUSE_SYNC: Final = 0
-GLIA_CAUSE_READ: Final = 1
-GLIA_CAUSE_FALLBACK: Final = 2
-GLIA_CAUSE_SIZE: Final = 3
-GLIA_LAZY_UNPLACED: Final = 0
-GLIA_LAZY_KNOWN: Final = 1
-GLIA_LAZY_COMPILED: Final = 2
-GLIA_LAZY_LOADED: Final = 3
-GLIA_LAZY_SKIPPED: Final = 4
+GLIA_LAZY_KNOWN: Final = 0
+GLIA_LAZY_COMPILED: Final = 1
+GLIA_LAZY_LOADED: Final = 2
+GLIA_LAZY_SKIPPED: Final = 3
 GLIA_LAZY_TEXT_BYTES: Final = 256
 GLIA_DOCUMENTED: Final = 0
 GLIA_DEFECT: Final = 1
@@ -216,6 +220,30 @@ GLIA_LABEL_BYTES: Final = 64
 GLIA_MAX_LINKS: Final = 4
 GLIA_TOPOLOGY_SWITCHED: Final = 0
 GLIA_TOPOLOGY_TORUS: Final = 1
+GLIA_EVENT_CALL_BEGINS: Final = 0
+GLIA_EVENT_CALL_ENDS: Final = 1
+GLIA_EVENT_CALL_REFUSED: Final = 2
+GLIA_EVENT_GRAPH: Final = 3
+GLIA_EVENT_STEP_ENDS: Final = 4
+GLIA_EVENT_SPAN_BEGINS: Final = 5
+GLIA_EVENT_SPAN_ENDS: Final = 6
+GLIA_EVENT_BUFFER_MADE: Final = 7
+GLIA_EVENT_BUFFER_FREED: Final = 8
+GLIA_EVENT_BUFFER_TOO_LARGE: Final = 9
+GLIA_EVENT_HOST_MEMORY: Final = 10
+GLIA_EVENT_ADDITION_PROPOSED: Final = 11
+GLIA_EVENT_ADDITION_ACCEPTED: Final = 12
+GLIA_EVENT_PROGRAM_LOADED: Final = 13
+GLIA_EVENT_PROGRAM_UNLOADED: Final = 14
+GLIA_EVENT_RUN_REQUESTED: Final = 15
+GLIA_EVENT_RUN_REFUSED: Final = 16
+GLIA_EVENT_RUN_BEGINS: Final = 17
+GLIA_EVENT_RUN_RESUMES: Final = 18
+GLIA_EVENT_TASK_BEGINS: Final = 19
+GLIA_EVENT_TASK_ENDS: Final = 20
+GLIA_EVENT_RUN_PAUSES: Final = 21
+GLIA_EVENT_RUN_ENDS: Final = 22
+GLIA_EVENT_COUNT: Final = 23
 GLIA_HISTORY_LIVE: Final = 0
 GLIA_HISTORY_ALLOCATED: Final = 1
 GLIA_HISTORY_FREED: Final = 2
@@ -224,45 +252,6 @@ GLIA_STACKS_OF_LIVE: Final = 1
 GLIA_STACKS_OF_ALLOCATIONS: Final = 2
 GLIA_STACKS_OF_ALL: Final = 3
 GLIA_STRIDED_MAX_BYTES: Final = 576460752303423488
-
-class glia_view_t(_Struct):
-    buffer: int
-    dtype: int
-    ndim: int
-    offset: int
-    shape: c.Array[c.c_int64]
-    stride: c.Array[c.c_int64]
-
-class glia_site_t(_Struct):
-    file: int
-    line: int
-    library_file: int
-    library_line: int
-    backward: int
-
-class glia_seen_tensor_t(_Struct):
-    view: glia_view_t
-    argument: int
-    written: bool
-
-class glia_seen_call_t(_Struct):
-    name: Bytes | None
-    traits: int
-    flags: int
-    device: int
-    site: glia_site_t
-    constants: int
-    dimension: int
-    numbers: c.Array[c.c_double]
-    tensors: Pointer[glia_seen_tensor_t]
-    argument_count: int
-    tensor_count: int
-
-class glia_seen_collective_t(_Struct):
-    function: Bytes | None
-    group_size: int
-    reduce_op: int
-    uneven: bool
 
 class glia_tensor_t(_Struct):
     id: int
@@ -296,6 +285,97 @@ class glia_arg_1(_Union):
 
 class glia_compiled_t(_Struct):
     id: int
+
+class glia_view_t(_Struct):
+    buffer: int
+    dtype: int
+    ndim: int
+    offset: int
+    shape: c.Array[c.c_int64]
+    stride: c.Array[c.c_int64]
+
+class glia_value_t(_Struct):
+    kind: int
+    dtype: int
+    count: int
+    integer: int
+    real: float
+    string: Bytes | None
+    tensor: Pointer[glia_view_t]
+    items: Pointer[glia_value_t]
+
+class glia_value_3(_Union):
+    integer: int
+    real: float
+    string: Bytes | None
+    tensor: Pointer[glia_view_t]
+    items: Pointer[glia_value_t]
+
+class glia_random_state_t(_Struct):
+    seed: int
+    offset: int
+
+class glia_site_t(_Struct):
+    file: Bytes | None
+    library_file: Bytes | None
+    line: int
+    library_line: int
+    backward: bool
+
+class glia_traced_parameter_t(_Struct):
+    name: Bytes | None
+    is_written: bool
+    is_data: bool
+
+class glia_traced_operator_t(_Struct):
+    name: Bytes | None
+    overload: Bytes | None
+    is_composite: bool
+    parameters: Pointer[glia_traced_parameter_t]
+
+class glia_traced_tensor_t(_Struct):
+    view: glia_view_t
+    position: int
+    is_written: bool
+
+class glia_traced_collective_t(_Struct):
+    function: Bytes | None
+    group_size: int
+    reduce_op: int
+
+class glia_traced_call_t(_Struct):
+    op: Pointer[glia_traced_operator_t]
+    collective: Pointer[glia_traced_collective_t]
+    mode: int
+    flags: int
+    device: int
+    site: glia_site_t
+    arguments: Pointer[glia_value_t]
+    results: Pointer[glia_value_t]
+    argument_count: int
+    result_count: int
+    step: int
+    depth: int
+    tensors: Pointer[glia_traced_tensor_t]
+    input_count: int
+    tensor_count: int
+
+class glia_traced_graph_t(_Struct):
+    kind: int
+    name: Bytes | None
+    identity: int
+    detail: Bytes | None
+    cause: int
+    site: glia_site_t
+    step: int
+
+class glia_traced_span_t(_Struct):
+    kind: int
+    name: Bytes | None
+    device: int
+    is_in_program: bool
+    start: int
+    end: int
 
 class glia_device_properties_t(_Struct):
     instance_type: Bytes | None
@@ -334,26 +414,12 @@ class glia_chip_info_t(_Struct):
     link_count: int
     links: c.Array[c.c_int64]
 
-class glia_value_t(_Struct):
-    kind: int
-    dtype: int
-    count: int
-    integer: int
-    real: float
-    string: Bytes | None
-    tensor: Pointer[glia_view_t]
-    items: Pointer[glia_value_t]
-
-class glia_value_3(_Union):
-    integer: int
-    real: float
-    string: Bytes | None
-    tensor: Pointer[glia_view_t]
-    items: Pointer[glia_value_t]
-
-class glia_random_state_t(_Struct):
-    seed: int
-    offset: int
+class glia_host_call_t(_Struct):
+    name: Bytes | None
+    run: glia_host_call_run
+    release: glia_host_call_release
+    communicates: bool
+    holds: int
 
 class glia_call_t(_Struct):
     op: int
@@ -371,13 +437,6 @@ class glia_operator_info_t(_Struct):
     name: Bytes | None
     draws: bool
     trades_accuracy: bool
-
-class glia_host_call_t(_Struct):
-    name: Bytes | None
-    run: glia_host_call_run
-    release: glia_host_call_release
-    communicates: bool
-    holds: int
 
 class glia_compiled_graph_t(_Struct): ...
 
@@ -421,11 +480,16 @@ class glia_communicator_t(_Struct): ...
 class glia_lazy_graph_t(_Struct):
     identity: int
     instructions: int
-    compile_ns: int
     cause: int
-    state: int
+    wants_files: bool
+    outcome: int
+    compile_ns: int
     difference: Bytes
-    trouble: Bytes
+    cache_error: Bytes
+
+class glia_lazy_files_t(_Struct):
+    source: Bytes | None
+    program: Bytes | None
 
 class glia_sample(_Struct): ...
 
@@ -501,11 +565,11 @@ class glia_profile_event_t(_Struct):
     start: int
     end: int
     flops: float
-    cause: int
+    correlation: int
     device: int
     thread: int
 
-class glia_trace_t(_Struct):
+class glia_timeline_t(_Struct):
     events: Pointer[glia_profile_event_t]
     count: int
     dropped: int
@@ -527,11 +591,12 @@ class glia_instance_t(_Struct):
     numa_nodes: int
     evidence: glia_evidence_t
 
-glia_view_t._fields_ = [("buffer", c.c_int32), ("dtype", c.c_uint8), ("ndim", c.c_uint8), ("offset", c.c_int64), ("shape", c.c_int64 * 8), ("stride", c.c_int64 * 8)]
-glia_site_t._fields_ = [("file", c.c_int32), ("line", c.c_int32), ("library_file", c.c_int32), ("library_line", c.c_int32), ("backward", c.c_int32)]
-glia_seen_tensor_t._fields_ = [("view", glia_view_t), ("argument", c.c_int), ("written", c.c_bool)]
-glia_seen_call_t._fields_ = [("name", c.c_char_p), ("traits", c.c_uint32), ("flags", c.c_int), ("device", c.c_int), ("site", glia_site_t), ("constants", c.c_uint64), ("dimension", c.c_int64), ("numbers", c.c_double * 16), ("tensors", c.POINTER(glia_seen_tensor_t)), ("argument_count", c.c_int), ("tensor_count", c.c_int)]
-glia_seen_collective_t._fields_ = [("function", c.c_char_p), ("group_size", c.c_int), ("reduce_op", c.c_int), ("uneven", c.c_bool)]
+class glia_observer_t(_Struct):
+    notify: glia_observer_notify
+    events: int
+    needs_attributions: bool
+    next: Pointer[glia_observer_t]
+
 glia_tensor_t._fields_ = [("id", c.c_uint64)]
 glia_tensor_info_t._fields_ = [("type", c.c_uint), ("rank", c.c_int), ("shape", c.c_int64 * 8), ("strides", c.c_int64 * 8), ("offset", c.c_int64)]
 glia_arg_1._fields_ = [("tensor", glia_tensor_t), ("integer", c.c_int64), ("real", c.c_double), ("type", c.c_uint), ("string", c.c_char_p), ("integers", c.POINTER(c.c_int64)), ("tensors", c.POINTER(glia_tensor_t))]
@@ -542,17 +607,24 @@ if TYPE_CHECKING:
     class glia_build_fn(_Callback[[int | None, Pointer[glia_tensor_t], Pointer[glia_tensor_t]], int]): ...
 else:
     glia_build_fn = c.CFUNCTYPE(c.c_uint, c.c_void_p, c.POINTER(glia_tensor_t), c.POINTER(glia_tensor_t))
+glia_view_t._fields_ = [("buffer", c.c_int32), ("dtype", c.c_uint8), ("ndim", c.c_uint8), ("offset", c.c_int64), ("shape", c.c_int64 * 8), ("stride", c.c_int64 * 8)]
+glia_value_3._fields_ = [("integer", c.c_int64), ("real", c.c_double), ("string", c.c_char_p), ("tensor", c.POINTER(glia_view_t)), ("items", c.POINTER(glia_value_t))]
+glia_value_t._anonymous_ = ['_3']
+glia_value_t._fields_ = [("kind", c.c_uint), ("dtype", c.c_uint), ("count", c.c_int64), ("_3", glia_value_3)]
+glia_random_state_t._fields_ = [("seed", c.c_uint64), ("offset", c.c_uint64)]
+glia_site_t._fields_ = [("file", c.c_char_p), ("library_file", c.c_char_p), ("line", c.c_int32), ("library_line", c.c_int32), ("backward", c.c_bool)]
+glia_traced_parameter_t._fields_ = [("name", c.c_char_p), ("is_written", c.c_bool), ("is_data", c.c_bool)]
+glia_traced_operator_t._fields_ = [("name", c.c_char_p), ("overload", c.c_char_p), ("is_composite", c.c_bool), ("parameters", c.POINTER(glia_traced_parameter_t))]
+glia_traced_tensor_t._fields_ = [("view", glia_view_t), ("position", c.c_int), ("is_written", c.c_bool)]
+glia_traced_collective_t._fields_ = [("function", c.c_char_p), ("group_size", c.c_int), ("reduce_op", c.c_int)]
+glia_traced_call_t._fields_ = [("op", c.POINTER(glia_traced_operator_t)), ("collective", c.POINTER(glia_traced_collective_t)), ("mode", c.c_uint), ("flags", c.c_int), ("device", c.c_int), ("site", glia_site_t), ("arguments", c.POINTER(glia_value_t)), ("results", c.POINTER(glia_value_t)), ("argument_count", c.c_int), ("result_count", c.c_int), ("step", c.c_int64), ("depth", c.c_int), ("tensors", c.POINTER(glia_traced_tensor_t)), ("input_count", c.c_int), ("tensor_count", c.c_int)]
+glia_traced_graph_t._fields_ = [("kind", c.c_uint), ("name", c.c_char_p), ("identity", c.c_uint64), ("detail", c.c_char_p), ("cause", c.c_uint), ("site", glia_site_t), ("step", c.c_int64)]
+glia_traced_span_t._fields_ = [("kind", c.c_uint), ("name", c.c_char_p), ("device", c.c_int), ("is_in_program", c.c_bool), ("start", c.c_int64), ("end", c.c_int64)]
 glia_device_properties_t._fields_ = [("instance_type", c.c_char_p), ("platform", c.c_char_p), ("core", c.c_int64), ("total_memory", c.c_int64)]
 glia_memory_stat_t._fields_ = [("current", c.c_int64), ("peak", c.c_int64), ("allocated", c.c_int64), ("freed", c.c_int64)]
 glia_memory_stats_t._fields_ = [("allocated_bytes", glia_memory_stat_t * 3), ("reserved_bytes", glia_memory_stat_t * 3), ("active_bytes", glia_memory_stat_t * 3), ("num_alloc_retries", c.c_int64), ("num_ooms", c.c_int64), ("num_tensor_frees", c.c_int64), ("allocation_requests", c.c_int64)]
 glia_instance_info_t._fields_ = [("instance_type", c.c_char_p), ("chips", c.c_int64), ("cores_per_chip", c.c_int64), ("logical_nc_config", c.c_int64), ("chip_memory", c.c_int64), ("is_torus", c.c_bool)]
 glia_chip_info_t._fields_ = [("pci_bus", c.c_int64), ("numa_node", c.c_int64), ("first_cpu", c.c_int64), ("last_cpu", c.c_int64), ("link_count", c.c_int64), ("links", c.c_int64 * 4)]
-glia_value_3._fields_ = [("integer", c.c_int64), ("real", c.c_double), ("string", c.c_char_p), ("tensor", c.POINTER(glia_view_t)), ("items", c.POINTER(glia_value_t))]
-glia_value_t._anonymous_ = ['_3']
-glia_value_t._fields_ = [("kind", c.c_uint), ("dtype", c.c_uint), ("count", c.c_int64), ("_3", glia_value_3)]
-glia_random_state_t._fields_ = [("seed", c.c_uint64), ("offset", c.c_uint64)]
-glia_call_t._fields_ = [("op", c.c_int), ("argument_count", c.c_int), ("arguments", c.POINTER(glia_value_t)), ("default_float", c.c_uint), ("random", c.POINTER(glia_random_state_t)), ("lazy", c.c_bool), ("has_no_fallback", c.c_bool), ("may_trade_accuracy", c.c_bool), ("has_cpu_shapes", c.c_bool), ("results", glia_value_t * 12)]
-glia_operator_info_t._fields_ = [("name", c.c_char_p), ("draws", c.c_bool), ("trades_accuracy", c.c_bool)]
 if TYPE_CHECKING:
     class glia_host_call_run(_Callback[[Pointer[glia_host_call_t], Pointer[glia_view_t], Pointer[c.c_void_p], int, Pointer[c.c_char], int], int]): ...
 else:
@@ -562,6 +634,8 @@ if TYPE_CHECKING:
 else:
     glia_host_call_release = c.CFUNCTYPE(None, c.POINTER(glia_host_call_t))
 glia_host_call_t._fields_ = [("name", c.c_char_p), ("run", glia_host_call_run), ("release", glia_host_call_release), ("communicates", c.c_bool), ("holds", c.c_int)]
+glia_call_t._fields_ = [("op", c.c_int), ("argument_count", c.c_int), ("arguments", c.POINTER(glia_value_t)), ("default_float", c.c_uint), ("random", c.POINTER(glia_random_state_t)), ("lazy", c.c_bool), ("has_no_fallback", c.c_bool), ("may_trade_accuracy", c.c_bool), ("has_cpu_shapes", c.c_bool), ("results", glia_value_t * 12)]
+glia_operator_info_t._fields_ = [("name", c.c_char_p), ("draws", c.c_bool), ("trades_accuracy", c.c_bool)]
 glia_compile_report_t._fields_ = [("from_cache", c.c_bool), ("cache_is_on", c.c_bool), ("nanoseconds", c.c_int64), ("program_bytes", c.c_int64), ("source_instructions", c.c_int64), ("instructions", c.c_int64)]
 glia_span_t._fields_ = [("data", c.c_void_p), ("count", c.c_int64)]
 glia_call_terms_t._fields_ = [("kind", c.c_uint), ("root", c.c_int32), ("element_bytes", c.c_int64), ("type_name", c.c_char * 24), ("dtype", c.c_uint), ("combiner", c.c_uint), ("factor", c.c_double)]
@@ -572,7 +646,8 @@ else:
     glia_network_exchange = c.CFUNCTYPE(c.c_char_p, c.c_void_p, c.POINTER(glia_span_t), c.POINTER(glia_span_t), c.c_int64)
 glia_network_t._fields_ = [("exchange", glia_network_exchange), ("context", c.c_void_p)]
 glia_host_place_t._fields_ = [("local_rank", c.c_int), ("local_size", c.c_int), ("shares_memory", c.c_bool)]
-glia_lazy_graph_t._fields_ = [("identity", c.c_uint64), ("instructions", c.c_int64), ("compile_ns", c.c_int64), ("cause", c.c_int32), ("state", c.c_int32), ("difference", c.c_char * 256), ("trouble", c.c_char * 256)]
+glia_lazy_graph_t._fields_ = [("identity", c.c_uint64), ("instructions", c.c_int64), ("cause", c.c_uint), ("wants_files", c.c_bool), ("outcome", c.c_uint), ("compile_ns", c.c_int64), ("difference", c.c_char * 256), ("cache_error", c.c_char * 256)]
+glia_lazy_files_t._fields_ = [("source", c.c_char_p), ("program", c.c_char_p)]
 glia_evidence_t._fields_ = [("basis", c.c_uint), ("sdk", c.c_char_p), ("source", c.c_char_p)]
 glia_chip_t._fields_ = [("name", c.c_char_p), ("device_type", c.c_char_p), ("device_version", c.c_char_p), ("generation", c.c_int), ("physical_cores", c.c_int), ("max_lnc", c.c_int), ("stacks", c.c_int), ("stack_bytes", c.c_int64), ("sbuf_bytes", c.c_int64), ("teraflops", c.c_double * 4), ("hbm_terabytes_per_second", c.c_double), ("evidence", glia_evidence_t)]
 glia_chip_name_t._fields_ = [("name", c.c_char_p), ("chip", c.POINTER(glia_chip_t)), ("is_compiler_target", c.c_bool)]
@@ -586,10 +661,15 @@ if TYPE_CHECKING:
 else:
     glia_buffer_adopt_release = c.CFUNCTYPE(None, c.c_void_p)
 glia_buffer_place_t._fields_ = [("buffer", c.c_int32), ("device", c.c_int), ("offset", c.c_int64), ("bytes", c.c_int64)]
-glia_profile_event_t._fields_ = [("label", c.c_char * 64), ("origin", c.c_char_p), ("start", c.c_int64), ("end", c.c_int64), ("flops", c.c_double), ("cause", c.c_uint64), ("device", c.c_int), ("thread", c.c_int)]
-glia_trace_t._fields_ = [("events", c.POINTER(glia_profile_event_t)), ("count", c.c_int64), ("dropped", c.c_int64)]
+glia_profile_event_t._fields_ = [("label", c.c_char * 64), ("origin", c.c_char_p), ("start", c.c_int64), ("end", c.c_int64), ("flops", c.c_double), ("correlation", c.c_uint64), ("device", c.c_int), ("thread", c.c_int)]
+glia_timeline_t._fields_ = [("events", c.POINTER(glia_profile_event_t)), ("count", c.c_int64), ("dropped", c.c_int64)]
 glia_block_t._fields_ = [("requested_bytes", c.c_int64), ("bytes", c.c_int64), ("device_allocated", c.c_int64), ("device_reserved", c.c_int64), ("device", c.c_int), ("is_small", c.c_bool)]
 glia_instance_t._fields_ = [("name", c.c_char_p), ("chip", c.POINTER(glia_chip_t)), ("chip_count", c.c_int), ("topology", c.c_uint), ("cpus", c.c_int), ("numa_nodes", c.c_int), ("evidence", glia_evidence_t)]
+if TYPE_CHECKING:
+    class glia_observer_notify(_Callback[[Pointer[glia_observer_t], int, int | None], None]): ...
+else:
+    glia_observer_notify = c.CFUNCTYPE(None, c.POINTER(glia_observer_t), c.c_uint, c.c_void_p)
+glia_observer_t._fields_ = [("notify", glia_observer_notify), ("events", c.c_uint32), ("needs_attributions", c.c_bool), ("next", c.POINTER(glia_observer_t))]
 
 # The type of each function's result, and then those of its parameters.
 SIGNATURES: Final[dict[str, list[Any]]] = {
@@ -611,22 +691,11 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_check_rules": [c.c_uint, c.POINTER(c.POINTER(c.c_char))],
     "glia_check_report": [c.c_uint, c.c_char_p, c.POINTER(c.POINTER(c.c_char))],
     "glia_check_start": [c.c_uint, c.c_char_p],
-    "glia_check_add_root": [c.c_uint, c.c_char_p, c.c_uint],
-    "glia_check_file": [c.c_uint, c.c_char_p, c.POINTER(c.c_int32)],
     "glia_check_find": [c.c_uint, c.c_char_p, c.POINTER(glia_site_t), c.c_char_p],
-    "glia_check_step_ended": [None],
     "glia_check_ended_well": [None],
-    "glia_check_traits": [c.c_uint32, c.c_char_p],
     "glia_operator_host_use": [c.c_uint, c.c_char_p],
-    "glia_check_call_begins": [c.c_int, c.POINTER(glia_seen_call_t)],
-    "glia_check_call_ends": [None, c.POINTER(glia_seen_call_t), c.c_int],
-    "glia_check_set_node": [None, c.POINTER(glia_site_t), c.c_int],
-    "glia_check_get_node": [c.c_int, c.POINTER(glia_site_t)],
-    "glia_check_graph": [None, c.POINTER(glia_site_t), c.c_char_p, c.c_uint64, c.c_char_p],
-    "glia_check_lazy_graph": [None, c.POINTER(glia_site_t), c.c_uint64, c.c_int, c.c_char_p],
     "glia_check_world": [None, c.POINTER(glia_site_t), c.c_int, c.c_int, c.c_int, c.c_int, c.c_bool],
     "glia_check_group": [None, c.POINTER(glia_site_t), c.c_int],
-    "glia_check_collective": [None, c.POINTER(glia_seen_call_t), c.POINTER(glia_seen_collective_t)],
     "glia_check_waited": [None],
     "glia_check_collective_failed": [None, c.c_char_p],
     "glia_device_count": [c.c_uint, c.POINTER(c.c_int)],
@@ -672,10 +741,9 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_lazy_uses": [c.c_bool, c.c_int32],
     "glia_lazy_finish_collectives": [c.c_uint],
     "glia_lazy_precision": [c.c_uint, c.c_uint, c.POINTER(c.c_uint)],
-    "glia_lazy_news": [c.c_bool, c.POINTER(glia_lazy_graph_t)],
-    "glia_lazy_give_files": [c.c_uint, c.c_uint64, c.c_char_p, c.c_char_p],
+    "glia_lazy_offered": [c.c_bool, c.POINTER(glia_lazy_graph_t)],
+    "glia_lazy_accept": [c.c_uint, c.POINTER(glia_lazy_graph_t), c.POINTER(glia_lazy_files_t), c.POINTER(glia_site_t), c.POINTER(c.c_bool)],
     "glia_lazy_want_differences": [None],
-    "glia_monitor_work": [None, c.c_int, c.c_bool],
     "glia_monitor_join": [None],
     "glia_monitor_sample": [c.c_uint, c.POINTER(c.POINTER(glia_sample))],
     "glia_monitor_sample_free": [None, c.POINTER(glia_sample)],
@@ -731,18 +799,29 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_text_free": [None, c.POINTER(c.c_char)],
     "glia_runtime_restart": [c.c_uint],
     "glia_host_memory_trim": [None],
-    "glia_trace_start": [None, c.c_int64],
-    "glia_trace_stop": [glia_trace_t],
-    "glia_trace_release": [None, c.POINTER(glia_trace_t)],
-    "glia_trace_set_cause": [None, c.c_uint64],
-    "glia_span_begin": [c.c_int64],
-    "glia_span_end": [None, c.c_int64, c.c_char_p, c.c_char_p, c.c_int],
+    "glia_profile_start": [None, c.c_int64],
+    "glia_profile_stop": [glia_timeline_t],
+    "glia_timeline_release": [None, c.POINTER(glia_timeline_t)],
+    "glia_profile_correlate": [None, c.c_uint64],
+    "glia_profile_is_on": [c.c_bool],
     "glia_buffer_block": [c.c_bool, c.c_int32, c.POINTER(glia_block_t)],
     "glia_buffer_limit": [c.c_int32],
     "glia_is_calling_back": [c.c_bool],
     "glia_list_chip_names": [c.c_int, c.POINTER(c.POINTER(glia_chip_name_t))],
     "glia_list_instances": [c.c_int, c.POINTER(c.POINTER(glia_instance_t))],
     "glia_default_target": [c.c_char_p, c.c_bool],
+    "glia_observer_add": [None, c.POINTER(glia_observer_t)],
+    "glia_observer_remove": [None, c.POINTER(glia_observer_t)],
+    "glia_is_observed": [c.c_bool],
+    "glia_source_add_root": [c.c_uint, c.c_char_p, c.c_uint],
+    "glia_source_file": [c.c_uint, c.c_char_p, c.POINTER(c.c_char_p)],
+    "glia_report_call_begins": [None, c.POINTER(glia_traced_call_t)],
+    "glia_report_call_ends": [None, c.POINTER(glia_traced_call_t)],
+    "glia_report_node": [None, c.POINTER(glia_site_t), c.c_bool],
+    "glia_report_graph": [None, c.POINTER(glia_traced_graph_t)],
+    "glia_report_step_ends": [None],
+    "glia_report_span_begins": [None, c.POINTER(glia_traced_span_t)],
+    "glia_report_span_ends": [None, c.POINTER(glia_traced_span_t)],
     "glia_shim_install": [c.c_char_p],
     "glia_shim_prepare_for_exit": [None],
     "glia_shim_hide_devices": [None, c.c_bool],
@@ -750,7 +829,7 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_shim_release_graph": [None, c.c_int64],
     "glia_shim_profile_count": [c.c_int],
     "glia_shim_reset_counters": [None],
-    "glia_shim_observe": [None, c.c_bool],
+    "glia_shim_trace_calls": [None, c.c_bool],
 }
 
 if TYPE_CHECKING:
@@ -773,22 +852,11 @@ if TYPE_CHECKING:
         def glia_check_rules(self, out_json: Ref[Pointer[c.c_char]], /) -> int: ...
         def glia_check_report(self, folder: Bytes | None, out_json: Ref[Pointer[c.c_char]], /) -> int: ...
         def glia_check_start(self, folder: Bytes | None, /) -> int: ...
-        def glia_check_add_root(self, start: Bytes | None, kind: int, /) -> int: ...
-        def glia_check_file(self, name: Bytes | None, out_file: Ref[c.c_int32], /) -> int: ...
         def glia_check_find(self, fact: Bytes | None, site: Ref[glia_site_t], text: Bytes | None, /) -> int: ...
-        def glia_check_step_ended(self, /) -> None: ...
         def glia_check_ended_well(self, /) -> None: ...
-        def glia_check_traits(self, name: Bytes | None, /) -> int: ...
         def glia_operator_host_use(self, name: Bytes | None, /) -> int: ...
-        def glia_check_call_begins(self, call: Ref[glia_seen_call_t], /) -> int: ...
-        def glia_check_call_ends(self, call: Ref[glia_seen_call_t], state: int, /) -> None: ...
-        def glia_check_set_node(self, site: Ref[glia_site_t], flags: int, /) -> None: ...
-        def glia_check_get_node(self, out_site: Ref[glia_site_t], /) -> int: ...
-        def glia_check_graph(self, site: Ref[glia_site_t], name: Bytes | None, identity: int, detail: Bytes | None, /) -> None: ...
-        def glia_check_lazy_graph(self, site: Ref[glia_site_t], identity: int, cause: int, detail: Bytes | None, /) -> None: ...
         def glia_check_world(self, site: Ref[glia_site_t], rank: int, size: int, local_rank: int, local_size: int, lazy: bool, /) -> None: ...
         def glia_check_group(self, site: Ref[glia_site_t], size: int, /) -> None: ...
-        def glia_check_collective(self, call: Ref[glia_seen_call_t], collective: Ref[glia_seen_collective_t], /) -> None: ...
         def glia_check_waited(self, /) -> None: ...
         def glia_check_collective_failed(self, message: Bytes | None, /) -> None: ...
         def glia_device_count(self, out_count: Ref[c.c_int], /) -> int: ...
@@ -834,10 +902,9 @@ if TYPE_CHECKING:
         def glia_lazy_uses(self, buffer: int, /) -> bool: ...
         def glia_lazy_finish_collectives(self, /) -> int: ...
         def glia_lazy_precision(self, dtype: int, out_held: Ref[c.c_uint], /) -> int: ...
-        def glia_lazy_news(self, out_graph: Ref[glia_lazy_graph_t], /) -> bool: ...
-        def glia_lazy_give_files(self, identity: int, source_path: Bytes | None, program_path: Bytes | None, /) -> int: ...
+        def glia_lazy_offered(self, out_graph: Ref[glia_lazy_graph_t], /) -> bool: ...
+        def glia_lazy_accept(self, graph: Ref[glia_lazy_graph_t], files: Ref[glia_lazy_files_t], site: Ref[glia_site_t], out_accepted: Ref[c.c_bool], /) -> int: ...
         def glia_lazy_want_differences(self, /) -> None: ...
-        def glia_monitor_work(self, device: int, begins: bool, /) -> None: ...
         def glia_monitor_join(self, /) -> None: ...
         def glia_monitor_sample(self, out_sample: Ref[Pointer[glia_sample]], /) -> int: ...
         def glia_monitor_sample_free(self, sample: Ref[glia_sample], /) -> None: ...
@@ -893,18 +960,29 @@ if TYPE_CHECKING:
         def glia_text_free(self, text: Ref[c.c_char], /) -> None: ...
         def glia_runtime_restart(self, /) -> int: ...
         def glia_host_memory_trim(self, /) -> None: ...
-        def glia_trace_start(self, max_events: int, /) -> None: ...
-        def glia_trace_stop(self, /) -> glia_trace_t: ...
-        def glia_trace_release(self, trace: Ref[glia_trace_t], /) -> None: ...
-        def glia_trace_set_cause(self, cause: int, /) -> None: ...
-        def glia_span_begin(self, /) -> int: ...
-        def glia_span_end(self, begin: int, kind: Bytes | None, name: Bytes | None, device: int, /) -> None: ...
+        def glia_profile_start(self, max_events: int, /) -> None: ...
+        def glia_profile_stop(self, /) -> glia_timeline_t: ...
+        def glia_timeline_release(self, timeline: Ref[glia_timeline_t], /) -> None: ...
+        def glia_profile_correlate(self, correlation: int, /) -> None: ...
+        def glia_profile_is_on(self, /) -> bool: ...
         def glia_buffer_block(self, buffer: int, out_block: Ref[glia_block_t], /) -> bool: ...
         def glia_buffer_limit(self, /) -> int: ...
         def glia_is_calling_back(self, /) -> bool: ...
         def glia_list_chip_names(self, out_rows: Ref[Pointer[glia_chip_name_t]], /) -> int: ...
         def glia_list_instances(self, out_rows: Ref[Pointer[glia_instance_t]], /) -> int: ...
         def glia_default_target(self, for_xla: bool, /) -> Bytes | None: ...
+        def glia_observer_add(self, observer: Ref[glia_observer_t], /) -> None: ...
+        def glia_observer_remove(self, observer: Ref[glia_observer_t], /) -> None: ...
+        def glia_is_observed(self, /) -> bool: ...
+        def glia_source_add_root(self, start: Bytes | None, owner: int, /) -> int: ...
+        def glia_source_file(self, name: Bytes | None, out_name: Ref[c.c_char_p], /) -> int: ...
+        def glia_report_call_begins(self, call: Ref[glia_traced_call_t], /) -> None: ...
+        def glia_report_call_ends(self, call: Ref[glia_traced_call_t], /) -> None: ...
+        def glia_report_node(self, site: Ref[glia_site_t], is_full_graph: bool, /) -> None: ...
+        def glia_report_graph(self, graph: Ref[glia_traced_graph_t], /) -> None: ...
+        def glia_report_step_ends(self, /) -> None: ...
+        def glia_report_span_begins(self, span: Ref[glia_traced_span_t], /) -> None: ...
+        def glia_report_span_ends(self, span: Ref[glia_traced_span_t], /) -> None: ...
     class Shim(Protocol):
         def glia_shim_install(self, /) -> Bytes | None: ...
         def glia_shim_prepare_for_exit(self, /) -> None: ...
@@ -913,4 +991,4 @@ if TYPE_CHECKING:
         def glia_shim_release_graph(self, graph: int, /) -> None: ...
         def glia_shim_profile_count(self, /) -> int: ...
         def glia_shim_reset_counters(self, /) -> None: ...
-        def glia_shim_observe(self, on: bool, /) -> None: ...
+        def glia_shim_trace_calls(self, on: bool, /) -> None: ...

@@ -2,10 +2,8 @@
 
 #include <unistd.h>
 
+#include "api/process.h"
 #include "base/isa.h"
-#include "runtime/config.h"
-#include "runtime/devices.h"
-#include "runtime/lock.h"
 
 _Static_assert((int)GLIA_MAX_CHIP_LINKS == (int)GLIA_MAX_LINKS, "the API holds every link");
 _Static_assert((int)GLIA_POOL_SMALL == (int)GLIA_LEDGER_SMALL &&
@@ -14,6 +12,8 @@ _Static_assert((int)GLIA_POOL_SMALL == (int)GLIA_LEDGER_SMALL &&
 
 // Chips take every other PCI bus from here, which is where trn2.3xlarge has its one.
 enum { FIRST_PCI_BUS = 0x33 };
+
+static glia_devices_t *const devices = &glia_process.memory.devices;
 
 // What the questions about one device are answered from, copied under the lock.
 typedef struct snapshot {
@@ -27,13 +27,13 @@ static glia_status_t take_snapshot(int device, snapshot_t *out) {
   const glia_target_t *target;
   glia_ledger_t *ledger;
   glia_lock();
-  glia_status_t status = glia_devices_target(&target);
-  if (status == GLIA_OK) status = glia_devices_ledger(device, &ledger);
+  glia_status_t status = glia_devices_target(devices, &target);
+  if (status == GLIA_OK) status = glia_devices_ledger(devices, device, &ledger);
   if (status == GLIA_OK) {
     *out = (snapshot_t){.instance = target->instance,
                         .lnc = target->lnc,
                         .core = target->cores[device],
-                        .room = glia_devices_room(device),
+                        .room = glia_devices_room(devices, device),
                         .ledger = *ledger};
   }
   glia_unlock();
@@ -43,7 +43,7 @@ static glia_status_t take_snapshot(int device, snapshot_t *out) {
 static glia_status_t change_ledger(int device, void (*change)(glia_ledger_t *)) {
   glia_ledger_t *ledger;
   glia_lock();
-  glia_status_t status = glia_devices_ledger(device, &ledger);
+  glia_status_t status = glia_devices_ledger(devices, device, &ledger);
   if (status == GLIA_OK) change(ledger);
   glia_unlock();
   return status;
@@ -58,7 +58,7 @@ static int64_t memory_of(const glia_instance_t *instance, int stacks) {
 glia_status_t glia_device_count(int *out_count) {
   const glia_target_t *target;
   glia_lock();
-  glia_status_t status = glia_devices_target(&target);
+  glia_status_t status = glia_devices_target(devices, &target);
   *out_count = status == GLIA_OK ? target->device_count : 0;
   glia_unlock();
   return status;
@@ -66,13 +66,13 @@ glia_status_t glia_device_count(int *out_count) {
 
 void glia_devices_default_to_xla(void) {
   glia_lock();
-  if (!glia_devices_in_use()) glia_target_default_to_xla();
+  if (!glia_devices_in_use(devices)) glia_target_default_to_xla();
   glia_unlock();
 }
 
 bool glia_devices_started(void) {
   glia_lock();
-  bool started = glia_devices_in_use();
+  bool started = glia_devices_in_use(devices);
   glia_unlock();
   return started;
 }
@@ -163,8 +163,8 @@ glia_status_t glia_instance_chip(int chip, glia_chip_info_t *out_info) {
 
 glia_status_t glia_host_info(int *out_threads, const char **out_isa) {
   glia_lock();
-  glia_status_t status = glia_config_load();
-  *out_threads = glia_config.threads;
+  glia_status_t status = glia_process_configure();
+  *out_threads = glia_process.config.threads;
   *out_isa = glia_isa_name(glia_isa());
   glia_unlock();
   return status;

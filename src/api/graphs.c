@@ -2,24 +2,23 @@
 
 #include <fcntl.h>
 
-#include "api/enter.h"
+#include "api/process.h"
 #include "base/clock.h"
 #include "base/linux/build_id.h"
 #include "cache/disk_cache.h"
 #include "cache/prune.h"
-#include "runtime/call.h"
+#include "lower/lower.h"
 #include "runtime/compiled_graph.h"
-#include "runtime/counters.h"
-#include "runtime/executables.h"
+#include "runtime/opaque.h"
 
 glia_status_t glia_capture_begin(void) {
   GLIA_TRY(glia_enter());
-  return glia_leave(glia_capture_open());
+  return glia_leave(glia_capture_open(&glia_process));
 }
 
 void glia_capture_abandon(void) {
   if (!glia_lock_unless_forked()) return;
-  glia_capture_close();
+  glia_capture_close(&glia_process);
   glia_unlock();
 }
 
@@ -30,19 +29,20 @@ glia_status_t glia_queue_host_call(glia_host_call_t *call, const glia_view_t *vi
     call->release(call);
     return status;
   }
-  return glia_leave(glia_call_record_host(call, views, output_count, view_count, lazy));
+  return glia_leave(
+      glia_opaque_host_call(&glia_process, call, views, output_count, view_count, lazy));
 }
 
 static glia_status_t end_capture(const glia_graph_signature_t *signature,
                                  glia_compiled_graph_t **out_graph,
                                  glia_compile_report_t *out_report) {
-  glia_capture_t *capture = glia_capture_current();
+  glia_capture_t *capture = glia_capture_current(&glia_process);
   if (!capture) return glia_fail(GLIA_INVALID, "this thread is not capturing a graph");
   int64_t start = glia_clock_ns();
   glia_compiled_graph_t *graph = glia_alloc(sizeof *graph);
-  glia_status_t status =
-      graph ? glia_compiled_graph_build(graph, capture, signature) : GLIA_OUT_OF_MEMORY;
-  glia_capture_close();
+  glia_status_t status = graph ? glia_compiled_graph_build(&glia_process, graph, capture, signature)
+                               : GLIA_OUT_OF_MEMORY;
+  glia_capture_close(&glia_process);
   if (status != GLIA_OK) {
     glia_compiled_graph_release(graph);
     return status;
@@ -54,8 +54,9 @@ static glia_status_t end_capture(const glia_graph_signature_t *signature,
                                         .program_bytes = glia_graph_bytes(&graph->program.graph),
                                         .source_instructions = graph->program.source_instructions,
                                         .instructions = graph->program.graph.instructions.count};
-  ++*(graph->from_cache ? &glia_counters.graphs_loaded : &glia_counters.graphs_compiled);
-  glia_counters.graph_compile_ns += out_report->nanoseconds;
+  glia_counters_t *counters = &glia_process.trace.counters;
+  ++*(graph->from_cache ? &counters->graphs_loaded : &counters->graphs_compiled);
+  counters->graph_compile_ns += out_report->nanoseconds;
   return GLIA_OK;
 }
 
@@ -67,10 +68,10 @@ glia_status_t glia_capture_end(const glia_view_t *inputs, int input_count, const
   return glia_leave(end_capture(&signature, out_graph, out_report));
 }
 
-glia_status_t glia_graph_enqueue(const glia_compiled_graph_t *graph, int device,
+glia_status_t glia_graph_enqueue(glia_compiled_graph_t *graph, int device,
                                  const glia_view_t *inputs, glia_random_state_t *random,
                                  int32_t *out_buffers) {
-  if (glia_capture_current()) {
+  if (glia_capture_current(&glia_process)) {
     return glia_fail(GLIA_INVALID, "a compiled graph cannot run while another is being captured");
   }
   GLIA_TRY(glia_enter());

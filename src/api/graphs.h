@@ -2,9 +2,9 @@
 #ifndef GLIA_API_GRAPHS_H
 #define GLIA_API_GRAPHS_H
 
+#include "executor/host_call.h"
 #include "glia/glia.h"
-#include "lower/value.h"
-#include "runtime/host_call.h"
+#include "lower/call.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -20,7 +20,7 @@ GLIA_API glia_status_t glia_capture_begin(void);
 // Ends the capture, if there is one, with no result.
 GLIA_API void glia_capture_abandon(void);
 
-// Records a call back into the host program, in this thread's capture or else in the queue. The
+// Records a call back into the framework, in this thread's capture or else in the queue. The
 // outputs come first, and one that is updated is listed again as an input. Unless this pauses, it
 // takes `call` over, after a failure too.
 GLIA_API glia_status_t glia_queue_host_call(glia_host_call_t *call, const glia_view_t *views,
@@ -44,8 +44,9 @@ GLIA_API glia_status_t glia_capture_end(const glia_view_t *inputs, int input_cou
 // Queues the graph on these inputs, and gives one new buffer per output, which the caller owns.
 // Inputs may have other offsets than in the capture, and may share buffers. GLIA_UNSUPPORTED (with
 // no message) says that they differ in type, shape or strides, or that one which the graph writes
-// may overlap another. `random` is advanced. After anything but GLIA_OK, nothing has changed.
-GLIA_API glia_status_t glia_graph_enqueue(const glia_compiled_graph_t *graph, int device,
+// may overlap another, or that an observer of calls has come since the capture. `random` is
+// advanced. After anything but GLIA_OK, nothing has changed.
+GLIA_API glia_status_t glia_graph_enqueue(glia_compiled_graph_t *graph, int device,
                                           const glia_view_t *inputs, glia_random_state_t *random,
                                           int32_t *out_buffers);
 
@@ -61,7 +62,7 @@ GLIA_API glia_status_t glia_cache_settings(char **out_folder, int64_t *out_max_b
 GLIA_API glia_status_t glia_cache_prune(const char *folder);
 GLIA_API glia_status_t glia_cache_add_module(const char *folder);
 
-// Compiles a saved graph (cache/source.h) into a program's file. Takes no lock.
+// Compiles a saved graph (cache/source_file.h) into a program's file. Takes no lock.
 GLIA_API glia_status_t glia_compile_file(const char *source_path, const char *program_path);
 
 // Tells builds of libglia apart, none of which uses another's files.

@@ -1,47 +1,51 @@
 #include "api/lazy.h"
 
-#include "api/enter.h"
-#include "runtime/lazy.h"
-#include "runtime/queue.h"
+#include "api/process.h"
 
 glia_status_t glia_lazy_read(int32_t buffer) {
   GLIA_TRY(glia_enter());
-  return glia_leave(glia_queue_finish_for(buffer, true));
+  return glia_leave(glia_queue_finish_for(&glia_process, buffer, true));
 }
 
 bool glia_lazy_uses(int32_t buffer) {
   glia_lock();
-  bool uses = glia_queue_is_in_the_way(buffer, true);
+  bool uses = glia_queue_is_in_the_way(&glia_process.queue, buffer, true);
   glia_unlock();
   return uses;
 }
 
 glia_status_t glia_lazy_finish_collectives(void) {
   if (!glia_lock_unless_forked()) return GLIA_OK;
-  return glia_leave(glia_queue_finish_collectives());
+  return glia_leave(glia_queue_finish_collectives(&glia_process));
 }
 
 glia_status_t glia_lazy_precision(glia_dtype_t dtype, glia_dtype_t *out_held) {
   GLIA_TRY(glia_enter());
-  *out_held = glia_precision_dtype(glia_config.lazy_precision, dtype);
+  *out_held = glia_precision_dtype(glia_process.config.lazy_precision, dtype);
   return glia_leave(GLIA_OK);
 }
 
-bool glia_lazy_news(glia_lazy_graph_t *out_graph) {
+bool glia_lazy_offered(glia_lazy_graph_t *out_graph) {
   glia_lock();
-  bool found = glia_lazy_take_news(out_graph);
+  bool offered = glia_process.lazy.stage == GLIA_LAZY_OFFERED;
+  if (offered) *out_graph = glia_process.lazy.offer;
   glia_unlock();
-  return found;
+  return offered;
 }
 
-glia_status_t glia_lazy_give_files(uint64_t identity, const char *source_path,
-                                   const char *program_path) {
+glia_status_t glia_lazy_accept(glia_lazy_graph_t *graph, const glia_lazy_files_t *files,
+                               const glia_site_t *site, bool *out_accepted) {
+  const glia_lazy_t *lazy = &glia_process.lazy;
   glia_lock();
-  return glia_leave(glia_lazy_place(identity, source_path, program_path));
+  *out_accepted = lazy->stage == GLIA_LAZY_OFFERED && lazy->offer.identity == graph->identity;
+  if (!*out_accepted) return glia_leave(GLIA_OK);
+  glia_status_t status = glia_lazy_accept_offer(&glia_process, files, *site);
+  *graph = lazy->offer;
+  return glia_leave(status);
 }
 
 void glia_lazy_want_differences(void) {
   glia_lock();
-  glia_lazy_explain_differences();
+  glia_process.lazy.explains = true;
   glia_unlock();
 }

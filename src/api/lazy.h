@@ -23,12 +23,15 @@ GLIA_API glia_status_t glia_lazy_finish_collectives(void);
 // The type that the device's values of `dtype` are rounded to (XLA_USE_BF16, XLA_DOWNCAST_BF16).
 GLIA_API glia_status_t glia_lazy_precision(glia_dtype_t dtype, glia_dtype_t *out_held);
 
-// After any GLIA_PAUSED, take all news. A graph that is GLIA_LAZY_UNPLACED pauses until it has been
-// given its files, or NULL for none.
-GLIA_API bool glia_lazy_news(glia_lazy_graph_t *out_graph);
-GLIA_API glia_status_t glia_lazy_give_files(uint64_t identity, const char *source_path,
-                                            const char *program_path);
+// After a GLIA_PAUSED: the graph that waits to be accepted, if there is one.
+GLIA_API bool glia_lazy_offered(glia_lazy_graph_t *out_graph);
 
+// Lets that graph run, and fills in the rest of it. `site` is where it ends. `*out_accepted` is
+// false, and nothing is done, if another thread was first.
+GLIA_API glia_status_t glia_lazy_accept(glia_lazy_graph_t *graph, const glia_lazy_files_t *files,
+                                        const glia_site_t *site, bool *out_accepted);
+
+// From now on, a new graph says how it differs from earlier ones.
 GLIA_API void glia_lazy_want_differences(void);
 
 #ifdef __cplusplus

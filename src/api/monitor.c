@@ -2,14 +2,7 @@
 
 #include "analysis/monitor/directory.h"
 #include "analysis/monitor/report.h"
-#include "runtime/lock.h"
-#include "runtime/publisher.h"
-
-void glia_monitor_work(int device, bool begins) {
-  if (device < 0 || device >= GLIA_MAX_CORES || !glia_lock_unless_forked()) return;
-  glia_publisher_work(device, begins);
-  glia_unlock();
-}
+#include "api/process.h"
 
 void glia_monitor_join(void) {
   glia_page_identity_t identity;

@@ -1,4 +1,4 @@
-// The private API for monitoring: what the tools read, and what the shim adds to the counters.
+// The private API for monitoring: what the tools read.
 #ifndef GLIA_API_MONITOR_H
 #define GLIA_API_MONITOR_H
 
@@ -11,9 +11,6 @@ extern "C" {
 #endif
 
 struct glia_sample;
-
-// Brackets work that is done for a device outside the queue, so that its core counts as busy.
-GLIA_API void glia_monitor_work(int device, bool begins);
 
 // Lists this process among the tools until it exits, if that can be done.
 GLIA_API void glia_monitor_join(void);

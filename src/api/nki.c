@@ -1,14 +1,14 @@
 #include "api/nki.h"
 
 #include "api/devices.h"
-#include "api/enter.h"
-#include "api/profile.h"
+#include "api/process.h"
+#include "api/trace.h"
 #include "base/clock.h"
 #include "base/settings.h"
 #include "nki/analysis.h"
 #include "nki/opcodes.h"
 #include "nki/ranks.h"
-#include "runtime/nki_launches.h"
+#include "runtime/opaque.h"
 
 enum { NANOSECONDS_BEFORE_PAUSE = 50000000 };
 
@@ -118,10 +118,11 @@ glia_status_t glia_nki_start(const glia_nki_kernel_t *kernel, glia_nki_machine_t
   if (glia_lock_unless_forked()) {
     glia_unlock();
     GLIA_TRY(glia_enter());
-    threads = glia_config.threads;
+    threads = glia_process.config.threads;
     glia_unlock();
   }
-  return glia_nki_machine_create(kernel, glia_nki_next_options(threads), out_machine);
+  return glia_nki_machine_create(
+      kernel, glia_nki_next_options(&glia_process.executor.launches, threads), out_machine);
 }
 
 void glia_nki_stop(glia_nki_machine_t *machine) {
@@ -139,10 +140,11 @@ glia_status_t glia_nki_read(glia_nki_machine_t *machine, int64_t tensor, void *m
 }
 
 glia_status_t glia_nki_advance(glia_nki_machine_t *machine, int64_t *out_call) {
-  int64_t span = glia_span_begin();
+  glia_traced_span_t span = {.kind = GLIA_SPAN_NKI, .name = ""};
+  glia_report_span_begins(&span);
   glia_status_t status =
       glia_nki_machine_advance(machine, glia_clock_ns() + NANOSECONDS_BEFORE_PAUSE, out_call);
-  glia_span_end(span, "nki", "", 0);
+  glia_report_span_ends(&span);
   return status;
 }
 
@@ -198,16 +200,19 @@ glia_status_t glia_nki_round(int dtype, void *out, const void *floats, int64_t c
 glia_status_t glia_nki_prepare(glia_nki_kernel_t *kernel, const int64_t *tensors, int output_count,
                                int count, int64_t *out_launch) {
   GLIA_TRY(glia_enter());
-  return glia_leave(glia_nki_launch_create(kernel, tensors, output_count, count, out_launch));
+  glia_opaque_sweep_launches(&glia_process);
+  glia_nki_launch_t launch = {kernel, (int64_t *)tensors, output_count, count, false};
+  return glia_leave(glia_nki_launches_add(&glia_process.executor.launches, &launch, out_launch));
 }
 
 void glia_nki_retire(int64_t launch) {
   if (!glia_lock_unless_forked()) return;
-  glia_nki_launch_retire(launch);
+  glia_nki_launches_retire(&glia_process.executor.launches, launch);
+  glia_opaque_sweep_launches(&glia_process);
   glia_unlock();
 }
 
 glia_status_t glia_nki_enqueue(int64_t launch, const void *const *addresses, bool lazy) {
   GLIA_TRY(glia_enter());
-  return glia_leave(glia_nki_launch_enqueue(launch, addresses, lazy));
+  return glia_leave(glia_opaque_nki_launch(&glia_process, launch, addresses, lazy));
 }

@@ -70,7 +70,7 @@ GLIA_API glia_status_t glia_nki_reduce(int op, int dtype, void *out, void *const
 // From float32, as an instruction rounds its result.
 GLIA_API glia_status_t glia_nki_round(int dtype, void *out, const void *floats, int64_t count);
 
-// ---- Queueing: see runtime/nki_launches.h ----
+// ---- Queueing: see executor/nki_launches.h ----
 
 GLIA_API glia_status_t glia_nki_prepare(glia_nki_kernel_t *kernel, const int64_t *tensors,
                                         int output_count, int count, int64_t *out_launch);

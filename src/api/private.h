@@ -1,7 +1,8 @@
 // What the PyTorch shim and the Python package call. Not public: it changes with the library.
 //
-// Any thread may call any function. One that returns GLIA_PAUSED has run queued work for a while
-// and done nothing else: let signal handlers run, then call it again with the same arguments.
+// Any thread may call any function. GLIA_PAUSED is no failure: the function has run queued work
+// for a while, or has a lazy graph to offer (api/lazy.h), and has done nothing else. Let signal
+// handlers run, accept the graph, and call it again with the same arguments.
 #ifndef GLIA_API_PRIVATE_H
 #define GLIA_API_PRIVATE_H
 
@@ -14,7 +15,8 @@ extern "C" {
 #include "api/graphs.h"
 #include "api/lazy.h"
 #include "glia/glia.h"
-#include "lower/value.h"
+#include "lower/call.h"
+#include "runtime/access.h"
 
 // ---- Buffers ----
 //
@@ -44,12 +46,6 @@ typedef struct glia_buffer_place {
 // Finds the live buffer that an address, possibly an interior one, belongs to. Takes no lock.
 GLIA_API bool glia_buffer_locate(const void *address, glia_buffer_place_t *out_place);
 
-typedef enum glia_access {
-  GLIA_ACCESS_READ,
-  GLIA_ACCESS_UPDATE,
-  GLIA_ACCESS_REPLACE,  // every byte will be overwritten
-} glia_access_t;
-
 // The buffer's host memory, once the queued work that stands in the way has run. It stays where it
 // is until the buffer is freed. Fails with the original error if a failure left the contents
 // uncomputed.
@@ -66,7 +62,7 @@ GLIA_API const glia_operator_info_t *glia_lowered_operator(int op);
 GLIA_API glia_status_t glia_queue_call(int device, glia_call_t *call);
 
 // Runs everything that is queued, and reports the first error in the data since this thread's last
-// report. runtime/failures.h says which thread hears of which error.
+// report. executor/inboxes.h says which thread hears of which error.
 GLIA_API glia_status_t glia_queue_synchronize(void);
 
 // The same, as the start of every read of a value by the user. `buffer` is negative if it is empty.
@@ -80,7 +76,7 @@ GLIA_API bool glia_queue_is_idle(void);
 
 // ---- Looking inside ----
 
-// The value of a counter (runtime/counters.h).
+// The value of a counter (trace/counters.h).
 GLIA_API glia_status_t glia_counter(const char *name, int64_t *out_value);
 
 // The program that the queue ran last, as text for glia_text_free.

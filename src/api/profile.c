@@ -1,51 +1,42 @@
 #include "api/profile.h"
 
-#include "base/clock.h"
-#include "runtime/devices.h"
-#include "runtime/lock.h"
-#include "runtime/profile.h"
+#include "analysis/profile/timeline.h"
+#include "api/process.h"
 
-void glia_trace_start(int64_t max_events) {
+static glia_timeline_recorder_t recorder;
+
+void glia_profile_start(int64_t max_events) {
   if (!glia_lock_unless_forked()) return;
-  glia_profile_start_trace(max_events);
+  glia_timeline_start(&recorder, &glia_process.trace, max_events);
   glia_unlock();
 }
 
-glia_trace_t glia_trace_stop(void) {
-  if (!glia_lock_unless_forked()) return (glia_trace_t){0};
-  glia_trace_t trace = glia_profile_stop_trace();
+glia_timeline_t glia_profile_stop(void) {
+  if (!glia_lock_unless_forked()) return (glia_timeline_t){0};
+  glia_timeline_t timeline = glia_timeline_stop(&recorder, &glia_process.trace);
   glia_unlock();
-  return trace;
+  return timeline;
 }
 
-void glia_trace_release(glia_trace_t *trace) {
-  glia_free(trace->events);
-  *trace = (glia_trace_t){0};
+void glia_timeline_release(glia_timeline_t *timeline) {
+  glia_free(timeline->events);
+  *timeline = (glia_timeline_t){0};
 }
 
-void glia_trace_set_cause(uint64_t cause) {
-  glia_profile_note_cause(cause);
+void glia_profile_correlate(uint64_t correlation) {
+  glia_caller.correlation = correlation;
 }
 
-int64_t glia_span_begin(void) {
-  return glia_profile_is_on() ? glia_clock_ns() : 0;
-}
-
-void glia_span_end(int64_t begin, const char *kind, const char *name, int device) {
-  if (!begin) return;
-  int64_t end = glia_clock_ns();
-  if (!glia_lock_unless_forked()) return;
-  // Within a host call, the time is that call's.
-  if (!glia_lock_is_nested()) glia_profile_add_span(kind, name, device, begin, end);
-  glia_unlock();
+bool glia_profile_is_on(void) {
+  return glia_trace_wants(&glia_process.trace, GLIA_EVENT_BIT(TASK_ENDS));
 }
 
 static bool find_block(int32_t handle, glia_block_t *out_block) {
-  if (handle < 0 || handle >= glia_buffers_slot_count()) return false;
-  const glia_buffer_t *buffer = glia_buffers_get(handle);
+  if (handle < 0 || handle >= glia_process.memory.slot_count) return false;
+  const glia_buffer_t *buffer = glia_buffers_get(&glia_process.memory, handle);
   glia_ledger_t *ledger;
   if (!buffer->owned || !buffer->charged || buffer->bytes == 0 ||
-      glia_devices_ledger(buffer->device, &ledger) != GLIA_OK) {
+      glia_devices_ledger(&glia_process.memory.devices, buffer->device, &ledger) != GLIA_OK) {
     return false;
   }
   glia_ledger_pool_t pool;
@@ -67,12 +58,12 @@ bool glia_buffer_block(int32_t buffer, glia_block_t *out_block) {
 }
 
 int32_t glia_buffer_limit(void) {
-  return glia_buffers_slot_count();
+  return glia_process.memory.slot_count;
 }
 
 bool glia_is_calling_back(void) {
   glia_lock();
-  bool nested = glia_lock_is_nested();
+  bool nested = glia_lock_is_nested(&glia_process.lock);
   glia_unlock();
   return nested;
 }

@@ -1,13 +1,13 @@
-// The private API for profilers: a trace of the kernels that run (runtime/profile.h), and the
-// blocks of memory that tensors take up. In a forked child that may not use the device, a trace is
-// empty and there are no blocks.
+// The private API for profilers: a timeline of the kernels that run, and the blocks of memory that
+// tensors take up. In a forked child that may not use the device, a timeline is empty and there are
+// no blocks.
 #ifndef GLIA_API_PROFILE_H
 #define GLIA_API_PROFILE_H
 
 #include <stdbool.h>
 
+#include "analysis/profile/event.h"
 #include "glia/glia.h"
-#include "runtime/profile_event.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -16,19 +16,17 @@ extern "C" {
 // ---- Kernels ----
 
 // Records the kernels of the calls that are made from now on, as they run.
-GLIA_API void glia_trace_start(int64_t max_events);
+GLIA_API void glia_profile_start(int64_t max_events);
 
-// The events are the caller's, until glia_trace_release.
-GLIA_API glia_trace_t glia_trace_stop(void);
-GLIA_API void glia_trace_release(glia_trace_t *trace);
+// The events are the caller's, until glia_timeline_release.
+GLIA_API glia_timeline_t glia_profile_stop(void);
+GLIA_API void glia_timeline_release(glia_timeline_t *timeline);
 
-// Names the cause of the work that this thread asks for next.
-GLIA_API void glia_trace_set_cause(uint64_t cause);
+// Gives the kernels of this thread's next calls a number of the caller's. Takes no lock.
+GLIA_API void glia_profile_correlate(uint64_t correlation);
 
-// These go around device work that runs outside the queue. The first gives 0 if nothing is
-// profiling, and the second then does nothing.
-GLIA_API int64_t glia_span_begin(void);
-GLIA_API void glia_span_end(int64_t begin, const char *kind, const char *name, int device);
+// Whether kernels are being timed, for a timeline or for GLIA_PROFILE. Takes no lock.
+GLIA_API bool glia_profile_is_on(void);
 
 // ---- Memory ----
 

@@ -2,8 +2,8 @@
 #ifndef GLIA_API_PUBLIC_H
 #define GLIA_API_PUBLIC_H
 
-#include "api/enter.h"
 #include "api/private.h"
+#include "api/process.h"
 
 // The body of a public function: evaluates `work` under the lock, again for as long as it pauses.
 #define GLIA_RETURN_LOCKED(work)                \

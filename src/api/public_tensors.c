@@ -6,7 +6,7 @@
 #include "api/public.h"
 #include "graph/verify.h"
 #include "lower/layout.h"
-#include "runtime/buffers.h"
+#include "memory/buffers.h"
 #include "runtime/capture.h"
 
 _Static_assert((int)GLIA_MAX_RANK <= (int)GLIA_MAX_DIMS, "a view holds any public tensor");
@@ -79,7 +79,7 @@ static glia_status_t add(storage_t *shared, glia_view_t view, glia_tensor_t *out
     glia_free(tensor);
     return GLIA_OUT_OF_MEMORY;
   }
-  bool builds = glia_capture_current() != NULL;
+  bool builds = glia_capture_current(&glia_process) != NULL;
   if (!shared) storage->is_placeholder = builds;
   storage->tensors++;
   *tensor = (tensor_t){out_handle->id, view, storage, builds ? &this_thread : NULL};
@@ -184,7 +184,7 @@ static glia_status_t add_view(glia_tensor_t base, glia_view_t view, glia_tensor_
   GLIA_REQUIRE(view.dtype == found->view.dtype, "a view of a %s tensor cannot be %s",
                glia_dtype_name(found->view.dtype), glia_dtype_name(view.dtype));
   view.buffer = found->view.buffer;
-  int64_t bytes = glia_buffers_get(view.buffer)->bytes;
+  int64_t bytes = glia_buffers_get(&glia_process.memory, view.buffer)->bytes;
   GLIA_REQUIRE(glia_view_fits(&view, bytes),
                "the view reaches outside its storage, which has %" PRId64 " elements",
                bytes / glia_dtype_size(view.dtype));
@@ -247,7 +247,8 @@ static void transfer(const glia_view_t *view, char *memory, char *read, const ch
 static glia_status_t find_contents(glia_tensor_t tensor, const void *data, size_t bytes,
                                    glia_view_t *out_view) {
   GLIA_TRY(glia_tensors_find(tensor, out_view));
-  GLIA_REQUIRE(!glia_capture_current(), "no tensor can be read or written while a graph is built");
+  GLIA_REQUIRE(!glia_capture_current(&glia_process),
+               "no tensor can be read or written while a graph is built");
   int64_t needed = glia_view_count(out_view) * glia_dtype_size(out_view->dtype);
   GLIA_REQUIRE(bytes == (size_t)needed, "the tensor has %" PRId64 " bytes, not %zu", needed, bytes);
   GLIA_REQUIRE(data || bytes == 0, "the data is NULL");
@@ -260,7 +261,7 @@ static glia_status_t write_tensor(glia_tensor_t tensor, const void *data, size_t
   if (bytes == 0) return GLIA_OK;
   GLIA_REQUIRE(!glia_view_may_overlap_itself(&view),
                "a tensor whose elements may share memory cannot be written");
-  bool whole = (int64_t)bytes == glia_buffers_get(view.buffer)->bytes;
+  bool whole = (int64_t)bytes == glia_buffers_get(&glia_process.memory, view.buffer)->bytes;
   void *memory;
   GLIA_TRY(glia_buffer_map(view.buffer, whole ? GLIA_ACCESS_REPLACE : GLIA_ACCESS_UPDATE, &memory));
   transfer(&view, memory, NULL, data);

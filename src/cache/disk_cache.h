@@ -9,7 +9,7 @@
 
 #include <limits.h>
 
-#include "cache/source.h"
+#include "cache/source_file.h"
 
 typedef struct glia_disk_cache {
   bool enabled;

@@ -100,7 +100,7 @@ static void copy_graph(glia_graph_t *copy, const glia_graph_t *graph) {
 }
 
 // Makes each origin an index into the source's origins, which it returns. The passes hand origins
-// on, so afterwards they tell what each instruction stems from.
+// on, so afterwards they tell which of them each instruction came from.
 static int *number_origins(glia_graph_t *source) {
   int *origins = GLIA_ARENA_NEW(&source->arena, int, source->instructions.count);
   source->out_of_memory |= !origins;
@@ -113,11 +113,11 @@ static int *number_origins(glia_graph_t *source) {
 
 static void restore_origins(glia_program_t *program, const int *origins) {
   glia_graph_t *graph = &program->graph;
-  program->stems = GLIA_ARENA_NEW(&graph->arena, int32_t, graph->instructions.count);
-  graph->out_of_memory |= !program->stems;
-  for (int64_t i = 0; origins && program->stems && i < graph->instructions.count; i++) {
-    program->stems[i] = graph->instructions.items[i].origin;
-    graph->instructions.items[i].origin = origins[program->stems[i]];
+  program->source_of = GLIA_ARENA_NEW(&graph->arena, int32_t, graph->instructions.count);
+  graph->out_of_memory |= !program->source_of;
+  for (int64_t i = 0; origins && program->source_of && i < graph->instructions.count; i++) {
+    program->source_of[i] = graph->instructions.items[i].origin;
+    graph->instructions.items[i].origin = origins[program->source_of[i]];
   }
 }
 

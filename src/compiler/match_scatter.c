@@ -93,7 +93,7 @@ static void match(glia_pass_t *pass, int64_t position, int side) {
   glia_pass_remove(pass, from);
   if (redirected) {
     redirected->views[0].buffer = sum;
-    // One operator now: its half-done sum is no result. It still stems from its own call.
+    // One operator now: its half-done sum is no result. It still belongs to its own call.
     pass->origins[redirected->origin] = pass->origins[scatter.origin];
     pass->usage[term].writes--;
     pass->usage[sum].writes++;

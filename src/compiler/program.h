@@ -31,7 +31,7 @@ typedef struct glia_program {
   int64_t source_instructions;
   // Per instruction, the source's instruction whose origin it has. In the graph's arena; NULL for a
   // program from a file.
-  int32_t *stems;
+  int32_t *source_of;
 } glia_program_t;
 
 // Compiles `source`, which it uses up and leaves empty. `disabled` is a set of passes, as from

@@ -83,11 +83,11 @@ typedef enum glia_opcode {
   // attributes say which nodes those are.
   GLIA_OP_ADAMW,
 
-  // outputs... <- inputs...; its number among the graph's host calls (runtime/host_call.h). Runs
+  // outputs... <- inputs...; its number among the graph's host calls (executor/host_call.h). Runs
   // outside the team. An output may equal an input, and views may be without elements. Its origin
   // is negative, and tells its name from other names.
   GLIA_OP_HOST_CALL,
-  // outputs... <- inputs...; launch (runtime/nki_launches.h): an NKI kernel, on views of bytes.
+  // outputs... <- inputs...; launch (executor/nki_launches.h): an NKI kernel, on views of bytes.
   // Like a host call it runs outside the team and can fail.
   GLIA_OP_NKI,
 

@@ -2,7 +2,7 @@
 #ifndef GLIA_LOWER_ARGUMENTS_H
 #define GLIA_LOWER_ARGUMENTS_H
 
-#include "lower/value.h"
+#include "lower/call.h"
 
 #define GLIA_NO_DTYPE GLIA_DTYPE_COUNT
 

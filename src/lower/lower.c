@@ -120,3 +120,7 @@ bool glia_lower(glia_graph_t *graph, glia_call_t *call) {
   if (accepted && b.drew) call->random->offset += 4;
   return accepted;
 }
+
+const char *glia_origin_name(int origin) {
+  return origin >= 0 && origin < glia_operator_count() ? glia_operator_info(origin)->name : NULL;
+}

@@ -3,10 +3,13 @@
 #define GLIA_LOWER_LOWER_H
 
 #include "graph/graph.h"
-#include "lower/value.h"
+#include "lower/call.h"
 
 int glia_operator_count(void);
 const glia_operator_info_t *glia_operator_info(int op);
+
+// The name of the operator that an instruction came from, or NULL.
+const char *glia_origin_name(int origin);
 
 // The row of the operator with this name, or -1.
 int glia_operator_find(const char *name);

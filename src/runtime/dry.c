@@ -1,17 +1,11 @@
 #include "runtime/dry.h"
 
 #include "graph/table.h"
-#include "runtime/buffers.h"
 
 enum { SMALL_BYTES = 8 << 20, SMALL_FLOAT_BYTES = 1 << 10 };
 
 bool glia_dry_keeps(bool is_float, int64_t bytes) {
   return !is_float || bytes <= SMALL_FLOAT_BYTES;
-}
-
-static glia_buffer_t *buffer_of(const glia_recording_t *recording, int64_t b) {
-  int32_t handle = recording->list.handles.items[b];
-  return handle == GLIA_NO_HANDLE ? NULL : glia_buffers_get(handle);
 }
 
 static bool has_only_integers(const glia_instruction_t *instruction, int view_count) {
@@ -28,7 +22,7 @@ static bool can_compute(const glia_recording_t *recording, const glia_graph_t *g
   for (int k = 0; k < instruction->view_count; k++) {
     int32_t b = instruction->views[k].buffer;
     if (b < 0) continue;
-    const glia_buffer_t *buffer = buffer_of(recording, b);
+    const glia_buffer_t *buffer = glia_recording_buffer(recording, b);
     bool replaced =
         k < instruction->output_count && glia_writes_whole_buffer(graph, instruction, k);
     bool small = graph->buffers.items[b].bytes <= SMALL_BYTES || (buffer && buffer->memory);
@@ -73,7 +67,7 @@ static glia_status_t reduce(const glia_recording_t *whole, glia_graph_t *graph,
   bool *unknown = GLIA_ARENA_NEW(&graph->arena, bool, graph->buffers.count);
   if (!unknown || !GLIA_RESERVE(part->requests, whole->requests.count)) return GLIA_OUT_OF_MEMORY;
   for (int64_t b = 0; b < graph->buffers.count; b++) {
-    const glia_buffer_t *buffer = buffer_of(whole, b);
+    const glia_buffer_t *buffer = glia_recording_buffer(whole, b);
     unknown[b] = buffer && buffer->unknown;
   }
   drop_instructions(whole, graph, unknown, part);
@@ -84,7 +78,7 @@ static glia_status_t reduce(const glia_recording_t *whole, glia_graph_t *graph,
                                                   .host_call_count = whole->host_calls.count}));
   // A real run would leave contents in every buffer, and the next graph's identity says so.
   for (int64_t b = 0; b < graph->buffers.count; b++) {
-    glia_buffer_t *buffer = buffer_of(whole, b);
+    glia_buffer_t *buffer = glia_recording_buffer(whole, b);
     if (!buffer) continue;
     bool bound =
         buffer->memory || glia_handle_list_find(&part->list, whole->list.handles.items[b]) >= 0;
@@ -95,7 +89,7 @@ static glia_status_t reduce(const glia_recording_t *whole, glia_graph_t *graph,
 
 glia_status_t glia_dry_reduce(glia_recording_t *recording) {
   glia_graph_t graph = {0};
-  glia_recording_t part = {0};
+  glia_recording_t part = {.memory = recording->memory};
   glia_status_t status = reduce(recording, &graph, &part);
   glia_graph_release(&graph);
   glia_recording_release(status == GLIA_OK ? recording : &part);

@@ -3,11 +3,11 @@
 //
 // Scripts branch on masks, lengths and positions. So an instruction still runs if its results are
 // small integer or boolean tensors and its inputs are known. All other results are *unknown*: they
-// get no host memory, and read as zeros. The caller holds the lock.
+// get no host memory, and read as zeros.
 #ifndef GLIA_RUNTIME_DRY_H
 #define GLIA_RUNTIME_DRY_H
 
-#include "runtime/recording.h"
+#include "executor/recording.h"
 
 // Whether a dry run keeps the values of a tensor that the host program uploads.
 bool glia_dry_keeps(bool is_float, int64_t bytes);

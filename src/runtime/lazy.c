@@ -1,145 +1,127 @@
 #include "runtime/lazy.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "cache/source_file.h"
 #include "graph/difference.h"
-#include "runtime/config.h"
-#include "runtime/executables.h"
+#include "lower/lower.h"
+#include "runtime/programs.h"
 
-enum { MAX_NEWS = 16, MAX_SEEN = 1 << 16, MAX_EARLIER = 16 };
+enum { MAX_SEEN = 1 << 16 };
 
-// In each of these rings, the oldest gives way.
-static struct {
-  glia_lazy_graph_t items[MAX_NEWS];
-  int64_t taken, count;
-} news;
-static GLIA_ARRAY(uint64_t) seen;
-static int64_t seen_count;
-static glia_words_t earlier[MAX_EARLIER];
-
-static bool explains;
-
-static struct {
-  bool valid;
-  uint64_t identity;
-  char source_path[PATH_MAX], program_path[PATH_MAX];  // empty without a cache
-} place;
-
-static void announce(const glia_lazy_graph_t *graph) {
-  news.items[news.count++ % MAX_NEWS] = *graph;
-  news.taken = glia_max(news.taken, news.count - MAX_NEWS);
-}
-
-bool glia_lazy_take_news(glia_lazy_graph_t *out_graph) {
-  if (news.taken == news.count) return false;
-  *out_graph = news.items[news.taken++ % MAX_NEWS];
-  return true;
-}
-
-glia_status_t glia_lazy_place(uint64_t identity, const char *source_path,
-                              const char *program_path) {
-  place.identity = identity;
-  place.valid =
-      snprintf(place.source_path, PATH_MAX, "%s", source_path ? source_path : "") < PATH_MAX &&
-      snprintf(place.program_path, PATH_MAX, "%s", program_path ? program_path : "") < PATH_MAX;
-  return place.valid ? GLIA_OK : glia_fail(GLIA_INVALID, "the compile cache's path is too long");
-}
-
-void glia_lazy_explain_differences(void) {
-  explains = true;
-}
-
-static bool was_seen(uint64_t identity) {
-  for (int64_t i = seen.count - 1; i >= 0; i--) {
-    if (seen.items[i] == identity) return true;
+static bool was_seen(const glia_lazy_t *lazy, uint64_t identity) {
+  for (int64_t i = lazy->seen.count - 1; i >= 0; i--) {
+    if (lazy->seen.items[i] == identity) return true;
   }
   return false;
 }
 
-// There is room.
-static void remember(uint64_t identity) {
-  seen.items[seen_count++ % MAX_SEEN] = identity;
-  seen.count = glia_min(seen_count, MAX_SEEN);
+static glia_source_t waiting_source(const glia_context_t *context) {
+  return glia_recording_source(&context->queue.waiting, context->config.disabled_passes);
+}
+
+void glia_lazy_offer(glia_context_t *context, glia_cause_t cause) {
+  glia_lazy_t *lazy = &context->lazy;
+  glia_source_t source = waiting_source(context);
+  uint64_t identity = glia_source_identity(&source);
+  // One that was cut for its size will not come again.
+  bool wants_files = cause != GLIA_CAUSE_SIZE && !was_seen(lazy, identity);
+  lazy->offer = (glia_lazy_graph_t){.identity = identity,
+                                    .instructions = context->queue.waiting.instruction_count,
+                                    .cause = cause,
+                                    .wants_files = wants_files};
+  lazy->stage = GLIA_LAZY_OFFERED;
 }
 
 // Without memory there is no explanation, and no harm.
-static void explain(const glia_recording_t *recording, char difference[GLIA_LAZY_TEXT_BYTES]) {
+static void explain(glia_lazy_t *lazy, const glia_source_t *source) {
+  enum { KEPT = GLIA_LAZY_EARLIER_GRAPHS };
   glia_graph_t graph = {0};
   int64_t best = INT64_MIN;
-  bool decoded = glia_recording_decode(recording, &graph) == GLIA_OK;
-  for (int64_t age = 1; decoded && age <= glia_min(seen_count, MAX_EARLIER); age++) {
-    const glia_words_t *words = &earlier[(seen_count - age) % MAX_EARLIER];
+  bool decoded = glia_source_decode(source, &graph) == GLIA_OK;
+  for (int64_t age = 1; decoded && age <= glia_min(lazy->seen_count, KEPT); age++) {
+    const glia_words_t *words = &lazy->earlier[(lazy->seen_count - age) % KEPT];
     glia_graph_t other = {0};
     if (words->count > 0 && glia_decode_graph(words->items, words->count, &other) == GLIA_OK &&
         glia_graph_likeness(&graph, &other) > best) {
       best = glia_graph_likeness(&graph, &other);
       glia_text_t text = {0};
       glia_graph_print_difference(&text, &graph, &other, glia_origin_name);
-      (void)snprintf(difference, GLIA_LAZY_TEXT_BYTES, "%s",
+      (void)snprintf(lazy->offer.difference, GLIA_LAZY_TEXT_BYTES, "%s",
                      text.out_of_memory ? "" : text.chars.items);
       glia_free(text.chars.items);
     }
     glia_graph_release(&other);
   }
-  glia_words_t *kept = &earlier[seen_count % MAX_EARLIER];
+  glia_words_t *kept = &lazy->earlier[lazy->seen_count % KEPT];
   kept->count = 0;
   if (decoded) (void)glia_encode_graph(kept, &graph);
   glia_graph_release(&graph);
 }
 
-static void note_trouble(glia_status_t status, glia_lazy_graph_t *graph) {
+static void note_stored(glia_lazy_graph_t *graph, glia_status_t status) {
   if (status == GLIA_OK) return;
-  (void)snprintf(graph->trouble, sizeof graph->trouble, "%s", glia_message());
+  (void)snprintf(graph->cache_error, sizeof graph->cache_error, "%s", glia_message());
 }
 
-static glia_status_t load_or_compile(const glia_recording_t *recording, const glia_source_t *source,
-                                     glia_lazy_graph_t *graph) {
-  bool cached = place.program_path[0] && (glia_config.trial || !glia_config.dry);
+static glia_status_t load_or_compile(glia_context_t *context, const glia_source_t *source,
+                                     const glia_lazy_files_t *files) {
+  const glia_config_t *config = &context->config;
+  glia_lazy_graph_t *graph = &context->lazy.offer;
+  bool cached = files->program && (config->trial || !config->dry);
   glia_program_t program;
-  if (cached && glia_source_load_program(AT_FDCWD, place.program_path, source, &program)) {
+  if (cached && glia_source_load_program(AT_FDCWD, files->program, source, &program)) {
     // If its guards refuse today's scalars, a variant is compiled when it runs, as for any graph.
-    graph->state = GLIA_LAZY_LOADED;
-    return glia_executables_add(recording, &program);
+    graph->outcome = GLIA_LAZY_LOADED;
+    return glia_programs_add(context, source, &program);
   }
-  if (cached) note_trouble(glia_source_store(AT_FDCWD, place.source_path, source), graph);
-  graph->state = glia_config.dry ? GLIA_LAZY_SKIPPED : GLIA_LAZY_COMPILED;
-  if (glia_config.dry) return GLIA_OK;
+  if (cached) note_stored(graph, glia_source_store(AT_FDCWD, files->source, source));
+  graph->outcome = config->dry ? GLIA_LAZY_SKIPPED : GLIA_LAZY_COMPILED;
+  if (config->dry) return GLIA_OK;
   GLIA_TRY(glia_source_compile(source, &program));
   if (cached) {
-    note_trouble(glia_source_store_program(AT_FDCWD, place.program_path, source, &program), graph);
+    note_stored(graph, glia_source_store_program(AT_FDCWD, files->program, source, &program));
   }
-  return glia_executables_add(recording, &program);
+  return glia_programs_add(context, source, &program);
 }
 
-static glia_status_t admit_new(const glia_recording_t *recording, const glia_source_t *source,
-                               glia_lazy_graph_t *graph) {
-  // One that was cut for its size will not come again.
-  if (graph->cause == GLIA_CAUSE_SIZE) GLIA_TRY(glia_lazy_place(graph->identity, NULL, NULL));
-  if (!place.valid || place.identity != graph->identity) {
-    graph->state = GLIA_LAZY_UNPLACED;
-    announce(graph);
-    return glia_fail(GLIA_PAUSED, "a new graph waits for its place in the compile cache");
-  }
-  place.valid = false;
-  if (seen.count < MAX_SEEN && !GLIA_RESERVE(seen, 1)) return GLIA_OUT_OF_MEMORY;
+static glia_status_t accept_new(glia_context_t *context, const glia_lazy_files_t *files) {
+  glia_lazy_t *lazy = &context->lazy;
+  if (lazy->seen.count < MAX_SEEN && !GLIA_RESERVE(lazy->seen, 1)) return GLIA_OUT_OF_MEMORY;
+  glia_source_t source = waiting_source(context);
   int64_t start = glia_clock_ns();
-  GLIA_TRY(load_or_compile(recording, source, graph));
-  graph->compile_ns = glia_clock_ns() - start;
-  if (explains) explain(recording, graph->difference);
-  remember(graph->identity);
+  GLIA_TRY(load_or_compile(context, &source, files));
+  lazy->offer.compile_ns = glia_clock_ns() - start;
+  if (lazy->explains || glia_trace_wants(&context->trace, GLIA_EVENT_BIT(GRAPH))) {
+    explain(lazy, &source);
+  }
+  lazy->seen.items[lazy->seen_count++ % MAX_SEEN] = lazy->offer.identity;
+  lazy->seen.count = glia_min(lazy->seen_count, MAX_SEEN);
   return GLIA_OK;
 }
 
-glia_status_t glia_lazy_admit(const glia_recording_t *recording, glia_cause_t cause) {
-  glia_source_t source = glia_recording_source(recording, false);
-  glia_lazy_graph_t graph = {.identity = glia_source_identity(&source),
-                             .instructions = recording->instruction_count,
-                             .cause = cause,
-                             .state = GLIA_LAZY_KNOWN};
-  if (!was_seen(graph.identity)) GLIA_TRY(admit_new(recording, &source, &graph));
-  announce(&graph);
+glia_status_t glia_lazy_accept_offer(glia_context_t *context, const glia_lazy_files_t *files,
+                                     glia_site_t site) {
+  glia_lazy_t *lazy = &context->lazy;
+  const glia_lazy_graph_t *graph = &lazy->offer;
+  glia_status_t status = was_seen(lazy, graph->identity) ? GLIA_OK : accept_new(context, files);
+  if (status != GLIA_OK) {
+    glia_queue_refuse(context);
+    return status;
+  }
+  lazy->stage = GLIA_LAZY_ACCEPTED;
+  glia_trace_graph(&context->trace, (glia_traced_graph_t){.kind = GLIA_GRAPH_LAZY,
+                                                          .name = "",
+                                                          .identity = graph->identity,
+                                                          .detail = graph->difference,
+                                                          .cause = graph->cause,
+                                                          .site = site});
   return GLIA_OK;
+}
+
+void glia_lazy_release(glia_lazy_t *lazy) {
+  glia_free(lazy->seen.items);
+  for (int i = 0; i < GLIA_LAZY_EARLIER_GRAPHS; i++) glia_free(lazy->earlier[i].items);
 }

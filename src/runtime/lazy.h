@@ -4,30 +4,47 @@
 // would: at a sync, or when a value that it computes is needed. What it holds by then is a graph,
 // whose identity is its structure, shapes and types.
 //
-// The host program knows the cache's layout and writes the logs. So the queue pauses for it to hear
-// the news before each graph runs, and before that for it to place the files of a new one. The
-// caller holds the lock.
+// Python knows the cache's layout and writes the logs, and may do neither under the lock. So the
+// queue *offers* each graph, and pauses. In that one pause the front end looks at the offer, names
+// the files and accepts it. The queue takes no more calls until the graph has run.
 #ifndef GLIA_RUNTIME_LAZY_H
 #define GLIA_RUNTIME_LAZY_H
 
+#include "executor/recording.h"
 #include "runtime/lazy_graph.h"
-#include "runtime/recording.h"
+
+struct glia_context;
 
 // A graph is cut at this many instructions, or when it alone keeps this much alive of what was
 // uploaded for it. Until the next sync the queue then runs as it does for the eager device.
 enum { GLIA_LAZY_MAX_INSTRUCTIONS = 100000, GLIA_LAZY_MAX_FREED_BYTES = 512 << 20 };
 
-// Takes an ended recording as the next graph. For a new one it pauses until it has been placed, and
-// then loads or compiles its program and leaves that with the executables.
-glia_status_t glia_lazy_admit(const glia_recording_t *recording, glia_cause_t cause);
+enum { GLIA_LAZY_EARLIER_GRAPHS = 16 };
 
-// Takes the oldest news. False if there is none.
-bool glia_lazy_take_news(glia_lazy_graph_t *out_graph);
+typedef enum glia_lazy_stage {
+  GLIA_LAZY_GATHERING,
+  GLIA_LAZY_OFFERED,
+  GLIA_LAZY_ACCEPTED,
+} glia_lazy_stage_t;
 
-// Names the files of the graph with this identity. NULL paths keep it out of the cache.
-glia_status_t glia_lazy_place(uint64_t identity, const char *source_path, const char *program_path);
+// Zero has seen no graph. In both of its rings, the oldest entry gives way.
+typedef struct glia_lazy {
+  glia_lazy_stage_t stage;  // of what waits in the queue
+  glia_lazy_graph_t offer;
+  GLIA_ARRAY(uint64_t) seen;  // identities
+  int64_t seen_count;
+  bool explains;  // a new graph is to say how it differs from the earlier ones
+  glia_words_t earlier[GLIA_LAZY_EARLIER_GRAPHS];
+} glia_lazy_t;
 
-// From now on, the news of a new graph says how it differs from earlier ones.
-void glia_lazy_explain_differences(void);
+// Offers the queue's waiting recording, which has been ended.
+void glia_lazy_offer(struct glia_context *context, glia_cause_t cause);
+
+// Accepts the offer, loads or compiles the program of a new graph, and traces the graph as ending
+// at `site`. After a failure there is no offer, and the work still waits.
+glia_status_t glia_lazy_accept_offer(struct glia_context *context, const glia_lazy_files_t *files,
+                                     glia_site_t site);
+
+void glia_lazy_release(glia_lazy_t *lazy);
 
 #endif

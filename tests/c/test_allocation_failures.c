@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "api/private.h"
+#include "api/process.h"
 #include "base/alloc.h"
-#include "runtime/counters.h"
 #include "support/public.h"
 #include "support/testing.h"
 
@@ -27,7 +27,8 @@ static int wrong(const char *what) {
 static bool holds_nothing(void) {
   (void)glia_synchronize();
   glia_memory_stats_t stats;
-  return glia_device_memory_stats(0, &stats) == GLIA_OK && glia_counters.host_bytes_used == 0 &&
+  return glia_device_memory_stats(0, &stats) == GLIA_OK &&
+         glia_process.trace.counters.host_bytes_used == 0 &&
          stats.allocated_bytes[GLIA_POOL_ALL].current == 0;
 }
 

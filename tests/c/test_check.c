@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "analysis/check/report.h"
+#include "analysis/check/shape_history.h"
 #include "analysis/check/values.h"
-#include "analysis/check/variety.h"
 #include "support/testing.h"
 #include "target/operators.h"
 
@@ -34,7 +34,7 @@ static void scans_see_exactly_the_elements_of_a_view(void **state) {
     int64_t integers[SIZE] = {0};
     floats[odd] = NAN;
     integers[odd] = -8;
-    assert_int_equal(glia_values_oddity(&view, (char *)floats, 1), seen ? GLIA_HAS_NAN : 0);
+    assert_int_equal(glia_values_anomaly(&view, (char *)floats, 1), seen ? GLIA_HAS_NAN : 0);
     view.dtype = GLIA_I64;
     assert_int_equal(glia_values_find_outside(&view, (char *)integers, -7, 7, &value), seen);
   }
@@ -47,7 +47,7 @@ static void every_half_is_told_from_nan_and_infinity(void **state) {
     glia_view_t view = {.dtype = i >> 16 ? GLIA_BF16 : GLIA_F16};
     float value = i >> 16 ? glia_bf16_to_f32(bits) : glia_f16_to_f32(bits);
     int expected = isnan(value) ? GLIA_HAS_NAN : isinf(value) != 0;
-    assert_int_equal(glia_values_oddity(&view, (char *)&bits, 1), expected);
+    assert_int_equal(glia_values_anomaly(&view, (char *)&bits, 1), expected);
   }
 }
 
@@ -67,16 +67,16 @@ static void padding_to_the_buckets_ends_the_finding(void **state) {
   (void)state;
   test_rng_t rng = {2};
   for (int round = 0; round < 2000; round++) {
-    glia_variety_t variety = {.least = test_integer(&rng, 0, 5000)};
-    variety.most = variety.least + test_integer(&rng, 2, 5000);
-    variety.changes = test_integer(&rng, 2, 30);
-    variety.occasions = variety.changes + 1;
-    assert_true(glia_variety_is_endless(&variety));
+    glia_shape_history_t shapes = {.least = test_integer(&rng, 0, 5000)};
+    shapes.most = shapes.least + test_integer(&rng, 2, 5000);
+    shapes.changes = test_integer(&rng, 2, 30);
+    shapes.iterations = shapes.changes + 1;
+    assert_true(glia_history_is_endless(&shapes));
     int64_t sizes[GLIA_MAX_BUCKETS];
-    int count = glia_variety_buckets(&variety, sizes);
-    assert_true(count >= 1 && sizes[0] >= variety.least && sizes[count - 1] >= variety.most);
-    variety.changes = count - 1;
-    assert_false(glia_variety_is_endless(&variety));
+    int count = glia_history_buckets(&shapes, sizes);
+    assert_true(count >= 1 && sizes[0] >= shapes.least && sizes[count - 1] >= shapes.most);
+    shapes.changes = count - 1;
+    assert_false(glia_history_is_endless(&shapes));
   }
 }
 
@@ -92,7 +92,7 @@ static void remove_folder(const char *folder) {
 
 static void write_too_much_and_die(const char *folder) {
   if (glia_journal_start(folder) != GLIA_OK) _exit(1);
-  glia_site_t site = {.file = glia_journal_text("train.py"), .line = 1};
+  glia_site_t site = {.file = "train.py", .line = 1};
   for (int i = 0; i < 1000000; i++) glia_journal_find("float64", site, "", "Again.");
   for (; site.line < 2000; site.line++) glia_journal_find("lazy-read", site, "", "A warning.");
   glia_journal_find("nan", site, "", "The error.");
@@ -132,14 +132,14 @@ static void graphs_of_neighbouring_places_are_told_apart(void **state) {
   char folder[] = "/tmp/glia-test-check-XXXXXX";
   assert_non_null(mkdtemp(folder));
   assert_ok(glia_journal_start(folder));
-  glia_site_t forward = {.file = glia_journal_text("train.py"), .line = 1}, backward = {0};
+  glia_site_t forward = {.file = "train.py", .line = 1}, backward = {0};
   for (uint64_t step = 0; step < 20; step++) {
-    glia_variety_note_graph(forward, "forward", 2 * step, "");
-    glia_variety_note_graph(backward, "backward", 2 * step + 1, "");
+    glia_history_note_graph(forward, "forward", 2 * step, "");
+    glia_history_note_graph(backward, "backward", 2 * step + 1, "");
     glia_journal_end_step();
   }
-  assert_int_equal(glia_journal_place(forward, "forward")->variety.changes, 19);
-  assert_int_equal(glia_journal_place(backward, "backward")->variety.changes, 19);
+  assert_int_equal(glia_journal_place(forward, "forward")->shapes.changes, 19);
+  assert_int_equal(glia_journal_place(backward, "backward")->shapes.changes, 19);
   remove_folder(folder);
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api/devices.h"
-#include "runtime/devices.h"
+#include "api/process.h"
 #include "support/testing.h"
 
 #define MIB(count) ((int64_t)(count) << 20)
@@ -15,9 +15,11 @@
     if (!strstr(glia_message(), text)) fail_msg("%s", glia_message()); \
   } while (0)
 
+static glia_devices_t *const devices = &glia_process.memory.devices;
+
 static int start_afresh(void **state) {
   (void)state;
-  glia_devices_reset();
+  memset(devices, 0, sizeof *devices);
   return unsetenv("GLIA_TARGET") || unsetenv("NEURON_LOGICAL_NC_CONFIG") ||
          unsetenv("NEURON_RT_VISIBLE_CORES") || unsetenv("NEURON_RT_NUM_CORES");
 }
@@ -85,8 +87,8 @@ static void visible_cores_win_over_their_number(void **state) {
   assert_int_equal(device_count(), 3);
   assert_int_equal(properties_of(0).core, 3);
   assert_int_equal(properties_of(2).core, 1);
-  assert_fails(glia_devices_charge(3, 1), GLIA_INVALID, "no device neuron:3");
-  assert_fails(glia_devices_charge(-1, 1), GLIA_INVALID, "no device neuron:-1");
+  assert_fails(glia_devices_charge(devices, 3, 1), GLIA_INVALID, "no device neuron:3");
+  assert_fails(glia_devices_charge(devices, -1, 1), GLIA_INVALID, "no device neuron:-1");
 }
 
 static void wrong_settings_name_the_valid_values(void **state) {
@@ -99,13 +101,13 @@ static void wrong_settings_name_the_valid_values(void **state) {
   for (int i = 0; i < GLIA_COUNT(cases); i++) {
     start_afresh(state);
     setenv(cases[i][0], cases[i][1], 1);
-    assert_fails(glia_devices_charge(0, 1), GLIA_INVALID, cases[i][2]);
+    assert_fails(glia_devices_charge(devices, 0, 1), GLIA_INVALID, cases[i][2]);
   }
   static const char *const lists[] = {"4",  "2-1", "0,0",   "0-2,1", "0,",         "-1",
                                       "0-", "all", "0-1-2", "1 2",   "99999999999"};
   for (int i = 0; i < GLIA_COUNT(lists); i++) {
     setenv("NEURON_RT_VISIBLE_CORES", lists[i], 1);
-    assert_fails(glia_devices_charge(0, 1), GLIA_INVALID, "from 0 to 3");
+    assert_fails(glia_devices_charge(devices, 0, 1), GLIA_INVALID, "from 0 to 3");
   }
 }
 
@@ -114,7 +116,7 @@ static void first_charge_fixes_the_settings(void **state) {
   assert_int_equal(device_count(), 4);
   setenv("NEURON_RT_NUM_CORES", "1", 1);
   assert_false(glia_devices_started());
-  assert_ok(glia_devices_charge(0, 0));
+  assert_ok(glia_devices_charge(devices, 0, 0));
   assert_true(glia_devices_started());
   setenv("NEURON_RT_NUM_CORES", "2", 1);
   assert_int_equal(device_count(), 1);
@@ -122,12 +124,12 @@ static void first_charge_fixes_the_settings(void **state) {
 
 static void statistics_meet_the_published_values(void **state) {
   (void)state;
-  assert_ok(glia_devices_charge(0, MIB(4)));
-  assert_ok(glia_devices_charge(0, MIB(8)));
+  assert_ok(glia_devices_charge(devices, 0, MIB(4)));
+  assert_ok(glia_devices_charge(devices, 0, MIB(8)));
   assert_int_equal(stats_of(0).allocated_bytes[GLIA_POOL_ALL].current, 12582912);
   assert_int_equal(stats_of(0).reserved_bytes[GLIA_POOL_ALL].current, 67108864);
-  assert_ok(glia_devices_charge(0, MIB(64)));
-  glia_devices_refund(0, MIB(64));
+  assert_ok(glia_devices_charge(devices, 0, MIB(64)));
+  glia_devices_refund(devices, 0, MIB(64));
   assert_int_equal(stats_of(0).allocated_bytes[GLIA_POOL_ALL].peak, 79691776);
   assert_int_equal(stats_of(0).reserved_bytes[GLIA_POOL_LARGE].current, MIB(128));
   assert_int_equal(stats_of(1).allocation_requests, 0);
@@ -154,10 +156,10 @@ static void sizes_round_to_quarter_steps(void **state) {
       {MIB(32) + 1, MIB(34), GLIA_POOL_LARGE},
   };
   for (int i = 0; i < GLIA_COUNT(cases); i++) {
-    assert_ok(glia_devices_charge(0, cases[i][0]));
+    assert_ok(glia_devices_charge(devices, 0, cases[i][0]));
     assert_int_equal(stats_of(0).active_bytes[cases[i][2]].current, cases[i][0]);
     assert_int_equal(stats_of(0).allocated_bytes[cases[i][2]].current, cases[i][1]);
-    glia_devices_refund(0, cases[i][0]);
+    glia_devices_refund(devices, 0, cases[i][0]);
   }
 }
 
@@ -167,10 +169,10 @@ static void random_traffic_keeps_the_books_balanced(void **state) {
   int64_t live[200] = {0}, active = 0;
   for (int step = 0; step < 20000; step++) {
     int64_t *slot = &live[test_integer(&rng, 0, GLIA_COUNT(live) - 1)];
-    glia_devices_refund(0, *slot);
+    glia_devices_refund(devices, 0, *slot);
     active -= *slot;
     *slot = test_integer(&rng, 0, (int64_t)1 << test_integer(&rng, 0, 32));
-    if (glia_devices_charge(0, *slot) != GLIA_OK) *slot = 0;
+    if (glia_devices_charge(devices, 0, *slot) != GLIA_OK) *slot = 0;
     active += *slot;
     glia_memory_stats_t stats = stats_of(0);
     glia_memory_stat_t allocated = stats.allocated_bytes[GLIA_POOL_ALL];
@@ -180,33 +182,34 @@ static void random_traffic_keeps_the_books_balanced(void **state) {
     assert_true(stats.reserved_bytes[GLIA_POOL_ALL].peak < GIB(24));
   }
   assert_true(stats_of(0).num_ooms > 0);
-  for (int i = 0; i < GLIA_COUNT(live); i++) glia_devices_refund(0, live[i]);
+  for (int i = 0; i < GLIA_COUNT(live); i++) glia_devices_refund(devices, 0, live[i]);
   glia_devices_release_segments();
   assert_int_equal(stats_of(0).reserved_bytes[GLIA_POOL_ALL].current, 0);
 }
 
 static void full_core_gives_the_sizes_and_goes_on_working(void **state) {
   (void)state;
-  assert_ok(glia_devices_charge(0, GIB(20)));
-  assert_fails(glia_devices_charge(0, GIB(4)), GLIA_OUT_OF_MEMORY,
+  assert_ok(glia_devices_charge(devices, 0, GIB(20)));
+  assert_fails(glia_devices_charge(devices, 0, GIB(4)), GLIA_OUT_OF_MEMORY,
                "allocate 4.00 GiB with 20.00 GiB in use, and a core of trn2.3xlarge has 23.81 GiB "
                "for tensors. So far it would fit GLIA_TARGET=trn3 (35.81 GiB a core)");
-  assert_fails(glia_devices_charge(0, GIB(20)), GLIA_OUT_OF_MEMORY, "No Trainium core has enough");
-  assert_fails(glia_devices_charge(0, INT64_MAX), GLIA_OUT_OF_MEMORY, "8.00 EiB");
+  assert_fails(glia_devices_charge(devices, 0, GIB(20)), GLIA_OUT_OF_MEMORY,
+               "No Trainium core has enough");
+  assert_fails(glia_devices_charge(devices, 0, INT64_MAX), GLIA_OUT_OF_MEMORY, "8.00 EiB");
   assert_int_equal(stats_of(0).num_ooms, 3);
-  assert_ok(glia_devices_charge(1, GIB(20)));
+  assert_ok(glia_devices_charge(devices, 1, GIB(20)));
   int64_t free_bytes = 0, total = 0;
   assert_ok(glia_device_memory_info(0, &free_bytes, &total));
   assert_int_equal(free_bytes, GIB(4) - MIB(192));
-  assert_ok(glia_devices_charge(0, free_bytes));
-  assert_int_equal(glia_devices_charge(0, 1), GLIA_OUT_OF_MEMORY);
+  assert_ok(glia_devices_charge(devices, 0, free_bytes));
+  assert_int_equal(glia_devices_charge(devices, 0, 1), GLIA_OUT_OF_MEMORY);
 }
 
 static void unused_segments_make_way(void **state) {
   (void)state;
-  for (int i = 0; i < 1000; i++) assert_ok(glia_devices_charge(0, MIB(16)));
-  for (int i = 0; i < 1000; i++) glia_devices_refund(0, MIB(16));
-  assert_ok(glia_devices_charge(0, GIB(23)));
+  for (int i = 0; i < 1000; i++) assert_ok(glia_devices_charge(devices, 0, MIB(16)));
+  for (int i = 0; i < 1000; i++) glia_devices_refund(devices, 0, MIB(16));
+  assert_ok(glia_devices_charge(devices, 0, GIB(23)));
   assert_int_equal(stats_of(0).num_alloc_retries, 1);
   assert_int_equal(stats_of(0).num_ooms, 0);
 }
@@ -215,18 +218,18 @@ static void pairs_of_cores_share_memory_at_lnc_1(void **state) {
   (void)state;
   setenv("NEURON_LOGICAL_NC_CONFIG", "1", 1);
   setenv("NEURON_RT_VISIBLE_CORES", "1-3", 1);
-  assert_ok(glia_devices_charge(0, GIB(16)));
-  assert_ok(glia_devices_charge(1, GIB(16)));
-  assert_fails(glia_devices_charge(2, GIB(16)), GLIA_OUT_OF_MEMORY,
+  assert_ok(glia_devices_charge(devices, 0, GIB(16)));
+  assert_ok(glia_devices_charge(devices, 1, GIB(16)));
+  assert_fails(glia_devices_charge(devices, 2, GIB(16)), GLIA_OUT_OF_MEMORY,
                "shares this memory holds 16.00 GiB");
-  glia_devices_refund(1, GIB(16));
-  assert_ok(glia_devices_charge(2, GIB(16)));
+  glia_devices_refund(devices, 1, GIB(16));
+  assert_ok(glia_devices_charge(devices, 2, GIB(16)));
 }
 
 static void host_has_no_limit(void **state) {
   (void)state;
   setenv("GLIA_TARGET", "host", 1);
-  assert_ok(glia_devices_charge(63, GIB(4096)));
+  assert_ok(glia_devices_charge(devices, 63, GIB(4096)));
   assert_true(properties_of(0).total_memory > 0);
 }
 

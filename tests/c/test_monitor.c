@@ -16,9 +16,9 @@
 #include "analysis/monitor/directory.h"
 #include "analysis/monitor/report.h"
 #include "api/monitor.h"
+#include "api/process.h"
+#include "api/trace.h"
 #include "lower/lower.h"
-#include "runtime/counters.h"
-#include "runtime/devices.h"
 #include "support/calls.h"
 #include "support/testing.h"
 
@@ -252,7 +252,7 @@ static void each_core_gets_its_own_share_of_one_program(void **state) {
   }
   assert_true(reported(before, after, "completed") == 1 && reported(before, after, "runs") == 1);
   assert_true(reported(before, after, "p50") > 0 && reported(after, after, "completed") == 0);
-  assert_int_equal(page->host_bytes, glia_counters.host_bytes_used);
+  assert_int_equal(page->host_bytes, glia_process.trace.counters.host_bytes_used);
   glia_sample_destroy(before);
   glia_sample_destroy(after);
 
@@ -260,13 +260,18 @@ static void each_core_gets_its_own_share_of_one_program(void **state) {
   assert_int_equal(glia_own_page->programs[0].id, 0);
 }
 
+static void work(int device, bool begins) {
+  glia_traced_span_t span = {.kind = GLIA_SPAN_HOST_KERNEL, .name = "", .device = device};
+  (begins ? glia_report_span_begins : glia_report_span_ends)(&span);
+}
+
 static void overlapping_work_keeps_a_core_busy_until_the_last_ends(void **state) {
   (void)state;
-  glia_monitor_work(1, true);
-  glia_monitor_work(1, true);
-  glia_monitor_work(1, false);
+  work(1, true);
+  work(1, true);
+  work(1, false);
   assert_int_equal(glia_own_page->cores[5].busy & 1, 1);
-  glia_monitor_work(1, false);
+  work(1, false);
   assert_int_equal(glia_own_page->cores[5].busy & 1, 0);
 }
 
@@ -278,8 +283,9 @@ static void neither_truncation_nor_a_forked_child_harms_the_page(void **state) {
   (void)fflush(NULL);
   pid_t child = fork();
   if (child == 0) {
-    glia_monitor_work(0, true);
-    glia_devices_refund(0, sizeof(float[WIDTH][WIDTH]));
+    work(0, true);
+    glia_devices_refund(&glia_process.memory.devices, 0, sizeof(float[WIDTH][WIDTH]));
+    glia_trace_notify(&glia_process.trace, GLIA_EVENT_BUFFER_FREED, &(glia_buffer_change_t){0});
     exit(0);
   }
   int status;

@@ -2,8 +2,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "api/process.h"
 #include "base/alloc.h"
-#include "runtime/counters.h"
 #include "support/calls.h"
 #include "support/testing.h"
 
@@ -40,7 +40,7 @@ static void each_failed_allocation_is_an_error_or_harmless(void **state) {
     (void)glia_queue_synchronize();
     assert_ok(glia_runtime_restart());
     glia_host_memory_trim();
-    assert_int_equal(glia_counters.host_bytes_used, 0);
+    assert_int_equal(glia_process.trace.counters.host_bytes_used, 0);
     float weight = 0;
     glia_alloc_fail_after(successes);
     glia_status_t status = train(2, &weight);
@@ -80,13 +80,13 @@ static void a_freed_temporary_gets_no_memory(void **state) {
   x.shape[1] = 1 << 22;
   x.stride[1] = 0;
   glia_host_memory_trim();
-  int64_t kept = glia_counters.host_bytes_kept;
+  int64_t kept = glia_process.trace.counters.host_bytes_kept;
   assert_ok(CALL("add.Tensor", &huge, TENSOR(&x), REAL(1), INT(1)));
   assert_ok(CALL("max", &total, TENSOR(&huge)));
   test_free_tensor(&huge);
   float value = 0;
   assert_ok(test_read(&total, &value));
-  assert_true(value == 4 && glia_counters.host_bytes_kept - kept < 4 << 20);
+  assert_true(value == 4 && glia_process.trace.counters.host_bytes_kept - kept < 4 << 20);
   test_free_tensor(&total);
   test_free_tensor(&x);
 }

@@ -25,9 +25,6 @@ LAYERS = [
 COMPAT = {"nki", "neuronxcc", "torch_neuronx", "torch_xla"}
 ROOTS = [PYTHON / "glia/xla/_site", PYTHON / "compat", PYTHON]
 
-# These still name the checker, instead of reporting to the trace.
-UPWARD = {"glia.nki._kernel", "glia.torch._compile", "glia.torch._program"}
-
 
 def module_at(path):
     root = next(root for root in ROOTS if path.is_relative_to(root))
@@ -86,12 +83,7 @@ def test_every_package_has_a_place():
 
 
 def test_packages_depend_one_way():
-    assert [line for module in SOURCES.keys() - UPWARD for line in upward_names(module)] == []
-
-
-@pytest.mark.xfail(reason="they name the checker", strict=True)
-def test_graphs_and_kernels_are_reported_without_naming_the_checker():
-    assert [line for module in UPWARD for line in upward_names(module)] == []
+    assert [line for module in SOURCES for line in upward_names(module)] == []
 
 
 @pytest.mark.parametrize(

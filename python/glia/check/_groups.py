@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from glia import _settings, _stack
+from glia import _settings, _stack, _trace
 from glia.check import _journal
 from glia.torch import _distributed
 from glia.xla import _world
@@ -17,7 +17,7 @@ def _note_world(rank: int, size: int, *, lazy: bool) -> None:
     global _has_world
     _has_world = True
     local_rank, local_size = (_settings.number(n) or 0 for n in ("LOCAL_RANK", "LOCAL_WORLD_SIZE"))
-    _journal.library().glia_check_world(_journal.here(), rank, size, local_rank, local_size, lazy)
+    _journal.library().glia_check_world(_trace.here(), rank, size, local_rank, local_size, lazy)
 
 
 def note_lazy_world() -> None:
@@ -40,7 +40,7 @@ def note_group(
     if not ranks:
         _note_world(rank, size, lazy=lazy)
     elif not lazy:
-        _journal.library().glia_check_group(_journal.here(), size)
+        _journal.library().glia_check_group(_trace.here(), size)
 
 
 def _note_refused_core() -> None:

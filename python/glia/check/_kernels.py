@@ -17,10 +17,3 @@ def note_violation(message: str) -> None:
 
 def note_overwrite(message: str) -> None:
     _journal.find("nki-overwrite", f"{message}.")
-
-
-def note_launch(name: str, identity: int) -> None:
-    """Trying a kernel on NumPy arrays of many shapes is no finding, and so gets no line."""
-    where = _journal.here() if _journal.library().glia_devices_started() else _journal.Site()
-    detail = "each new shape or constant that changes its instructions is another kernel"
-    _journal.note_graph(where, f"The kernel {name}", identity, detail)

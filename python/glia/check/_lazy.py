@@ -1,4 +1,4 @@
-"""Watches the `xla` device: its graphs, and the modules that are moved to it.
+"""Watches the `xla` device: its ranks, and the modules that are moved to it.
 
 PyTorch/XLA cannot move a parameter in place, so `Module.to` makes a new one for each attribute.
 Glia keeps them, as every other device does.
@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from glia import _trace
 from glia.check import _groups, _journal
 from glia.xla import _graphs, _steps, _world
 
@@ -21,13 +22,13 @@ _Attribute = tuple[weakref.ref[nn.Module], str]
 @dataclass
 class _Tie:
     attributes: dict[_Attribute, str]  # with their full names
-    moved_at: _journal.Site
+    moved_at: _trace.Site
 
 
 _ties: list[_Tie] = []  # that a move would have undone, and nothing has tied again
 _optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 # The optimizers that a move would have left behind, with their lists of parameters then.
-_stale: weakref.WeakKeyDictionary[Any, tuple[list[Any], _journal.Site]]
+_stale: weakref.WeakKeyDictionary[Any, tuple[list[Any], _trace.Site]]
 _stale = weakref.WeakKeyDictionary()
 
 
@@ -40,22 +41,12 @@ def end_graph() -> None:
         _steps.sync()
 
 
-def _note_graph(graph: _graphs.Graph) -> None:
-    _groups.note_lazy_world()
-    _journal.library().glia_check_lazy_graph(
-        _journal.here(),
-        graph.identity,
-        next(number for number, name in _graphs.CAUSES.items() if name == graph.cause),
-        _journal.encoded(graph.difference.rstrip(".")),
-    )
-
-
 def note_optimizer(optimizer: torch.optim.Optimizer, *_: object, **__: object) -> None:
     _optimizers.add(optimizer)
 
 
 def note_move(module: nn.Module, moved: set[int]) -> None:
-    where = _journal.here()
+    where = _trace.here()
     owners: dict[int, dict[_Attribute, str]] = defaultdict(dict)
     for prefix, owner in module.named_modules():
         for name, parameter in owner._parameters.items():
@@ -90,6 +81,5 @@ def judge_moves(optimizer: torch.optim.Optimizer | None) -> None:
 
 
 def watch() -> None:
-    _graphs.observe(_note_graph)
-    _graphs.explain_differences()
+    _graphs.observe(lambda _graph: _groups.note_lazy_world())
     nn.modules.module.register_module_parameter_registration_hook(_note_assignment)

@@ -1,5 +1,5 @@
-"""Watches a process that has imported torch. The shim's observer sees operators and collectives;
-this sees steps, the program's end, and what goes wrong before any operator is called.
+"""Checks a process that has imported torch, for what the trace does not show: optimizers, the
+program's end, and what goes wrong before any operator is called.
 """
 
 import atexit
@@ -17,9 +17,9 @@ import torch
 from torch._compile import _disable_dynamo
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from glia import _stack, check
-from glia.check import _groups, _journal, _lazy
-from glia.torch import _devices, _shim
+from glia import _trace, check
+from glia.check import _compiled, _groups, _journal, _lazy
+from glia.torch import _devices, _tracing
 
 # Exceptions that Trainium would raise as well: a pattern, the fact, and what to say.
 _FAILURES = (
@@ -39,31 +39,24 @@ _FAILURES = (
 
 _steps = 0
 # Where each nn.DataParallel was made, until it is reported.
-_data_parallel_sites: weakref.WeakKeyDictionary[Any, _journal.Site] = weakref.WeakKeyDictionary()
+_data_parallel_sites: weakref.WeakKeyDictionary[Any, _trace.Site] = weakref.WeakKeyDictionary()
 
 
 def _any_on_device(tensors: Iterable[torch.Tensor]) -> bool:
     return any(tensor.device.type == "neuron" for tensor in tensors)
 
 
-def _is_inner_step() -> bool:
-    """Whether another optimizer's step has called this one, as a sharded optimizer's does."""
-    codes = [frame.f_code for frame in _stack.frames()]
-    steps = [c for c in codes if c.co_name == "wrapper" and c.co_filename.endswith("/optimizer.py")]
-    return len(steps) > 1
-
-
 @_disable_dynamo
-def _end_step(optimizer: torch.optim.Optimizer, _args: object, _kwargs: object) -> None:
-    global _steps
+def _judge_optimizer(optimizer: torch.optim.Optimizer, _args: object, _kwargs: object) -> None:
     if isinstance(optimizer, torch.optim.Muon) and _any_on_device(
         optimizer.param_groups[0]["params"]
     ):
         _journal.find("muon", "AWS lists torch.optim.Muon's updates as wrong on Trainium.")
     _lazy.judge_moves(optimizer)
-    if _is_inner_step():
-        return
-    _journal.library().glia_check_step_ended()
+
+
+def _stop_after_last_step() -> None:
+    global _steps
     _steps += 1
     if _steps >= int(os.environ.get(check.STEPS) or sys.maxsize):
         _lazy.end_graph()
@@ -77,7 +70,7 @@ def _judge_data_parallel(wrapper: Any, module: torch.nn.Module) -> None:
 
 
 def note_data_parallel(wrapper: Any, module: torch.nn.Module, *_: object, **__: object) -> None:
-    _data_parallel_sites[wrapper] = _journal.here()
+    _data_parallel_sites[wrapper] = _trace.here()
     _judge_data_parallel(wrapper, module)
 
 
@@ -90,31 +83,27 @@ def judge_failure(_kind: object, error: BaseException, trace: TracebackType | No
     for pattern, fact, text in _FAILURES:
         if re.search(pattern, str(error)):
             lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(trace)]
-            _journal.find(fact, text, _journal.site_of(reversed(lines)))
+            _journal.find(fact, text, _trace.site_of(reversed(lines)))
 
 
 def _finish() -> None:
-    try:
-        _lazy.judge_moves(None)
-        # Eager work is not dropped on Trainium just because nobody reads it.
-        if _devices.is_initialized() and not _lazy.is_in_use():
-            with contextlib.suppress(Exception):
-                _devices.synchronize()
-        if not hasattr(sys, "last_value"):  # which an uncaught exception leaves
-            _groups.note_good_end()
-    finally:
-        _observe(False)
-
-
-def _observe(on: bool) -> None:
-    _shim.handle().glia_shim_observe(on)
+    _lazy.judge_moves(None)
+    # Eager work is not dropped on Trainium just because nobody reads it.
+    if _devices.is_initialized() and not _lazy.is_in_use():
+        with contextlib.suppress(Exception):
+            _devices.synchronize()
+    if not hasattr(sys, "last_value"):  # which an uncaught exception leaves
+        _groups.note_good_end()
 
 
 def start() -> None:
     if not torch.distributed.is_available():
         raise RuntimeError("glia check needs a build of PyTorch that has torch.distributed")
     _journal.library()
-    _observe(True)
+    # Before the trace's own hook, which may end the program.
+    register_optimizer_step_post_hook(_judge_optimizer)
+    _tracing.start()
+    _tracing.after_step.append(_stop_after_last_step)
+    _tracing.judge_shapes = _compiled.judge_shapes
     atexit.register(_finish)
-    register_optimizer_step_post_hook(_end_step)
     _groups.watch()

@@ -62,7 +62,8 @@ def start_nki() -> None:
 
     _hooks.torch_side = _load_torch_side
     if check.is_on:
-        from glia.check import _kernels
+        from glia.check import _journal, _kernels
 
+        _journal.library()
         _hooks.on_violation.append(_kernels.note_violation)
         _hooks.on_overwrite.append(_kernels.note_overwrite)

@@ -168,8 +168,7 @@ def _units() -> list[_Unit]:
     autocast = SOURCE_DIR / "autocast.cpp"
     device = sorted(set(SOURCE_DIR.glob("*.cpp")) - {autocast})
     units = [_unit("device", device, "-O2"), _unit("autocast", [autocast], "-O1")]
-    # The observer of `glia check` needs the same costly headers.
-    distributed = sorted([*SOURCE_DIR.glob("distributed/*.cpp"), *SOURCE_DIR.glob("check/*.cpp")])
+    distributed = sorted(SOURCE_DIR.glob("distributed/*.cpp"))
     if distributed and torch.distributed.is_available():
         units.append(_unit("distributed", distributed, "-O1"))
     return units

@@ -15,9 +15,8 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._pytree import tree_map_only
 
-from glia import _settings, check
-from glia.check import _compiled
-from glia.torch import _devices, _fx, _overlap, _shim
+from glia import _settings
+from glia.torch import _compile_trace, _devices, _fx, _overlap, _shim, _tracing
 from glia.torch._partition import partition
 from glia.torch._program import Program
 
@@ -26,8 +25,8 @@ _log = logging.getLogger("glia")
 
 def _refuse_dynamic_shapes(options: dict[str, Any], inputs: Sequence[Any]) -> None:
     asked = options.get("dynamic") or not torch._dynamo.config.assume_static_by_default
-    if check.is_on:
-        _compiled.judge_shapes(bool(asked), inputs)  # and goes on, to find the rest
+    if _tracing.judge_shapes:
+        _tracing.judge_shapes(bool(asked), inputs)
     elif asked and _devices.get_device_properties().name != "host":
         raise RuntimeError(
             "Dynamic shapes detected: Trainium compiles only for fixed shapes. Pass dynamic=False"
@@ -65,10 +64,13 @@ def _compile(graph: fx.GraphModule, inputs: Sequence[Any], from_host: bool) -> C
         written[:] = _overlap.traced_writes()
         return lower(forward)
 
+    def lower_backward(backward: fx.GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
+        return _compile_trace.reported(lower(backward), backward=True)
+
     try:
         compiled = aot_autograd(
             fw_compiler=lower_forward,
-            bw_compiler=lambda backward, _inputs: lower(backward),
+            bw_compiler=lower_backward,
             partition_fn=partition,
             keep_inference_input_mutations=not from_host,
         )(graph, inputs)
@@ -102,9 +104,7 @@ def backend(
         )
     # A graph that uses the device already says where each tensor goes.
     from_host = from_host and not _fx.uses_device(graph)
-    compiled = _compile(graph, inputs, from_host)
-    if check.is_on:
-        compiled = _compiled.counted(compiled)
+    compiled = _compile_trace.reported(_compile(graph, inputs, from_host))
     if not from_host or _settings.flag("TORCH_NEURONX_RETAIN_DEVICE_MODE"):
         return compiled
     return lambda *args: tree_map_only(torch.Tensor, lambda x: x.to("neuron"), compiled(*args))

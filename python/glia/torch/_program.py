@@ -12,7 +12,6 @@ import operator
 import time
 import weakref
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +19,8 @@ import torch
 from torch import fx
 from torch.fx.node import map_arg
 
-from glia import _compile_cache, _programs, check
-from glia.check import _compiled
-from glia.torch import _cache_metrics, _fx, _graph_metrics, _shim
+from glia import _compile_cache, _programs, _trace
+from glia.torch import _cache_metrics, _compile_trace, _fx, _graph_metrics, _shim, _tracing
 
 _log = logging.getLogger("glia")
 
@@ -51,12 +49,20 @@ def _conform(value: Any, layout: tuple[tuple[int, ...], tuple[int, ...]] | None)
 class _Call:
     """One node, run by itself."""
 
-    def __init__(self, node: fx.Node, dying: list[fx.Node]) -> None:
+    def __init__(self, node: fx.Node, dying: list[fx.Node], full_graph: bool) -> None:
         self.node = node
         self.dying = dying
         self.layout = _fx.traced_layout(node)
+        self.full_graph = full_graph
 
     def run(self, values: _Values) -> None:
+        if _tracing.is_on:
+            with _compile_trace.inside(self.node, self.full_graph):
+                self.call(values)
+        else:
+            self.call(values)
+
+    def call(self, values: _Values) -> None:
         target: Any = self.node.target
         args, kwargs = map_arg((self.node.args, self.node.kwargs), values.__getitem__)
         if self.node.op == "call_method":
@@ -74,7 +80,7 @@ class _Capture:
     inputs: list[fx.Node]
     results: list[fx.Node]
     constants: _Values  # the results that are not tensors
-    layouts: list[Any]
+    key: object  # what it was made for
 
     def __post_init__(self) -> None:
         release = _shim.handle().glia_shim_release_graph
@@ -122,17 +128,19 @@ class _Segment:
                 return True
         inputs = [node for node in self.inputs if torch.is_tensor(values[node])]
         layouts = [(x.dtype, x.shape, x.stride()) for x in map(values.__getitem__, inputs)]
-        if any(capture.layouts == layouts for capture in self.captures):
+        # An observer needs a capture that was made while it listened.
+        key = layouts, _trace.is_observed()
+        if any(capture.key == key for capture in self.captures):
             return False
         try:
-            self.captures.appendleft(self.capture(values, inputs, layouts))
+            self.captures.appendleft(self.capture(values, inputs, key))
         except _Uncapturable as refusal:
             _log.debug("%s splits a graph: %s", refusal.node.target, refusal.__cause__)
             self.parts = _group(self.calls, self.record, refusal.node.target)
             return False
         return self.captures[0].enqueue(values)
 
-    def capture(self, values: _Values, inputs: list[fx.Node], layouts: list[Any]) -> _Capture:
+    def capture(self, values: _Values, inputs: list[fx.Node], key: object) -> _Capture:
         started = time.perf_counter_ns()
         traced = {node: values[node] for node in self.inputs}
         with torch.no_grad(), torch._C._DisableAutocast(), torch._C._DisableTorchDispatch():
@@ -149,7 +157,7 @@ class _Segment:
         if _compile_cache.is_under_wrapper():
             _compile_cache.note_for_trial(_programs.cache_settings().folder)
         constants = {n: traced[n] for n in self.outputs if not torch.is_tensor(traced[n])}
-        return _Capture(graph, inputs, results, constants, layouts)
+        return _Capture(graph, inputs, results, constants, key)
 
     def trace(self, traced: _Values, inputs: list[fx.Node]) -> None:
         call = self.calls[0]
@@ -200,17 +208,14 @@ class Program:
         self.results = output.args[0]
 
         needed = set(output.all_input_nodes)
+        full_graph = _compile_trace.is_full_graph()
         calls = []
         for node in reversed(order):
             dying = [each for each in (node, *node.all_input_nodes) if each not in needed]
             needed.update(dying)
-            calls.append(_Call(node, dying))
+            calls.append(_Call(node, dying, full_graph))
         calls.reverse()
-        self.steps: Sequence[_Call | _Segment | _compiled.Node]
-        if check.is_on:
-            self.steps = [_compiled.Node(call.node, call.run, call is calls[0]) for call in calls]
-        else:
-            self.steps = _group(calls, record)
+        self.steps = _group(calls, record)
         record.torch_neuronx_fx_passes_us = (time.perf_counter_ns() - started) // 1000
 
     def __call__(self, inputs: list[Any]) -> Any:

@@ -1,12 +1,13 @@
-"""Hears from libglia of each graph of the `xla` device, and gives a new one its cache folder."""
+"""Accepts each graph of the `xla` device that libglia offers, and gives a new one its cache folder."""
 
+import ctypes
 import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from glia import _binding, _compile_cache, _compiler_flags, _library
+from glia import _binding, _compile_cache, _compiler_flags, _library, _trace
 from glia._compile_cache import Module
 from glia._text import printable
 from glia.torch import _devices
@@ -47,7 +48,6 @@ class Graph:
 read_only_root: Path | None = None
 before_new_graph: list[Callable[[], None]] = []
 _observers: list[Callable[[Graph], None]] = []
-_places: dict[int, Place] = {}  # of the graphs that are about to be compiled
 
 
 def observe(callback: Callable[[Graph], None]) -> None:
@@ -95,53 +95,54 @@ def _find_place(identity: int) -> Place:
     return Place(module, flags, given.logs_info)
 
 
-def _place(identity: int) -> None:
-    for hook in before_new_graph:
-        hook()
-    module = _places.setdefault(identity, _find_place(identity)).module
-    paths = (os.fsencode(module.graph), os.fsencode(module.program)) if module else (None, None)
-    _library.check(_library.load().glia_lazy_give_files(identity, *paths))
-
-
-def _note_use(module: Module, news: _binding.glia_lazy_graph_t) -> None:
+def _note_use(module: Module, graph: _binding.glia_lazy_graph_t) -> None:
     root = module.folder.parents[1]
     if root == read_only_root:
         return
     try:
-        if news.trouble:
-            raise OSError(news.trouble.decode(errors="replace"))
-        if news.state != _binding.GLIA_LAZY_SKIPPED:
+        if graph.cache_error:
+            raise OSError(graph.cache_error.decode(errors="replace"))
+        if graph.outcome != _binding.GLIA_LAZY_SKIPPED:
             module.done.touch()  # its time says when the module was last used
     except OSError as error:
-        if news.state != _binding.GLIA_LAZY_LOADED:
+        if graph.outcome != _binding.GLIA_LAZY_LOADED:
             _warn_unsaved(root, error.strerror or error)
-    if news.state != _binding.GLIA_LAZY_LOADED:
+    if graph.outcome != _binding.GLIA_LAZY_LOADED:
         _library.check(_library.load().glia_cache_add_module(os.fsencode(module.folder)))
 
 
-def _settle(news: _binding.glia_lazy_graph_t) -> Graph:
-    place = _places.pop(news.identity, None)
+def _accept(offer: _binding.glia_lazy_graph_t) -> Graph | None:
+    """None if another thread was first."""
+    place, files = None, _binding.glia_lazy_files_t()
+    if offer.wants_files:
+        for hook in before_new_graph:
+            hook()
+        place = _find_place(offer.identity)
     if place and place.module:
-        _note_use(place.module, news)
+        files.source, files.program = map(os.fsencode, (place.module.graph, place.module.program))
+    site = _trace.here() if _trace.is_observed() else _trace.Site()
+    accepted = ctypes.c_bool()
+    _library.check(_library.load().glia_lazy_accept(offer, files, site, accepted))
+    if not accepted:
+        return None
+    if place and place.module:
+        _note_use(place.module, offer)
     return Graph(
-        identity=news.identity,
-        is_new=news.state != _binding.GLIA_LAZY_KNOWN,
-        from_disk=news.state == _binding.GLIA_LAZY_LOADED,
-        was_compiled=news.state == _binding.GLIA_LAZY_COMPILED,
-        cause=CAUSES[news.cause],
-        instructions=news.instructions,
-        compile_ns=news.compile_ns,
-        difference=news.difference.decode(),
+        identity=offer.identity,
+        is_new=offer.outcome != _binding.GLIA_LAZY_KNOWN,
+        from_disk=offer.outcome == _binding.GLIA_LAZY_LOADED,
+        was_compiled=offer.outcome == _binding.GLIA_LAZY_COMPILED,
+        cause=CAUSES[offer.cause],
+        instructions=offer.instructions,
+        compile_ns=offer.compile_ns,
+        difference=offer.difference.decode(),
         place=place,
     )
 
 
-def hear_news() -> None:
-    take, news = _library.load().glia_lazy_news, _binding.glia_lazy_graph_t()
-    while take(news):
-        if news.state == _binding.GLIA_LAZY_UNPLACED:
-            _place(news.identity)
-            continue
-        graph = _settle(news)
+def accept_offer() -> None:
+    """For a pause of the queue, which may have a graph to run (runtime/lazy.h)."""
+    offer = _binding.glia_lazy_graph_t()
+    if _library.load().glia_lazy_offered(offer) and (graph := _accept(offer)):
         for observer in list(_observers):
             observer(graph)

@@ -22,7 +22,7 @@ def register() -> None:
         torch.ops.glia.install_xla_autocast()
         if torch.distributed.is_available():
             torch.ops.glia.install_xla_collectives()
-    _library.on_pause.append(_graphs.hear_news)
+    _library.on_pause.append(_graphs.accept_offer)
     _graphs.observe(_metrics.count_graph)
     _logs.start()
 

@@ -3,47 +3,55 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "target/limits.h"
-#include "target/operators.h"
 
-#define HAS(trait) glia_has_trait(call->traits, GLIA_TRAIT_##trait)
-#define FIND(fact, format, ...)                                 \
-  glia_journal_find(fact, call->site, call->name, "%s " format, \
-                    glia_short_name(call->name), ##__VA_ARGS__)
+#define HAS(trait) glia_call_has(call, GLIA_TRAIT_##trait)
+#define FIND(fact, format, ...)                                     \
+  glia_journal_find(fact, call->site, call->op->name, "%s " format, \
+                    glia_short_name(call->op->name), ##__VA_ARGS__)
 
 const char *glia_short_name(const char *name) {
   const char *colons = strstr(name, "::");
   return colons ? colons + 2 : name;
 }
 
-static const glia_view_t *tensor_at(const glia_seen_call_t *call, int argument) {
-  for (int i = 0; i < call->argument_count; i++) {
-    if (call->tensors[i].argument == argument) return &call->tensors[i].view;
-  }
-  return NULL;
+// Finding an operator's traits takes long, so it is done once.
+static uint32_t traits_of(const glia_traced_operator_t *op) {
+  static glia_keys_t known;  // each number is the traits plus 1
+  uint64_t key = glia_hash_mix(0, (uintptr_t)op);
+  int32_t number = glia_keys_find(&known, key);
+  if (number) return (uint32_t)number - 1;
+  char name[256];
+  (void)snprintf(name, sizeof name, "%s.%s", op->name, op->overload);
+  uint32_t traits = glia_operator_traits(name);
+  (void)glia_keys_add(&known, key, (int32_t)traits + 1);
+  return traits;
 }
 
-static bool any_has_type(const glia_seen_call_t *call, int begin, int end, int dtype) {
-  for (const glia_seen_tensor_t *t = call->tensors + begin; t < call->tensors + end; t++) {
+_Static_assert(GLIA_TRAIT_COUNT < 31, "a set of traits, plus 1, is a positive int32_t");
+
+bool glia_call_has(const glia_traced_call_t *call, glia_trait_t trait) {
+  return glia_has_trait(traits_of(call->op), trait);
+}
+
+static bool any_has_type(const glia_traced_call_t *call, int begin, int end, int dtype) {
+  for (const glia_traced_tensor_t *t = call->tensors + begin; t < call->tensors + end; t++) {
     // torch.compile passes Python's floats as float64 tensors with no dimensions.
-    if (dtype == GLIA_F64 && t->view.ndim == 0 && call->flags & GLIA_SEEN_COMPILED) continue;
-    if (glia_seen_on_device(t) && t->view.dtype == dtype) return true;
+    if (dtype == GLIA_F64 && t->view.ndim == 0 && call->mode == GLIA_MODE_COMPILED) continue;
+    if (glia_is_on_device(t) && t->view.dtype == dtype) return true;
   }
   return false;
 }
 
-static bool takes(const glia_seen_call_t *call, int dtype) {
-  return any_has_type(call, 0, call->argument_count, dtype);
+static bool takes(const glia_traced_call_t *call, int dtype) {
+  return any_has_type(call, 0, call->input_count, dtype);
 }
 
-static bool gives(const glia_seen_call_t *call, int dtype) {
-  return any_has_type(call, call->argument_count, call->tensor_count, dtype);
-}
-
-static bool is_eager(const glia_seen_call_t *call) {
-  return !(call->flags & (GLIA_SEEN_LAZY | GLIA_SEEN_COMPILED));
+static bool gives(const glia_traced_call_t *call, int dtype) {
+  return any_has_type(call, call->input_count, call->tensor_count, dtype);
 }
 
 // ---- Attention ----
@@ -55,17 +63,17 @@ typedef struct attention {
   double dropout;
 } attention_t;
 
-static bool read_attention(const glia_seen_call_t *call, attention_t *out) {
+static bool read_attention(const glia_traced_call_t *call, attention_t *out) {
   int first = HAS(ATTENTION_BACKWARD) ? 1 : 0;
-  const glia_view_t *q = tensor_at(call, first), *k = tensor_at(call, first + 1);
+  const glia_view_t *q = glia_call_tensor(call, first), *k = glia_call_tensor(call, first + 1);
   if (!q || !k || q->ndim < 2 || k->ndim < 2 || q->dtype >= GLIA_DTYPE_COUNT) return false;
   *out = (attention_t){.heads = 1,
                        .queries = q->shape[q->ndim - 2],
                        .keys = k->shape[k->ndim - 2],
                        .depth = q->shape[q->ndim - 1],
                        .element_bytes = glia_dtype_size(q->dtype),
-                       .masked = tensor_at(call, first + 3),
-                       .dropout = call->numbers[first ? 12 : 4]};
+                       .masked = glia_call_tensor(call, first + 3),
+                       .dropout = glia_call_number(call, "dropout_p")};
   for (int d = 0; d < q->ndim - 2; d++) out->heads *= q->shape[d];
   return true;
 }
@@ -84,9 +92,9 @@ static int64_t score_count(const attention_t *a) {
   return count < 0x1p50 ? (int64_t)count : (int64_t)1 << 50;
 }
 
-static void judge_attention(const glia_seen_call_t *call) {
+static void judge_attention(const glia_traced_call_t *call) {
   attention_t a;
-  if (takes(call, GLIA_F64) && !(call->flags & GLIA_SEEN_LAZY)) {
+  if (takes(call, GLIA_F64) && call->mode != GLIA_MODE_LAZY) {
     glia_journal_find("float64-attention", call->site, "", "Attention in float64 raises.");
     return;
   }
@@ -109,10 +117,10 @@ static void judge_attention(const glia_seen_call_t *call) {
 }
 
 // Softmax keeps its result. Dropout keeps a mask of bytes, and the product keeps what is left.
-glia_scores_t glia_calls_scores(const glia_seen_call_t *call) {
+glia_scores_t glia_calls_scores(const glia_traced_call_t *call) {
   attention_t a;
   if (!(HAS(FUSED_ATTENTION) || HAS(ATTENTION_BACKWARD)) || !read_attention(call, &a) ||
-      (is_flash(&a) && !(call->flags & GLIA_SEEN_LAZY))) {
+      (is_flash(&a) && call->mode != GLIA_MODE_LAZY)) {
     return (glia_scores_t){0};
   }
   int64_t count = score_count(&a), matrix = count * a.element_bytes;
@@ -123,14 +131,14 @@ glia_scores_t glia_calls_scores(const glia_seen_call_t *call) {
 // ---- What is refused ----
 
 // Returns whether the call would raise.
-static bool judge_eager_support(const glia_seen_call_t *call) {
+static bool judge_eager_support(const glia_traced_call_t *call) {
   if (HAS(GRU)) {
     glia_journal_find("gru", call->site, "", "A GRU raises NotImplementedError on Trainium.");
   } else if (HAS(NO_KERNEL)) {
     FIND("no-kernel", "raises in eager code on Trainium.");
-  } else if (HAS(NO_GENERATOR) && call->flags & GLIA_SEEN_OWN_GENERATOR) {
+  } else if (HAS(NO_GENERATOR) && call->flags & GLIA_CALL_OWN_GENERATOR) {
     FIND("own-generator", "raises on Trainium when it is given a generator of its own.");
-  } else if (HAS(BCE) && call->flags & GLIA_SEEN_AUTOCAST) {
+  } else if (HAS(BCE) && call->flags & GLIA_CALL_AUTOCAST) {
     FIND("bce-autocast", "raises under autocast.");
   } else {
     return false;
@@ -138,54 +146,55 @@ static bool judge_eager_support(const glia_seen_call_t *call) {
   return true;
 }
 
-static bool breaks_graph(const glia_seen_call_t *call) {
-  const glia_view_t *x = tensor_at(call, 0);
+static bool breaks_graph(const glia_traced_call_t *call) {
+  const glia_view_t *x = glia_call_tensor(call, 0);
   if (HAS(SORT) && x && x->ndim > 0) {
-    int64_t d = call->dimension;
+    int64_t d = (int64_t)glia_call_number(call, "dim");
     return d >= -x->ndim && d < x->ndim &&
            x->shape[(d + x->ndim) % x->ndim] > GLIA_LONGEST_COMPILED_SORT;
   }
-  return HAS(GROUPED_MM) || (HAS(TOPK) && call->numbers[1] >= GLIA_LONGEST_COMPILED_SORT);
+  return HAS(GROUPED_MM) ||
+         (HAS(TOPK) && glia_call_number(call, "k") >= GLIA_LONGEST_COMPILED_SORT);
 }
 
-static void judge_compiled_support(const glia_seen_call_t *call) {
+static void judge_compiled_support(const glia_traced_call_t *call) {
   if (breaks_graph(call)) {
-    FIND(call->flags & GLIA_SEEN_FULL_GRAPH ? "full-graph-break" : "graph-break",
+    FIND(call->flags & GLIA_CALL_FULL_GRAPH ? "full-graph-break" : "graph-break",
          "%sforces a graph break on Trainium.", HAS(GROUPED_MM) ? "" : "of this size ");
   }
-  bool selects = strcmp(call->name, "aten::index") == 0 &&
-                 any_has_type(call, 1, call->argument_count, GLIA_BOOL);
+  bool selects = strcmp(call->op->name, "aten::index") == 0 &&
+                 any_has_type(call, 1, call->input_count, GLIA_BOOL);
   if (HAS(SIZE_FROM_DATA) || selects) {
     FIND("size-from-data-in-graph", "gives a shape that depends on data, which a graph refuses.");
   }
 }
 
-static void judge_compiler_support(const glia_seen_call_t *call) {
+static void judge_compiler_support(const glia_traced_call_t *call) {
   if (HAS(TOPK) && (takes(call, GLIA_I64) || takes(call, GLIA_I32))) {
     FIND("compiler-refuses", "of integers is refused by the compiler (NCC_EVRF013).");
   }
-  if (HAS(DILATED_POOL) && call->numbers[4] > 1) {
+  if (HAS(DILATED_POOL) && glia_call_number(call, "dilation") > 1) {
     FIND("compiler-refuses", "with dilation is refused by the compiler (NCC_EVRF017).");
   }
 }
 
 // ---- Where it runs ----
 
-static bool runs_on_host(const glia_seen_call_t *call) {
-  if (HAS(KL_DIV)) return call->numbers[3] == 0;
-  if (HAS(HOST_INT64)) return takes(call, GLIA_I64) || call->argument_count == 0;
+static bool runs_on_host(const glia_traced_call_t *call) {
+  if (HAS(KL_DIV)) return glia_call_number(call, "log_target") == 0;
+  if (HAS(HOST_INT64)) return takes(call, GLIA_I64) || call->input_count == 0;
   return HAS(HOST);
 }
 
-glia_runs_t glia_calls_judge(const glia_seen_call_t *call) {
+glia_runs_t glia_calls_judge(const glia_traced_call_t *call) {
   if (HAS(PLAIN_ATTENTION) || HAS(FUSED_ATTENTION)) judge_attention(call);
   if (HAS(UNSCALE)) glia_journal()->scales_gradients = true;
   if (HAS(NOT_DENSE)) {
     FIND("not-dense", "makes a sparse, nested or quantized tensor, which Trainium cannot hold.");
     return GLIA_RUNS_ON_HOST;
   }
-  if (call->flags & GLIA_SEEN_COMPILED) judge_compiled_support(call);
-  if (is_eager(call)) {
+  if (call->mode == GLIA_MODE_COMPILED) judge_compiled_support(call);
+  if (call->mode == GLIA_MODE_EAGER) {
     if (judge_eager_support(call)) return GLIA_RUNS_ON_HOST;
     if (runs_on_host(call)) {
       FIND("host-operator", "%sruns on Trainium's host CPU, with a copy each way.",
@@ -193,9 +202,9 @@ glia_runs_t glia_calls_judge(const glia_seen_call_t *call) {
       return GLIA_RUNS_ON_HOST;
     }
     // A stable argsort has a kernel, unlike the sort that it is made of here.
-    if (HAS(ARGSORT) && call->flags & GLIA_SEEN_STABLE) return GLIA_RUNS_ON_DEVICE;
+    if (HAS(ARGSORT) && glia_call_number(call, "stable") != 0) return GLIA_RUNS_ON_DEVICE;
   }
-  if (call->flags & GLIA_SEEN_COMPOSITE || HAS(FREE)) return GLIA_RUNS_NOTHING;
+  if (call->op->is_composite || HAS(FREE)) return GLIA_RUNS_NOTHING;
   judge_compiler_support(call);
   return GLIA_RUNS_ON_DEVICE;
 }
@@ -203,7 +212,7 @@ glia_runs_t glia_calls_judge(const glia_seen_call_t *call) {
 // ---- Types ----
 
 // Names where float64 comes from and the first line that computes with it, not all that follow.
-static void judge_float64(const glia_seen_call_t *call) {
+static void judge_float64(const glia_traced_call_t *call) {
   static glia_site_t origin;
   static bool awaits_use;
   if (call->site.backward) return;
@@ -216,11 +225,11 @@ static void judge_float64(const glia_seen_call_t *call) {
   } else if (awaits_use && !HAS(COPY) && !HAS(FREE) && !glia_same_line(origin, call->site)) {
     awaits_use = false;
     glia_journal_find("float64", call->site, "", "Trainium computes this float64 %s in float32.",
-                      glia_short_name(call->name));
+                      glia_short_name(call->op->name));
   }
 }
 
-void glia_calls_judge_results(const glia_seen_call_t *call) {
+void glia_calls_judge_results(const glia_traced_call_t *call) {
   judge_float64(call);
   if (gives(call, GLIA_E4M3FN) && !takes(call, GLIA_E4M3FN)) {
     glia_journal_find("float8-e4m3fn", call->site, "",
@@ -232,14 +241,14 @@ void glia_calls_judge_results(const glia_seen_call_t *call) {
   }
 }
 
-glia_integer_limit_t glia_calls_integer_limit(const glia_seen_call_t *call) {
+glia_integer_limit_t glia_calls_integer_limit(const glia_traced_call_t *call) {
   if (HAS(RANDOM_STATE)) return GLIA_ANY_INTEGER;
-  const glia_view_t *first = tensor_at(call, 0);
+  const glia_view_t *first = glia_call_tensor(call, 0);
   if (HAS(FLOAT_SUMS) && first && (first->dtype == GLIA_I64 || first->dtype == GLIA_I32)) {
     return GLIA_24_BITS;
   }
   if (!takes(call, GLIA_I64) && !gives(call, GLIA_I64)) return GLIA_ANY_INTEGER;
-  if (!is_eager(call)) return HAS(COPY) ? GLIA_ANY_INTEGER : GLIA_32_BITS;
+  if (call->mode != GLIA_MODE_EAGER) return HAS(COPY) ? GLIA_ANY_INTEGER : GLIA_32_BITS;
   const char *mode = glia_setting("TORCH_NEURONX_INT64_MODE");
   if (mode && glia_words_include("native_strict cpu_fallback", mode)) return GLIA_ANY_INTEGER;
   if (mode && glia_words_include("packed cpu_bounce", mode) && !HAS(COPY)) return GLIA_32_BITS;

@@ -1,9 +1,13 @@
-// Applies the rules that an operator's name, shapes and types decide. The caller holds the
-// runtime's lock.
+// Applies the rules that an operator's name, shapes and types decide.
 #ifndef GLIA_ANALYSIS_CHECK_CALLS_H
 #define GLIA_ANALYSIS_CHECK_CALLS_H
 
 #include "analysis/check/journal.h"
+#include "target/operators.h"
+#include "trace/calls.h"
+
+// Whether the call's operator has a trait.
+bool glia_call_has(const glia_traced_call_t *call, glia_trait_t trait);
 
 typedef enum glia_runs {
   GLIA_RUNS_NOTHING,  // it is free, or made of calls that are judged by themselves
@@ -12,10 +16,10 @@ typedef enum glia_runs {
 } glia_runs_t;
 
 // Before the call. Says what Trainium would do with it.
-glia_runs_t glia_calls_judge(const glia_seen_call_t *call);
+glia_runs_t glia_calls_judge(const glia_traced_call_t *call);
 
 // After it.
-void glia_calls_judge_results(const glia_seen_call_t *call);
+void glia_calls_judge_results(const glia_traced_call_t *call);
 
 typedef enum glia_integer_limit {
   GLIA_ANY_INTEGER,
@@ -24,7 +28,7 @@ typedef enum glia_integer_limit {
 } glia_integer_limit_t;
 
 // Which integers survive a call that runs on the device.
-glia_integer_limit_t glia_calls_integer_limit(const glia_seen_call_t *call);
+glia_integer_limit_t glia_calls_integer_limit(const glia_traced_call_t *call);
 
 // What Trainium holds for attention that misses its flash kernel, and Glia's kernel does not.
 typedef struct glia_scores {
@@ -32,7 +36,7 @@ typedef struct glia_scores {
   int64_t passing_bytes;  // on top of that, during either
 } glia_scores_t;
 
-glia_scores_t glia_calls_scores(const glia_seen_call_t *call);
+glia_scores_t glia_calls_scores(const glia_traced_call_t *call);
 
 // "aten::add" as "add".
 const char *glia_short_name(const char *name);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "analysis/check/calls.h"
-#include "analysis/check/variety.h"
+#include "analysis/check/shape_history.h"
 #include "base/text.h"
 
 // ---- Merging ----
@@ -47,8 +47,9 @@ static void merge(glia_conclusions_t *all, const glia_journal_t *journal,
 
 __attribute__((format(printf, 6, 7))) static void conclude(glia_conclusions_t *all,
                                                            const glia_journal_t *journal,
-                                                           const char *fact, glia_site_t site,
-                                                           int64_t count, const char *format, ...) {
+                                                           const char *fact,
+                                                           glia_journal_site_t site, int64_t count,
+                                                           const char *format, ...) {
   glia_finding_t finding = {.fact = glia_fact_find(fact), .site = site, .count = count};
   va_list arguments;
   va_start(arguments, format);
@@ -97,18 +98,18 @@ static void conclude_memory(glia_conclusions_t *all, const glia_journal_t *journ
 
 // ---- Shapes ----
 
-typedef bool place_test_fn(const glia_variety_t *variety);
+typedef bool place_test_fn(const glia_shape_history_t *shapes);
 
-static bool varies_in_size(const glia_variety_t *variety) {
-  return variety->dimension > 0 && glia_variety_is_endless(variety);
+static bool varies_in_size(const glia_shape_history_t *shapes) {
+  return shapes->dimension > 0 && glia_history_is_endless(shapes);
 }
 
-static bool brings_varying_size(const glia_variety_t *variety) {
-  return (variety->is_input || variety->is_from_data) && varies_in_size(variety);
+static bool brings_varying_size(const glia_shape_history_t *shapes) {
+  return (shapes->is_input || shapes->is_from_data) && varies_in_size(shapes);
 }
 
-static bool keeps_compiling(const glia_variety_t *variety) {
-  return variety->recompilations > 0 && glia_variety_is_endless(variety);
+static bool keeps_compiling(const glia_shape_history_t *shapes) {
+  return shapes->recompilations > 0 && glia_history_is_endless(shapes);
 }
 
 // One new shape changes every call that follows from it. Of the places that change in the same
@@ -117,8 +118,8 @@ static const glia_place_t *next_cause(const glia_journal_t *journal, place_test_
                                       int64_t time) {
   const glia_place_t *first = NULL;
   for (const glia_place_t *p = journal->places; p < journal->places + journal->place_count; p++) {
-    if (p->site.file && !p->site.backward && p->variety.first_change > time && test(&p->variety) &&
-        (!first || p->variety.first_change < first->variety.first_change)) {
+    if (p->site.file && !p->site.backward && p->shapes.first_change > time && test(&p->shapes) &&
+        (!first || p->shapes.first_change < first->shapes.first_change)) {
       first = p;
     }
   }
@@ -127,10 +128,10 @@ static const glia_place_t *next_cause(const glia_journal_t *journal, place_test_
 
 static void conclude_size(glia_conclusions_t *all, const glia_journal_t *journal,
                           const glia_place_t *place) {
-  const glia_variety_t *v = &place->variety;
+  const glia_shape_history_t *v = &place->shapes;
   const char *name = glia_short_name(journal->texts + place->name);
   if (v->is_from_data) {
-    conclude(all, journal, "size-from-data", place->site, glia_variety_kinds(v),
+    conclude(all, journal, "size-from-data", place->site, glia_history_count(v),
              "The size of %s's result depends on the data: dimension %d ranged from %" PRId64
              " to %" PRId64 ", and Trainium compiles again for each size.",
              name, v->dimension - 1, v->least, v->most);
@@ -138,45 +139,45 @@ static void conclude_size(glia_conclusions_t *all, const glia_journal_t *journal
   }
   int64_t sizes[GLIA_MAX_BUCKETS];
   char buckets[128] = "";
-  for (int i = 0, count = glia_variety_buckets(v, sizes); i < count; i++) {
+  for (int i = 0, count = glia_history_buckets(v, sizes); i < count; i++) {
     size_t used = strlen(buckets);
     const char *separator = i + 1 < count ? ", " : " or ";
     (void)snprintf(buckets + used, sizeof buckets - used, "%s%" PRId64, i ? separator : "",
                    sizes[i]);
   }
-  conclude(all, journal, "varying-size", place->site, glia_variety_kinds(v),
+  conclude(all, journal, "varying-size", place->site, glia_history_count(v),
            "Dimension %d varies here: %" PRId64 " shapes, with sizes from %" PRId64 " to %" PRId64
            ". Pad it to %s%s.",
-           v->dimension - 1, glia_variety_kinds(v), v->least, v->most,
+           v->dimension - 1, glia_history_count(v), v->least, v->most,
            strchr(buckets, ' ') ? "buckets of " : "", buckets);
 }
 
 static void conclude_compilations(glia_conclusions_t *all, const glia_journal_t *journal,
                                   const glia_place_t *place) {
-  const glia_variety_t *v = &place->variety;
+  const glia_shape_history_t *v = &place->shapes;
   const char *name = glia_short_name(journal->texts + place->name);
   if (v->is_graph) {
     const char *detail = journal->texts + v->detail;
     conclude(all, journal, "new-graphs", place->site, v->recompilations,
              "%s was compiled %" PRId64 " times in %" PRId64 " runs%s%s.", name,
-             v->recompilations + 1, v->occasions, *detail ? ": " : "", detail);
+             v->recompilations + 1, v->iterations, *detail ? ": " : "", detail);
     return;
   }
   int64_t total = 0;
   for (const glia_place_t *p = journal->places; p < journal->places + journal->place_count; p++) {
-    if (p->variety.last_change >= v->first_change && p->variety.first_change <= v->last_change) {
-      total += p->variety.recompilations;
+    if (p->shapes.last_change >= v->first_change && p->shapes.first_change <= v->last_change) {
+      total += p->shapes.recompilations;
     }
   }
   conclude(all, journal, "new-shapes", place->site, total,
            "%s is called with %" PRId64 " different %s. With what follows it, that is %" PRId64
            " more compilations, of some seconds each: eager code compiles every operator.",
-           name, glia_variety_kinds(v), v->dimension ? "shapes" : "sets of constant arguments",
+           name, glia_history_count(v), v->dimension ? "shapes" : "sets of constant arguments",
            total);
 }
 
 static int64_t end_of(const glia_place_t *place) {
-  return glia_max(place->variety.first_change, place->variety.last_change);
+  return glia_max(place->shapes.first_change, place->shapes.last_change);
 }
 
 static void conclude_shapes(glia_conclusions_t *all, const glia_journal_t *journal) {
@@ -185,8 +186,8 @@ static void conclude_shapes(glia_conclusions_t *all, const glia_journal_t *journ
   for (; p; p = next_cause(journal, varies_in_size, end_of(p))) {
     // A function that other code has called too may have changed before the input did.
     const glia_place_t *input =
-        next_cause(journal, brings_varying_size, p->variety.first_change - 1);
-    bool is_cause = input && input->variety.first_change <= end_of(p);
+        next_cause(journal, brings_varying_size, p->shapes.first_change - 1);
+    bool is_cause = input && input->shapes.first_change <= end_of(p);
     conclude_size(all, journal, is_cause ? input : p);
     if (is_cause && end_of(input) > end_of(p)) p = input;
   }
@@ -194,12 +195,12 @@ static void conclude_shapes(glia_conclusions_t *all, const glia_journal_t *journ
        p = next_cause(journal, keeps_compiling, end_of(p))) {
     conclude_compilations(all, journal, p);
   }
-  p = varies ? NULL : next_cause(journal, glia_variety_has_short_batch, 0);
+  p = varies ? NULL : next_cause(journal, glia_history_has_short_batch, 0);
   if (p) {
     conclude(all, journal, "short-batch", p->site, 1,
              "Dimension 0 drops from %" PRId64 " to %" PRId64
              " here, and Trainium compiles the whole step again for that batch.",
-             p->variety.most, p->variety.least);
+             p->shapes.most, p->shapes.least);
   }
 }
 
@@ -260,7 +261,7 @@ void glia_conclude(const glia_journal_t *const *journals, int count, glia_conclu
     conclude_ranks(out, journal, journals, count);
   }
   if (!used) {
-    conclude(out, NULL, "never-used", (glia_site_t){0}, 1,
+    conclude(out, NULL, "never-used", (glia_journal_site_t){0}, 1,
              "The command never used the device, so nothing was checked.");
   }
   if (out->list.count > 1) {

@@ -69,9 +69,9 @@ void glia_groups_judge_group(glia_site_t site, int size) {
   }
 }
 
-void glia_groups_judge_device(const glia_seen_call_t *call) {
-  if (has_own_core && call->argument_count <= 1 && call->device != world.local_rank &&
-      (call->argument_count == 0 || !glia_seen_on_device(call->tensors))) {
+void glia_groups_judge_device(const glia_traced_call_t *call) {
+  if (has_own_core && call->input_count <= 1 && call->device != world.local_rank &&
+      (call->input_count == 0 || !glia_is_on_device(call->tensors))) {
     glia_journal_find("other-core", call->site, "",
                       "Local rank %d uses neuron:%d, but a rank has only its own core.",
                       world.local_rank, call->device);
@@ -82,13 +82,13 @@ void glia_groups_note_wait(void) {
   transfer.is_open = false;
 }
 
-static void judge_transfer(const glia_seen_call_t *call, const char *function, bool sends) {
-  if (call->argument_count > 0 && !glia_view_is_contiguous(&call->tensors->view)) {
+static void judge_transfer(const glia_traced_call_t *call, const char *function, bool sends) {
+  if (call->input_count > 0 && !glia_view_is_contiguous(&call->tensors->view)) {
     glia_journal_find("transfer", call->site, "layout",
                       "A transfer between ranks needs a contiguous tensor.");
   }
   if (!glia_words_include("isend irecv", function)) return;
-  int peer = (int)call->numbers[2];
+  int peer = (int)glia_call_number(call, sends ? "dst" : "src");
   if (transfer.is_open && transfer.peer == peer && transfer.sends != sends) {
     glia_journal_find("transfer", call->site, "order",
                       "An isend and an irecv with one peer hang unless they are batched.");
@@ -98,15 +98,15 @@ static void judge_transfer(const glia_seen_call_t *call, const char *function, b
   transfer.peer = peer;
 }
 
-static void judge_tensors(const glia_seen_call_t *call, const char *name, bool must_be_equal) {
-  for (int i = 0; i < call->argument_count; i++) {
-    const glia_seen_tensor_t *tensor = &call->tensors[i];
+static void judge_tensors(const glia_traced_call_t *call, const char *name, bool must_be_equal) {
+  for (int i = 0; i < call->input_count; i++) {
+    const glia_traced_tensor_t *tensor = &call->tensors[i];
     int64_t count = glia_view_count(&tensor->view);
-    if (!glia_seen_on_device(tensor)) {
+    if (!glia_is_on_device(tensor)) {
       glia_journal_find("host-tensor", call->site, "", "%s of a CPU tensor raises.", name);
     } else if (must_be_equal && count != glia_view_count(&call->tensors->view)) {
       glia_journal_find("collective-shape", call->site, "", "%s of unequal tensors raises.", name);
-    } else if (count == 0 && !strstr(call->name, "alltoall")) {
+    } else if (count == 0 && !strstr(call->op->name, "alltoall")) {
       glia_journal_find("collective-shape", call->site, "", "%s of an empty tensor raises.", name);
     } else {
       continue;
@@ -115,7 +115,16 @@ static void judge_tensors(const glia_seen_call_t *call, const char *name, bool m
   }
 }
 
-static void judge_all_to_all(const glia_seen_call_t *call, int size, bool uneven) {
+static bool is_uneven(const glia_value_t *sizes) {
+  for (int64_t i = 1; sizes && sizes->kind == GLIA_VALUE_LIST && i < sizes->count; i++) {
+    if (sizes->items[i].integer != sizes->items[0].integer) return true;
+  }
+  return false;
+}
+
+static void judge_all_to_all(const glia_traced_call_t *call, int size) {
+  bool uneven = is_uneven(glia_call_argument(call, "input_split_sizes")) ||
+                is_uneven(glia_call_argument(call, "output_split_sizes"));
   if (glia_all_to_all_works(size, uneven)) return;
   if (uneven) {
     glia_journal_find("all-to-all-size", call->site, "",
@@ -127,14 +136,14 @@ static void judge_all_to_all(const glia_seen_call_t *call, int size, bool uneven
   }
 }
 
-glia_integer_limit_t glia_groups_judge_collective(const glia_seen_call_t *call,
-                                                  const glia_seen_collective_t *collective) {
+glia_integer_limit_t glia_groups_judge_collective(const glia_traced_call_t *call) {
+  const glia_traced_collective_t *collective = call->collective;
   glia_journal_t *journal = glia_journal();
-  const char *op = glia_short_name(call->name);
+  const char *op = glia_short_name(call->op->name);
   const char *name = *collective->function ? collective->function : op;
   int size = collective->group_size, reduce_op = collective->reduce_op;
   bool is_transfer = glia_words_include("send recv*", op);
-  journal->collective_site = call->site;
+  journal->collective_site = glia_journal_site(call->site);
   journal->collective_at = glia_clock_ns();
   journal->collectives += size == world.size && !is_transfer;
   // For objects PyTorch chooses the tensors' device itself.
@@ -153,13 +162,13 @@ glia_integer_limit_t glia_groups_judge_collective(const glia_seen_call_t *call,
 
   judge_tensors(call, name, glia_words_include("allgather_ reduce_scatter_", op));
   if (is_transfer) judge_transfer(call, name, *op == 's');
-  if (glia_words_include("alltoall*", op)) judge_all_to_all(call, size, collective->uneven);
+  if (glia_words_include("alltoall*", op)) judge_all_to_all(call, size);
   if (reduce_op >= 0 && reduce_op < GLIA_COUNT(reduce_ops) && !reduce_ops[reduce_op].supported) {
     glia_journal_find("reduce-op", call->site, "", "%s with ReduceOp.%s raises.", name,
                       reduce_ops[reduce_op].name);
   }
   if (reduce_op >= 0) return GLIA_24_BITS;
   // On the other ranks the tensor may hold anything.
-  bool is_source = size == world.size && (int)call->numbers[2] == world.rank;
+  bool is_source = size == world.size && (int)glia_call_number(call, "root_rank") == world.rank;
   return strcmp(op, "broadcast_") == 0 && is_source ? GLIA_32_BITS : GLIA_ANY_INTEGER;
 }

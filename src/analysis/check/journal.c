@@ -11,8 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analysis/check/keys.h"
 #include "base/hash.h"
+#include "base/keys.h"
 
 // Warnings leave the rest of the findings to errors.
 enum { MOST_WARNINGS = GLIA_JOURNAL_FINDINGS * 3 / 4 };
@@ -93,8 +93,14 @@ int32_t glia_journal_text(const char *text) {
   return at;
 }
 
-static uint64_t hash_line(uint64_t hash, int32_t file, int32_t line) {
-  return glia_hash_mix(hash, (uint64_t)file << 32 | (uint32_t)line);
+glia_journal_site_t glia_journal_site(glia_site_t site) {
+  int32_t file = glia_journal_text(site.file ? site.file : "");
+  int32_t library_file = glia_journal_text(site.library_file ? site.library_file : "");
+  return (glia_journal_site_t){file, site.line, library_file, site.library_line, site.backward};
+}
+
+static uint64_t hash_line(uint64_t hash, const char *file, int32_t line) {
+  return glia_hash_mix(glia_hash_mix(hash, (uintptr_t)file), (uint32_t)line);
 }
 
 glia_place_t *glia_journal_place(glia_site_t site, const char *name) {
@@ -105,7 +111,8 @@ glia_place_t *glia_journal_place(glia_site_t site, const char *name) {
   if (!at && own->place_count < GLIA_JOURNAL_PLACES &&
       glia_keys_add(&places, key, own->place_count)) {
     at = own->place_count;
-    own->places[at] = (glia_place_t){.site = site, .name = glia_journal_text(name)};
+    own->places[at] =
+        (glia_place_t){.site = glia_journal_site(site), .name = glia_journal_text(name)};
     atomic_signal_fence(memory_order_release);
     own->place_count++;
   }
@@ -130,7 +137,8 @@ void glia_journal_find(const char *fact, glia_site_t site, const char *subject, 
     return;
   }
   glia_finding_t *finding = &own->findings[own->finding_count];
-  *finding = (glia_finding_t){.fact = row, .site = site, .subject = about, .count = 1};
+  *finding =
+      (glia_finding_t){.fact = row, .site = glia_journal_site(site), .subject = about, .count = 1};
   va_list arguments;
   va_start(arguments, format);
   (void)vsnprintf(finding->text, sizeof finding->text, format, arguments);

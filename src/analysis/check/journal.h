@@ -2,13 +2,13 @@
 // of a file, so it needs no flush and survives SIGKILL. An entry is filled before it is counted.
 //
 // Only the `glia check` that started the process reads it (report.h), so its layout is simply this
-// build's. Writers hold the runtime's lock.
+// build's. Writers hold the context's lock.
 #ifndef GLIA_ANALYSIS_CHECK_JOURNAL_H
 #define GLIA_ANALYSIS_CHECK_JOURNAL_H
 
-#include "analysis/check/seen.h"
 #include "target/rules.h"
 #include "target/target.h"
+#include "trace/sites.h"
 
 enum {
   GLIA_JOURNAL_VERSION = 1,
@@ -19,9 +19,14 @@ enum {
   GLIA_FINDING_BYTES = 476,
 };
 
+// A glia_site_t whose files are texts of the journal.
+typedef struct glia_journal_site {
+  int32_t file, line, library_file, library_line, backward;
+} glia_journal_site_t;
+
 typedef struct glia_finding {
   int32_t fact;
-  glia_site_t site;
+  glia_journal_site_t site;
   uint64_t subject;  // a hash of what tells it from others of its fact and line
   int64_t count;
   char text[GLIA_FINDING_BYTES];  // of the first time
@@ -31,28 +36,28 @@ typedef struct glia_holding {
   int64_t bytes, tensors;
 } glia_holding_t;
 
-// How the calls of a place have differed (variety.h). Times count calls of any place.
-typedef struct glia_variety {
-  int64_t occasions, changes;  // on which it was called, and on which it was called in a new way
-  int64_t run;                 // the most calls in a row that were each new
+// How the calls of a place have differed (shape_history.h). Times count calls of any place.
+typedef struct glia_shape_history {
+  int64_t iterations, changes;  // on which it was called, and on which it was called in a new way
+  int64_t run;                  // the most calls in a row that were each new
   int64_t first_change, last_change;
-  int64_t recompilations;  // since its first occasion
+  int64_t recompilations;  // since its first iteration
   int64_t least, most;     // of the size that varies
   int32_t dimension;       // which one that is, plus 1; 0 if no size varies
   int32_t detail;          // a text
   int32_t is_input;        // it brings data to the device, or makes a tensor for the user
   int32_t is_graph, is_from_data, is_short_batch;
-} glia_variety_t;
+} glia_shape_history_t;
 
 // One operator at one site. Place 0 stands for all that found no room.
 typedef struct glia_place {
-  glia_site_t site;
+  glia_journal_site_t site;
   int32_t name;  // a text
   // The live tensors that it made. `at_peak` is what it held at the peak that has the number
   // `peak`; if there has been a higher peak since, it held then what it holds now.
   glia_holding_t held, at_peak;
   int64_t peak;
-  glia_variety_t variety;
+  glia_shape_history_t shapes;
 } glia_place_t;
 
 typedef struct glia_step_record {
@@ -67,15 +72,15 @@ typedef struct glia_journal {
   int32_t used_device, scales_gradients, ended_well;
 
   int64_t usable_bytes;
-  int64_t peak_bytes, peak_count;  // of one core's tensors, and how often it has risen
-  int64_t needed_bytes;            // the peak in the allocator's whole segments
-  glia_site_t overflow_site;       // where that first passed `usable_bytes`
+  int64_t peak_bytes, peak_count;     // of one core's tensors, and how often it has risen
+  int64_t needed_bytes;               // the peak in the allocator's whole segments
+  glia_journal_site_t overflow_site;  // where that first passed `usable_bytes`
 
   // By the host's monotonic clock. They tell apart jobs that one launcher ran in turn.
   int64_t joined_at, collective_at, ended_at;
 
   int64_t collectives;                    // of the whole world
-  glia_site_t collective_site;            // of the latest
+  glia_journal_site_t collective_site;    // of the latest
   char disagreement[GLIA_FINDING_BYTES];  // the first between ranks; written without the lock
 
   int64_t compilations, step_count;
@@ -98,6 +103,9 @@ glia_journal_t *glia_journal(void);
 // Keeps a text once. 0 if there is no room.
 int32_t glia_journal_text(const char *text);
 
+// Here and below, sites are interned (trace/sites.h).
+glia_journal_site_t glia_journal_site(glia_site_t site);
+
 glia_place_t *glia_journal_place(glia_site_t site, const char *name);
 
 // Counts a finding, unless the fact does not hold on the target. Repeats at the user's line with
@@ -108,9 +116,5 @@ void glia_journal_find(const char *fact, glia_site_t site, const char *subject, 
 // The record of the step that is under way.
 glia_step_record_t *glia_journal_step(void);
 void glia_journal_end_step(void);
-
-static inline bool glia_same_line(glia_site_t a, glia_site_t b) {
-  return a.file == b.file && a.line == b.line;
-}
 
 #endif

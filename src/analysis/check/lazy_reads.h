@@ -1,9 +1,8 @@
-// Tells the reads that cut a lazy graph in two from those that only end the program's last one. The
-// caller holds the runtime's lock.
+// Tells the reads that cut a lazy graph in two from those that only end the program's last one.
 #ifndef GLIA_ANALYSIS_CHECK_LAZY_READS_H
 #define GLIA_ANALYSIS_CHECK_LAZY_READS_H
 
-#include "analysis/check/seen.h"
+#include "trace/records.h"
 
 // A graph ends because the user reads a value, or else because the operator `name` needs one.
 void glia_lazy_reads_note(glia_site_t site, const char *name);

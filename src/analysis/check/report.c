@@ -27,14 +27,14 @@ static bool is_text(int32_t text) {
   return is_within(text, GLIA_JOURNAL_TEXT_BYTES - 1);
 }
 
-static bool is_site(glia_site_t site) {
+static bool is_site(glia_journal_site_t site) {
   return is_text(site.file) && is_text(site.library_file);
 }
 
 static bool is_place(const glia_place_t *place) {
-  const glia_variety_t *v = &place->variety;
+  const glia_shape_history_t *v = &place->shapes;
   return is_site(place->site) && is_text(place->name) && is_text(v->detail) &&
-         is_count(v->occasions) && is_count(v->changes) && is_count(v->run) &&
+         is_count(v->iterations) && is_count(v->changes) && is_count(v->run) &&
          is_count(v->recompilations) && is_count(v->least) && is_count(v->most) &&
          is_within(v->dimension, GLIA_MAX_DIMS);
 }
@@ -119,7 +119,7 @@ static void print_number(glia_text_t *json, const char *name, int64_t number, bo
   }
 }
 
-static void print_site(glia_text_t *json, const char *texts, glia_site_t site) {
+static void print_site(glia_text_t *json, const char *texts, glia_journal_site_t site) {
   const char *file = texts + site.file, *library_file = texts + site.library_file;
   print_text(json, "file", file);
   print_number(json, "line", site.line, *file);

@@ -46,27 +46,27 @@ static int64_t start_of(const runs_t *runs, int64_t run) {
 
 // Without its sign, a NaN is above infinity as an integer. Adding the distance from a bound to the
 // sign bit carries into it, which needs nothing but the vector instructions that every CPU has.
-#define DEFINE_SCAN(name, type)                                                     \
-  static inline glia_oddity_t name(const char *memory, int64_t count, int64_t step, \
-                                   type infinity) {                                 \
-    const type sign = (type)((type)1 << (8 * sizeof(type) - 1));                    \
-    type above = 0, reached = 0;                                                    \
-    for (int64_t i = 0; i < count; i++) {                                           \
-      type bits;                                                                    \
-      memcpy(&bits, memory + i * step * (int64_t)sizeof bits, sizeof bits);         \
-      type sum = (type)((type)(bits & (type)~sign) + (type)(sign - infinity));      \
-      reached |= sum;                                                               \
-      above |= (type)(sum - 1);                                                     \
-    }                                                                               \
-    return above & sign ? GLIA_HAS_NAN : (glia_oddity_t)((reached & sign) != 0);    \
+#define DEFINE_SCAN(name, type)                                                      \
+  static inline glia_anomaly_t name(const char *memory, int64_t count, int64_t step, \
+                                    type infinity) {                                 \
+    const type sign = (type)((type)1 << (8 * sizeof(type) - 1));                     \
+    type above = 0, reached = 0;                                                     \
+    for (int64_t i = 0; i < count; i++) {                                            \
+      type bits;                                                                     \
+      memcpy(&bits, memory + i * step * (int64_t)sizeof bits, sizeof bits);          \
+      type sum = (type)((type)(bits & (type)~sign) + (type)(sign - infinity));       \
+      reached |= sum;                                                                \
+      above |= (type)(sum - 1);                                                      \
+    }                                                                                \
+    return above & sign ? GLIA_HAS_NAN : (glia_anomaly_t)((reached & sign) != 0);    \
   }
 DEFINE_SCAN(scan_16, uint16_t)
 DEFINE_SCAN(scan_32, uint32_t)
 DEFINE_SCAN(scan_64, uint64_t)
 #undef DEFINE_SCAN
 
-static inline glia_oddity_t scan(glia_dtype_t dtype, const char *memory, int64_t count,
-                                 int64_t step) {
+static inline glia_anomaly_t scan(glia_dtype_t dtype, const char *memory, int64_t count,
+                                  int64_t step) {
   switch (dtype) {
     case GLIA_F32: return scan_32(memory, count, step, 0x7f800000U);
     case GLIA_F64: return scan_64(memory, count, step, 0x7ff0000000000000U);
@@ -78,7 +78,7 @@ typedef struct search {
   runs_t runs;
   glia_dtype_t dtype;
   const char *memory;
-  atomic_int found;  // a bit for each oddity
+  atomic_int found;  // a bit for each anomaly
 } search_t;
 
 static void search_share(void *context, glia_worker_t *worker) {
@@ -97,7 +97,7 @@ static void search_share(void *context, glia_worker_t *worker) {
   atomic_fetch_or(&search->found, found);
 }
 
-glia_oddity_t glia_values_oddity(const glia_view_t *view, const char *memory, int threads) {
+glia_anomaly_t glia_values_anomaly(const glia_view_t *view, const char *memory, int threads) {
   if (view->dtype >= GLIA_DTYPE_COUNT || !glia_dtype_is_float(view->dtype)) return GLIA_ALL_FINITE;
   search_t search = {runs_of(view), view->dtype,
                      memory + view->offset * glia_dtype_size(view->dtype), 0};
@@ -107,7 +107,7 @@ glia_oddity_t glia_values_oddity(const glia_view_t *view, const char *memory, in
     search_share(&search, &GLIA_SOLO_WORKER);
   }
   int found = atomic_load(&search.found);
-  return found >> GLIA_HAS_NAN ? GLIA_HAS_NAN : (glia_oddity_t)(found >> GLIA_HAS_INFINITY);
+  return found >> GLIA_HAS_NAN ? GLIA_HAS_NAN : (glia_anomaly_t)(found >> GLIA_HAS_INFINITY);
 }
 
 bool glia_values_find_outside(const glia_view_t *view, const char *memory, int64_t least,

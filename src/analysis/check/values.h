@@ -5,10 +5,10 @@
 #include "graph/view.h"
 
 // Ordered from the mildest.
-typedef enum glia_oddity { GLIA_ALL_FINITE, GLIA_HAS_INFINITY, GLIA_HAS_NAN } glia_oddity_t;
+typedef enum glia_anomaly { GLIA_ALL_FINITE, GLIA_HAS_INFINITY, GLIA_HAS_NAN } glia_anomaly_t;
 
 // GLIA_ALL_FINITE for anything but floats. Large views are shared among `threads`.
-glia_oddity_t glia_values_oddity(const glia_view_t *view, const char *memory, int threads);
+glia_anomaly_t glia_values_anomaly(const glia_view_t *view, const char *memory, int threads);
 
 // Finds a value of an int64 or int32 view that is outside [least, most].
 bool glia_values_find_outside(const glia_view_t *view, const char *memory, int64_t least,

@@ -1,13 +1,10 @@
-#include "support/programs.h"
+#include "api/process.h"
+#include "cache/source_file.h"
+#include "lower/lower.h"
+#include "runtime/compiled_graph.h"
+#include "support/calls.h"
 
 #include <stdlib.h>
-
-#include "api/enter.h"
-#include "runtime/buffers.h"
-#include "runtime/compiled_graph.h"
-#include "runtime/executables.h"
-#include "runtime/queue.h"
-#include "support/calls.h"
 
 enum { X, W, IDS, INPUTS, TENSORS = 20 };
 
@@ -73,18 +70,20 @@ static void run(const glia_graph_t *graph) {
   if (glia_enter() != GLIA_OK) return;
   for (; made < graph->buffers.count; made++) {
     int64_t bytes = graph->buffers.items[made].bytes;
-    if (glia_buffers_create(0, bytes, true, &handles[made]) != GLIA_OK) break;
-    glia_buffer_t *buffer = glia_buffers_get(handles[made]);
+    if (glia_buffers_create(&glia_process.memory, 0, bytes, true, &handles[made]) != GLIA_OK) break;
+    glia_buffer_t *buffer = glia_buffers_get(&glia_process.memory, handles[made]);
     buffer->memory = buffer->release_context = glia_alloc((size_t)bytes);
     buffer->release = glia_free;
   }
   if (made == graph->buffers.count &&
-      glia_queue_add(&(glia_addition_t){.graph = graph, .handles = handles}) == GLIA_OK) {
-    while (glia_queue_finish() == GLIA_PAUSED) continue;
+      glia_queue_add(&glia_process, &(glia_addition_t){.graph = graph, .handles = handles}) ==
+          GLIA_OK) {
+    while (glia_queue_finish(&glia_process) == GLIA_PAUSED) continue;
   }
-  if (!glia_queue_is_empty()) abort();  // the compiler made something invalid of a valid graph
-  while (made > 0) glia_buffers_disown(handles[--made]);
-  glia_executables_clear();
+  if (!glia_queue_is_empty(&glia_process.queue))
+    abort();  // the compiler made something invalid of a valid graph
+  while (made > 0) glia_buffers_disown(&glia_process.memory, handles[--made]);
+  glia_memory_cache_clear(&glia_process.programs);
   glia_unlock();
 }
 

@@ -2,7 +2,7 @@
 #ifndef GLIA_TESTS_PROGRAMS_H
 #define GLIA_TESTS_PROGRAMS_H
 
-#include "cache/source.h"
+#include "cache/source_file.h"
 
 // The file of a small training step with most kinds of instruction. False if that fails.
 bool test_sample_program(glia_words_t *words);

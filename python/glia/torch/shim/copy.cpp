@@ -49,7 +49,7 @@ void download(const at::Tensor &to, const at::Tensor &from) {
     to.copy_(to.new_zeros({}).expand(from.sizes()));
   } else {
     const at::Tensor host = host_alias(from, GLIA_ACCESS_READ);
-    const Span span("copy", "to host", from.device());
+    const Span span(GLIA_SPAN_COPY, "to host", from.device());
     to.copy_(host);
   }
 }
@@ -66,7 +66,7 @@ void upload(const at::Tensor &to, const at::Tensor &from) {
     forget_values(to);
   } else {
     const at::Tensor host = host_alias(to, fits ? GLIA_ACCESS_REPLACE : GLIA_ACCESS_UPDATE);
-    const Span span("copy", "from host", to.device());
+    const Span span(GLIA_SPAN_COPY, "from host", to.device());
     host.copy_(from);
     if (to.is_xla()) round_as_held(host);
   }

@@ -1,11 +1,8 @@
 #include "delegate.h"
 
-#include <c10/util/ScopeExit.h>
-
 #include <mutex>
 
 #include "aliases.h"
-#include "api/monitor.h"
 #include "device.h"
 #include "generator.h"
 #include "host_kernel.h"
@@ -87,9 +84,7 @@ void delegate(const Operator &op, Stack &stack, c10::Device device) {
                                            : map_tensors(arguments[i], to_host));
   }
   {
-    glia_monitor_work(device.index(), true);
-    const auto rest = c10::make_scope_exit([&] { glia_monitor_work(device.index(), false); });
-    const Span span("host", op.name.c_str(), device);
+    const Span span(GLIA_SPAN_HOST_KERNEL, op.name.c_str(), device);
     call_host_kernel(op, host, draw_engine(op, arguments, device), device.is_xla());
   }
   aliases.update_written();

@@ -17,6 +17,7 @@
 #include "memory_history.h"
 #include "profiler.h"
 #include "storage.h"
+#include "trace.h"
 #include "tracking.h"
 
 namespace glia {
@@ -67,7 +68,7 @@ c10::Dict<std::string, int64_t> to_dict(const std::unordered_map<std::string, in
 
 void define_operators(torch::Library &library) {
   library.def("handle_signals() -> ()");
-  // It takes no Device, which `glia check` would count as a use of the device.
+  // It takes no Device, which would be traced as a use of the device.
   library.def(
       "default_generator(bool lazy, int index) -> Generator?", [](bool lazy, int64_t index) {
         const c10::Device device(lazy ? kXla : kNeuron, static_cast<c10::DeviceIndex>(index));
@@ -108,6 +109,10 @@ GLIA_API const char *glia_shim_install() {
 
 GLIA_API void glia_shim_hide_devices(bool hidden) {
   glia::hide_devices(hidden);
+}
+
+GLIA_API void glia_shim_trace_calls(bool on) {
+  glia::trace_calls(on);
 }
 
 GLIA_API void glia_shim_seed_all(uint64_t seed) {

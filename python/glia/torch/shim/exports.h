@@ -19,8 +19,8 @@ GLIA_API void glia_shim_seed_all(uint64_t seed);
 GLIA_API void glia_shim_release_graph(int64_t graph);
 GLIA_API int glia_shim_profile_count(void);
 GLIA_API void glia_shim_reset_counters(void);
-// In the library that only `glia check` loads.
-GLIA_API void glia_shim_observe(bool on);
+// Whether calls are reported to the trace. That takes the GIL, so it must stop before Python does.
+GLIA_API void glia_shim_trace_calls(bool on);
 
 // What a row of the operator glia::memory_entries stands for.
 enum glia_history_action { GLIA_HISTORY_LIVE, GLIA_HISTORY_ALLOCATED, GLIA_HISTORY_FREED };

@@ -27,13 +27,11 @@ struct HostCall : glia_host_call_t {
   // A meta tensor stands for each device tensor. Python has seen none of these tensors: a copy of
   // one that it owns may take the GIL, and the callback runs under the queue's lock.
   Stack arguments;
-  std::function<void(Stack &)> kernel;  // leaves its results on the stack
+  // Leaves its results on the stack. False if it is still waiting for other ranks.
+  std::function<bool(Stack &)> kernel;
   // Which of the results' tensors, counted through lists, are new. Their views come first.
   std::vector<bool> is_new;
 };
-
-// Thrown by a kernel that is still waiting for other ranks.
-struct Unfinished : std::exception {};
 
 thread_local bool is_in_host_call = false;
 
@@ -88,7 +86,7 @@ at::Tensor alias_view(const glia_view_t &view, void *memory) {
   return view_storage(borrow_memory(memory, glia_view_count(&view) == 0 ? 0 : bytes, false), view);
 }
 
-void run_host_call(const HostCall &call, const glia_view_t *views, void *const *memory,
+bool run_host_call(const HostCall &call, const glia_view_t *views, void *const *memory,
                    int output_count) {
   // Whatever modes the thread that runs the queue is in, they are not this call's.
   const c10::impl::ForceDispatchKeyGuard no_modes(c10::default_included_set,
@@ -102,7 +100,7 @@ void run_host_call(const HostCall &call, const glia_view_t *views, void *const *
   Stack stack = map_arguments(call.arguments, c10::kCPU, [&](const at::Tensor &tensor) {
     return tensor.is_meta() ? next_alias() : tensor;
   });
-  call.kernel(stack);
+  if (!call.kernel(stack)) return false;
 
   next = 0;
   size_t position = 0;
@@ -117,6 +115,7 @@ void run_host_call(const HostCall &call, const glia_view_t *views, void *const *
                 ", but its meta kernel ", output.sizes());
     output.copy_(result);
   });
+  return true;
 }
 
 glia_status_t call_back(const glia_host_call_t *base, const glia_view_t *views, void *const *memory,
@@ -130,10 +129,7 @@ glia_status_t call_back(const glia_host_call_t *base, const glia_view_t *views, 
     return status;
   };
   try {
-    run_host_call(call, views, memory, output_count);
-    return GLIA_OK;
-  } catch (const Unfinished &) {
-    return fail(GLIA_PAUSED, "it waits for other ranks");
+    return run_host_call(call, views, memory, output_count) ? GLIA_OK : GLIA_PAUSED;
   } catch (const c10::IndexError &error) {
     return fail(GLIA_BAD_INDEX, error.msg().c_str());
   } catch (const c10::Error &error) {
@@ -236,6 +232,7 @@ void record_operator(const Operator &op, Stack &stack, c10::Device device, Recor
                             engine = draw_engine(op, arguments, device)](Stack &host) {
     call_host_kernel(op, host, engine, lazy);
     count_delegation(op.name);
+    return true;
   };
   recorder.record(device.is_xla());
   op.bump_versions(arguments);
@@ -309,9 +306,10 @@ void queue_collective(const std::string &name, Values arguments, std::function<b
   recorder.call().communicates = true;
   recorder.call().kernel = [run = std::move(run)](Stack &stack) {
     const c10::IValue updated = stack.front();
-    if (!run(stack)) throw Unfinished();
+    if (!run(stack)) return false;
     for_each_tensor(updated, round_as_held);
     stack.clear();
+    return true;
   };
   recorder.add_tensors(arguments.front());
   recorder.add_inputs();

@@ -1,5 +1,5 @@
-// Kineto tells a session which of PyTorch's operators each thread is in, by a correlation id. That
-// is the cause which libglia notes at a call and gives back with the call's kernels.
+// Kineto tells a session which of PyTorch's operators each thread is in, by a correlation id.
+// libglia notes that at a call, and gives it back with the call's kernels.
 #include "profiler.h"
 
 #include <atomic>
@@ -37,7 +37,7 @@ namespace {
 using libkineto::ActivityType;
 
 // The ids of the operators and of the `record_function` ranges that a thread is in.
-struct Causes {
+struct Correlations {
   std::vector<uint64_t> operators, ranges;
 
   void push(std::vector<uint64_t> &ids, uint64_t id) {
@@ -53,11 +53,11 @@ struct Causes {
 
   void publish() const {
     const std::vector<uint64_t> &ids = operators.empty() ? ranges : operators;
-    glia_trace_set_cause(ids.empty() ? 0 : ids.back());
+    glia_profile_correlate(ids.empty() ? 0 : ids.back());
   }
 };
 
-thread_local Causes causes;
+thread_local Correlations correlations;
 
 class Session final : public libkineto::IActivityProfilerSession {
  public:
@@ -67,21 +67,21 @@ class Session final : public libkineto::IActivityProfilerSession {
 
   ~Session() override {
     finish();
-    glia_trace_release(&trace_);
+    glia_timeline_release(&timeline_);
   }
 
   void start() override {
     profiles++;
-    glia_trace_start(max_events_);
+    glia_profile_start(max_events_);
     status_ = libkineto::TraceStatus::RECORDING;
   }
 
   void stop() override { finish(); }
 
-  void pushCorrelationId(uint64_t id) override { causes.push(causes.operators, id); }
-  void popCorrelationId() override { causes.pop(causes.operators); }
-  void pushUserCorrelationId(uint64_t id) override { causes.push(causes.ranges, id); }
-  void popUserCorrelationId() override { causes.pop(causes.ranges); }
+  void pushCorrelationId(uint64_t id) override { correlations.push(correlations.operators, id); }
+  void popCorrelationId() override { correlations.pop(correlations.operators); }
+  void pushUserCorrelationId(uint64_t id) override { correlations.push(correlations.ranges, id); }
+  void popUserCorrelationId() override { correlations.pop(correlations.ranges); }
 
   void processTrace(libkineto::ActivityLogger &logger) override {
     processTrace(logger, [](int32_t) { return nullptr; }, 0, INT64_MAX);
@@ -90,8 +90,8 @@ class Session final : public libkineto::IActivityProfilerSession {
   void processTrace(libkineto::ActivityLogger &logger, libkineto::getLinkedActivityCallback find,
                     int64_t start, int64_t /*end*/) override {
     std::set<std::pair<int, int>> tracks;
-    for (int64_t i = 0; i < trace_.count; i++) {
-      const glia_profile_event_t &event = trace_.events[i];
+    for (int64_t i = 0; i < timeline_.count; i++) {
+      const glia_profile_event_t &event = timeline_.events[i];
       if (tracks.emplace(event.device, event.thread).second) name_track(logger, event, start);
       libkineto::GenericTraceActivity kernel;
       kernel.activityType = ActivityType::CONCURRENT_KERNEL;
@@ -100,7 +100,7 @@ class Session final : public libkineto::IActivityProfilerSession {
       kernel.endTime = event.end;
       kernel.device = event.device;
       kernel.resource = event.thread;
-      if (event.cause != 0) kernel.linked = find(static_cast<int32_t>(event.cause));
+      if (event.correlation != 0) kernel.linked = find(static_cast<int32_t>(event.correlation));
       if (event.origin != nullptr) kernel.addMetadataQuoted("operator", event.origin);
       if (event.flops > 0) {
         // Quoted, since any other kind of value needs a copy of the fmt library.
@@ -108,15 +108,16 @@ class Session final : public libkineto::IActivityProfilerSession {
       }
       logger.handleGenericActivity(kernel);  // which copies it
     }
-    if (trace_.dropped > 0) {
-      TORCH_WARN("the profile lacks ", trace_.dropped, " of the neuron device's kernels: it holds ",
-                 trace_.count, ", and its limit (max_events_per_nc) is ", max_events_);
+    if (timeline_.dropped > 0) {
+      TORCH_WARN("the profile lacks ", timeline_.dropped,
+                 " of the neuron device's kernels: it holds ", timeline_.count,
+                 ", and its limit (max_events_per_nc) is ", max_events_);
     }
   }
 
   // Without one, Kineto calls the devices GPUs.
   std::unique_ptr<libkineto::DeviceInfo> getDeviceInfo() override {
-    const int device = trace_.count > 0 ? trace_.events[0].device : 0;
+    const int device = timeline_.count > 0 ? timeline_.events[0].device : 0;
     return std::make_unique<libkineto::DeviceInfo>(describe(device));
   }
 
@@ -128,7 +129,7 @@ class Session final : public libkineto::IActivityProfilerSession {
   void finish() {
     if (status_ != libkineto::TraceStatus::RECORDING) return;
     status_ = libkineto::TraceStatus::PROCESSING;
-    trace_ = glia_trace_stop();
+    timeline_ = glia_profile_stop();
   }
 
   static libkineto::DeviceInfo describe(int device) {
@@ -149,7 +150,7 @@ class Session final : public libkineto::IActivityProfilerSession {
   }
 
   int64_t max_events_;
-  glia_trace_t trace_{};
+  glia_timeline_t timeline_{};
 };
 
 class Profiler final : public libkineto::IActivityProfiler {

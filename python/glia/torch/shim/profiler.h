@@ -1,4 +1,4 @@
-// The device's side of torch.profiler: hands libglia's trace to Kineto.
+// The device's side of torch.profiler: hands libglia's timeline to Kineto.
 #ifndef GLIA_SHIM_PROFILER_H
 #define GLIA_SHIM_PROFILER_H
 
@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "api/profile.h"
+#include "api/trace.h"
 
 namespace glia {
 
@@ -16,24 +17,24 @@ void register_profiler();
 // How many profiles have started.
 int profile_count();
 
-// Shows work outside the queue as a kernel of the device. The strings must outlast it.
+// Reports work outside the queue, which a profile shows as a kernel of the device. The name must
+// outlast it.
 //
 // The operators that it is made of are not shown. PyTorch would merge one with a caller of the same
 // name, and lose the caller's kernels.
 class Span {
  public:
-  Span(const char *kind, const char *name, c10::Device device)
-      : kind_(kind), name_(name), device_(device) {
-    if (begin_ != 0) hidden_.emplace();
+  Span(glia_span_kind_t kind, const char *name, c10::Device device)
+      : span_{.kind = kind, .name = name, .device = device.index()} {
+    if (glia_profile_is_on()) hidden_.emplace();
+    glia_report_span_begins(&span_);
   }
   Span(const Span &) = delete;
   Span &operator=(const Span &) = delete;
-  ~Span() { glia_span_end(begin_, kind_, name_, device_.index()); }
+  ~Span() { glia_report_span_ends(&span_); }
 
  private:
-  const char *kind_, *name_;
-  c10::Device device_;
-  int64_t begin_ = glia_span_begin();
+  glia_traced_span_t span_;
   std::optional<at::DisableRecordFunctionGuard> hidden_;
 };
 

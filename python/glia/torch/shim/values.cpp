@@ -25,6 +25,14 @@ constexpr std::array<c10::ScalarType, GLIA_DTYPE_COUNT> kTorchDtypes = [] {
   return dtypes;
 }();
 
+// Also for the types that only the trace knows.
+uint8_t to_value_dtype(c10::ScalarType dtype) {
+  if (const std::optional<glia_dtype_t> own = to_glia_dtype(dtype)) return *own;
+  if (dtype == at::kFloat8_e4m3fn) return GLIA_E4M3FN;
+  const bool is_fnuz = dtype == at::kFloat8_e4m3fnuz || dtype == at::kFloat8_e5m2fnuz;
+  return is_fnuz ? GLIA_FNUZ : GLIA_OTHER_DTYPE;
+}
+
 // Whether the tensor's memory holds its values as they are.
 bool is_plain(const at::Tensor &tensor) {
   return !tensor.is_conj() && !tensor.is_neg() && !tensor._is_zerotensor();
@@ -33,7 +41,7 @@ bool is_plain(const at::Tensor &tensor) {
 // Reads a CPU tensor with no dimensions.
 bool convert_number(const at::Tensor &from, glia_value_t &to) {
   const std::optional<glia_dtype_t> dtype = to_glia_dtype(from.scalar_type());
-  if (!dtype || from.dim() != 0 || !is_plain(from)) return false;
+  if (!dtype || from.dim() != 0 || !is_plain(from) || from.layout() != at::kStrided) return false;
   const void *data = from.const_data_ptr();
   switch (*dtype) {
     case GLIA_F32: to.real = c10::load<float>(data); break;
@@ -74,31 +82,38 @@ std::optional<glia_dtype_t> to_glia_dtype(c10::ScalarType dtype) {
 }
 
 int to_view(const at::Tensor &tensor, glia_view_t &view) {
+  view = {.buffer = GLIA_ABSENT, .dtype = to_value_dtype(tensor.scalar_type())};
+  if (tensor.is_nested() || tensor.layout() != at::kStrided) return -1;
   const c10::IntArrayRef sizes = tensor.sizes();
   const c10::IntArrayRef strides = tensor.strides();
-  const std::optional<glia_dtype_t> dtype = to_glia_dtype(tensor.scalar_type());
+  view.ndim = std::min<size_t>(sizes.size(), GLIA_MAX_DIMS);
+  int64_t reach = 1;
+  for (int d = 0; d < view.ndim; d++) {
+    view.shape[d] = sizes[d];
+    view.stride[d] = strides[d];
+    reach += (sizes[d] - 1) * strides[d];
+  }
   glia_buffer_place_t place;
-  if (!dtype || sizes.size() > GLIA_MAX_DIMS || !is_plain(tensor) ||
+  if (!is_ours(tensor) || !tensor.has_storage() ||
       !glia_buffer_locate(tensor.storage().data(), &place)) {
     return -1;
   }
-  const int64_t itemsize = glia_dtype_size(*dtype);
-  view = {};
   view.buffer = place.buffer;
-  view.dtype = *dtype;
-  view.ndim = sizes.size();
   view.offset = tensor.storage_offset();
+  const int64_t itemsize = tensor.element_size();
+  bool is_readable = true;
   if (place.offset != 0) {
-    if (place.offset % itemsize != 0) return -1;
+    is_readable = place.offset % itemsize == 0;
     view.offset += place.offset / itemsize;
   }
-  int64_t last = view.offset;
-  for (size_t d = 0; d < sizes.size(); d++) {
-    view.shape[d] = sizes[d];
-    view.stride[d] = strides[d];
-    last += (sizes[d] - 1) * strides[d];
+  // The storage may have been shrunk. Without a type, nobody looks at the values.
+  if (!is_readable ||
+      (glia_view_count(&view) > 0 && (view.offset + reach) * itemsize > place.bytes)) {
+    view.dtype = GLIA_OTHER_DTYPE;
   }
-  return tensor.numel() == 0 || (last + 1) * itemsize <= place.bytes ? place.device : -1;
+  const bool is_exact =
+      view.dtype < GLIA_DTYPE_COUNT && view.ndim == sizes.size() && is_plain(tensor);
+  return is_exact ? place.device : -1;
 }
 
 at::Tensor view_storage(c10::Storage storage, const glia_view_t &view) {
@@ -139,6 +154,7 @@ bool Arguments::add(const at::Tensor &tensor, Parameter parameter) {
 }
 
 glia_call_t Arguments::call(int row) const {
+  if (names_device_) resolve_device(device_);
   glia_call_t call{};
   call.op = row;
   call.argument_count = count_;
@@ -151,26 +167,36 @@ glia_call_t Arguments::call(int row) const {
 bool Arguments::convert(const at::Tensor &from, Parameter parameter, glia_value_t &to) {
   to = {};
   if (!from.defined()) return true;
-  if (!is_ours(from)) {
-    return from.is_cpu() && !parameter.written && convert_number(from, to);
-  }
-  to.kind = GLIA_VALUE_TENSOR;
+  if (from.is_cpu() && !parameter.written && convert_number(from, to)) return true;
   to.tensor = allocate<glia_view_t>(1);
   const int device = to_view(from, *to.tensor);
-  if (device < 0) return false;
-  note_device({from.is_xla() ? kXla : kNeuron, static_cast<c10::DeviceIndex>(device)});
-  return true;
+  to.kind = device < 0 ? GLIA_VALUE_OPAQUE : GLIA_VALUE_TENSOR;
+  if (device >= 0) {
+    note_device({from.is_xla() ? kXla : kNeuron, static_cast<c10::DeviceIndex>(device)});
+  } else if (is_ours(from)) {
+    note_device(from.device());
+  }
+  return device >= 0;
+}
+
+bool Arguments::convert_list(Values from, Parameter parameter, glia_value_t &to) {
+  to.kind = GLIA_VALUE_LIST;
+  to.count = std::ssize(from);
+  to.items = allocate<glia_value_t>(from.size());
+  bool lowers = true;
+  for (size_t i = 0; i < from.size(); i++) lowers &= convert(from[i], parameter, to.items[i]);
+  return lowers;
 }
 
 bool Arguments::convert(const c10::IValue &from, Parameter parameter, glia_value_t &to) {
   if (from.isTensor()) return convert(from.toTensor(), parameter, to);
   to = {};
   if (from.isInt() && parameter.is_dtype) {
-    const std::optional<glia_dtype_t> dtype = to_glia_dtype(from.toScalarType());
-    if (!dtype) return false;
     to.kind = GLIA_VALUE_DTYPE;
-    to.dtype = *dtype;
-  } else if (from.isInt()) {
+    to.dtype = static_cast<glia_dtype_t>(to_value_dtype(from.toScalarType()));
+    return to.dtype < GLIA_DTYPE_COUNT;
+  }
+  if (from.isInt()) {
     to.kind = GLIA_VALUE_INT;
     to.integer = from.toInt();
   } else if (from.isDouble()) {
@@ -180,21 +206,18 @@ bool Arguments::convert(const c10::IValue &from, Parameter parameter, glia_value
     to.kind = GLIA_VALUE_BOOL;
     to.integer = from.toBool() ? 1 : 0;
   } else if (from.isList()) {
-    const Values items = from.toListRef();
-    to.kind = GLIA_VALUE_LIST;
-    to.count = static_cast<int64_t>(items.size());
-    to.items = allocate<glia_value_t>(items.size());
-    for (size_t i = 0; i < items.size(); i++) {
-      if (!convert(items[i], parameter, to.items[i])) return false;
-    }
-  } else if (from.isDevice()) {
-    if (!is_ours(from.toDevice().type())) return false;
+    return convert_list(from.toListRef(), parameter, to);
+  } else if (from.isDevice() && is_ours(from.toDevice().type())) {
     to.kind = GLIA_VALUE_DEVICE;
-    note_device(resolve_device(from.toDevice()));
+    note_device(from.toDevice().has_index() ? from.toDevice() : resolve_device(from.toDevice()));
+    names_device_ = true;
   } else if (from.isString()) {
+    // A copy, since the trace needs it after the call has used up its arguments.
+    const std::string &text = from.toStringRef();
+    char *copy = allocate<char>(text.size());
     to.kind = GLIA_VALUE_STRING;
-    to.count = static_cast<int64_t>(from.toStringRef().size());
-    to.string = from.toStringRef().data();
+    to.count = static_cast<int64_t>(text.copy(copy, text.size()));
+    to.string = copy;
   } else {
     return from.isNone() || from.isGenerator();
   }

@@ -12,7 +12,7 @@ namespace glia {
 
 GLIA_API std::optional<glia_dtype_t> to_glia_dtype(c10::ScalarType dtype);
 
-// Describes a device tensor, and returns its device's index; or -1 if a view cannot express it.
+// Describes a tensor as well as a view can. Returns its device's index if that is exact, or -1.
 int to_view(const at::Tensor &tensor, glia_view_t &view);
 
 // A tensor laid out as `view` over `storage`, which starts where the view's buffer does.
@@ -27,19 +27,22 @@ void round_as_held(const at::Tensor &host);
 // Takes over the new buffers in one result of a call.
 c10::IValue wrap_result(const glia_value_t &result, c10::Device device);
 
-// The arguments of one call. They borrow from the originals, and a usual call fits on the stack.
+// The values of one call, for lowering and for the trace. A usual call fits on the stack.
 class Arguments {
  public:
   explicit Arguments(size_t count) : values_(allocate<glia_value_t>(count)) {}
 
-  // Each returns false if libglia cannot be given the argument.
+  // Each describes the value as well as it can, and returns whether lowering can be given it.
   bool add(const c10::IValue &value, Parameter parameter);
   bool add(const at::Tensor &tensor, Parameter parameter);
 
-  // The first device that the arguments name, or else the CPU.
+  const glia_value_t *data() const { return values_; }
+
+  // The first device that the arguments name, or else the CPU. It may not exist.
   c10::Device device() const { return device_; }
   bool has_several_devices() const { return several_devices_; }
 
+  // Throws if the device does not exist.
   glia_call_t call(int row) const;
 
  private:
@@ -50,6 +53,7 @@ class Arguments {
 
   bool convert(const c10::IValue &from, Parameter parameter, glia_value_t &to);
   bool convert(const at::Tensor &from, Parameter parameter, glia_value_t &to);
+  bool convert_list(Values from, Parameter parameter, glia_value_t &to);
   void note_device(c10::Device device);
 
   alignas(glia_view_t) std::array<std::byte, 4096> space_;
@@ -59,6 +63,7 @@ class Arguments {
   int count_ = 0;
   c10::Device device_ = c10::kCPU;
   bool several_devices_ = false;
+  bool names_device_ = false;  // apart from through a tensor
 };
 
 }  // namespace glia

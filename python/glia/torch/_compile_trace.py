@@ -1,0 +1,67 @@
+"""What the trace learns from `torch.compile`: each run of a graph, and each node's line."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch import fx
+from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._dynamo.utils import get_metrics_context
+
+from glia import _binding, _library, _trace
+from glia.torch import _tracing
+
+_TRACED_LINE = re.compile(r'^\s*File "(.*)", line (\d+)', re.MULTILINE)
+
+_identities = itertools.count()
+
+
+def _translator() -> Any:
+    """Dynamo's, while it is compiling; a backward graph is lowered later."""
+    try:
+        return InstructionTranslator.current_tx()
+    except AttributeError:
+        return None
+
+
+def is_full_graph() -> bool:
+    """Whether the graph that is being compiled may not break."""
+    translator = _translator()
+    return bool(translator and translator.one_graph)
+
+
+@contextlib.contextmanager
+def inside(node: fx.Node, full_graph: bool) -> Iterator[None]:
+    """Has the calls within it traced as the node's, with the line that the node came from."""
+    lines = [(name, int(line)) for name, line in _TRACED_LINE.findall(node.stack_trace or "")]
+    report_node = _library.load().glia_report_node
+    report_node(_trace.site_of(reversed(lines), needs_line=False), full_graph)
+    try:
+        yield
+    finally:
+        report_node(None, False)
+
+
+def _failed_guard() -> str:
+    reason = getattr(get_metrics_context(), "_metrics", {}).get("recompile_reason")
+    first = re.sub(r"^\d+/\d+: ", "", str(reason or "").partition("\n")[0])
+    return first.partition("  #")[0].strip().rstrip(".")[:200]
+
+
+def reported(compiled: Callable[..., Any], *, backward: bool = False) -> Callable[..., Any]:
+    """The function, which also tells the trace each time that this version of it runs."""
+    translator = None if backward else _translator()
+    code = translator.f_code.co_name if translator else "graph"
+    name = re.sub(r"^torch_dynamo_resume_in_(.*)_at_(\d+)$", r"\1 from line \2 on", code)
+    identity, detail = next(_identities), "" if backward else _failed_guard()
+    kind = _binding.GLIA_GRAPH_BACKWARD if backward else _binding.GLIA_GRAPH_FORWARD
+
+    def run(*args: Any) -> Any:
+        if _tracing.is_on:
+            _trace.report_graph(kind, name, identity, detail, _tracing.compiled_caller())
+        return compiled(*args)
+
+    run._boxed_call = getattr(compiled, "_boxed_call", False)  # type: ignore[attr-defined]
+    return run

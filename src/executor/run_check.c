@@ -1,0 +1,49 @@
+// Runs a CHECK: the one place where queued work looks at its data and may refuse it.
+#include <inttypes.h>
+
+#include "executor/task.h"
+
+static glia_status_t refuse(glia_check_kind_t kind, int64_t value, int64_t size, const char *name) {
+  if (kind == GLIA_CHECK_DIVISOR) {
+    return glia_fail(GLIA_BAD_VALUE, "%s: ZeroDivisionError: integer division by zero", name);
+  }
+  if (kind == GLIA_CHECK_TARGET) {
+    return glia_fail(GLIA_BAD_INDEX,
+                     "%s: Target %" PRId64 " is out of bounds: there are %" PRId64 " classes", name,
+                     value, size);
+  }
+  return glia_fail(GLIA_BAD_INDEX,
+                   "%s: index %" PRId64 " is out of bounds for a dimension of size %" PRId64
+                   " (index out of range)",
+                   name, value, size);
+}
+
+glia_status_t glia_run_check(const glia_job_t *job, const char *name) {
+  const glia_instruction_t *check = job->task->instruction;
+  const glia_view_t *out = &check->views[0], *in = &check->views[1];
+  glia_check_kind_t kind = (glia_check_kind_t)check->attributes[0].integer;
+  int64_t size = check->attributes[1].integer, ignored = check->attributes[2].integer;
+  int64_t *checked = (int64_t *)glia_job_data(job, out);
+  const int64_t *values = (const int64_t *)glia_job_data(job, in);
+  int64_t position[GLIA_MAX_DIMS] = {0}, to = 0, from = 0;
+  for (int64_t left = glia_view_count(in); left > 0; left--) {
+    int64_t value = values[from];
+    if (kind == GLIA_CHECK_TARGET && value == ignored) {
+      value = -1;
+    } else if (kind == GLIA_CHECK_WRAPPING && value < 0 && value >= -size) {
+      value += size;
+    } else if (kind == GLIA_CHECK_DIVISOR ? value == 0 : value < 0 || value >= size) {
+      return refuse(kind, value, size, name);
+    }
+    checked[to] = value;
+    for (int d = in->ndim - 1; d >= 0; d--) {
+      to += out->stride[d];
+      from += in->stride[d];
+      if (++position[d] < in->shape[d]) break;
+      to -= out->stride[d] * in->shape[d];
+      from -= in->stride[d] * in->shape[d];
+      position[d] = 0;
+    }
+  }
+  return GLIA_OK;
+}

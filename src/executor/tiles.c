@@ -1,0 +1,272 @@
+#include "executor/tiles.h"
+
+enum { NO_VIEW = 255 };
+enum { TILE = 512, TRANSPOSED_COLUMNS = 32 };
+
+typedef enum op_kind { OP_SCALAR, OP_POSITIONS, OP_LOAD, OP_CALL, OP_STORE } op_kind_t;
+
+typedef struct glia_tile_op {
+  uint8_t kind, node, arg[3];
+  uint8_t view;  // what it loads or stores; for a call, the output that it may write directly
+  uint8_t lane;
+  bool direct;     // a load whose view may serve as its register
+  bool broadcast;  // a uniform value that tiles need
+  int32_t scalar;
+  int32_t home;  // its register, as an offset in the scratch memory
+  union {
+    glia_load_fn *load;
+    glia_store_fn *store;
+    glia_function_fn *call;
+  };
+} op_t;
+
+// ---- Building ----
+
+typedef struct builder {
+  const glia_instruction_t *instruction;
+  glia_tiles_t *tiles;
+  bool uniform[GLIA_MAX_NODES];
+  int last_use[GLIA_MAX_NODES];  // the last varying node to read each; node_count for a write
+  int32_t homes[GLIA_MAX_NODES];
+  int32_t free_homes[GLIA_MAX_NODES];
+  int free_count;
+} builder_t;
+
+static void choose_tile(glia_tiles_t *tiles, const glia_instruction_t *instruction) {
+  int last = tiles->ndim - 1;
+  bool transposed = false;
+  for (int k = 0; k < instruction->view_count && instruction->opcode == GLIA_OP_MAP; k++) {
+    const int64_t *stride = tiles->views[k].stride;
+    transposed |= instruction->views[k].buffer >= 0 && stride[last] > 1 && stride[last - 1] == 1;
+  }
+  // A reduction needs every tile to be a prefix of a full one.
+  transposed &= !glia_find_reduction(instruction);
+  tiles->columns = glia_min(tiles->shape[last], transposed ? TRANSPOSED_COLUMNS : TILE);
+  tiles->rows = glia_min(tiles->shape[last - 1], TILE / tiles->columns);
+  tiles->register_bytes =
+      glia_round_up(tiles->rows * tiles->columns * 8, GLIA_CACHE_LINE) + GLIA_CACHE_LINE;
+}
+
+static void copy_space(glia_tiles_t *tiles, const glia_instruction_t *instruction) {
+  const glia_view_t *first = instruction->views;
+  tiles->ndim = (int)glia_max(first->ndim, 2);
+  int added = tiles->ndim - first->ndim;
+  for (int d = 0; d < tiles->ndim; d++) tiles->shape[d] = d < added ? 1 : first->shape[d - added];
+  for (int k = 0; k < instruction->view_count; k++) {
+    const glia_view_t *view = &instruction->views[k];
+    if (view->buffer == GLIA_ABSENT || !glia_view_same_shape(view, first)) continue;
+    tiles->views[k].element_bytes = glia_dtype_size(view->dtype);
+    for (int d = 0; d < view->ndim; d++) {
+      tiles->views[k].stride[d + added] = view->shape[d] > 1 ? view->stride[d] : 0;
+    }
+  }
+}
+
+// The last use of any load that reads what output `k` overwrites, or -1.
+static int last_read_of(const builder_t *b, int k) {
+  const glia_instruction_t *instruction = b->instruction;
+  int last = -1;
+  for (int n = 0; n < instruction->node_count; n++) {
+    const glia_node_t *node = &instruction->nodes[n];
+    if (node->kind == GLIA_NODE_LOAD &&
+        glia_view_may_overlap(&instruction->views[node->ref], &instruction->views[k])) {
+      last = (int)glia_max(last, glia_max(n, b->last_use[n]));
+    }
+  }
+  return last;
+}
+
+static bool may_load_directly(const builder_t *b, int n) {
+  const glia_instruction_t *instruction = b->instruction;
+  const glia_node_t *node = &instruction->nodes[n];
+  if (node->dtype >= GLIA_LANE_COUNT || node->dtype == GLIA_BOOL || b->uniform[n]) return false;
+  // Stores come last, and one must not read what another has just overwritten.
+  for (int k = 0; k < instruction->output_count && b->last_use[n] == instruction->node_count; k++) {
+    if (glia_view_may_overlap(&instruction->views[node->ref], &instruction->views[k])) return false;
+  }
+  return true;
+}
+
+static int find_direct_output(const builder_t *b, int n) {
+  for (int s = n + 1; s < b->instruction->node_count && !b->uniform[n]; s++) {
+    const glia_node_t *store = &b->instruction->nodes[s];
+    if (store->kind == GLIA_NODE_STORE && store->arg[0] == n && store->dtype < GLIA_LANE_COUNT &&
+        last_read_of(b, store->ref) <= n) {
+      return store->ref;
+    }
+  }
+  return NO_VIEW;
+}
+
+static int32_t new_home(builder_t *b, int64_t bytes) {
+  b->tiles->scratch_bytes += bytes;
+  return (int32_t)(b->tiles->scratch_bytes - bytes);
+}
+
+static void assign_home(builder_t *b, op_t *op) {
+  int n = op->node;
+  op->broadcast = b->uniform[n] && b->last_use[n] > 0;
+  if (b->uniform[n]) {
+    op->home = new_home(b, op->broadcast ? b->tiles->register_bytes : GLIA_CACHE_LINE);
+    return;
+  }
+  op->home = b->homes[n] =
+      b->free_count ? b->free_homes[--b->free_count] : new_home(b, b->tiles->register_bytes);
+  for (int a = 0; a < glia_node_arity(&b->instruction->nodes[n]); a++) {
+    int arg = op->arg[a];
+    if (b->uniform[arg] || b->last_use[arg] != n || b->homes[arg] < 0) continue;
+    b->free_homes[b->free_count++] = b->homes[arg];
+    b->homes[arg] = -1;
+  }
+}
+
+static void add_op(builder_t *b, int n) {
+  const glia_primitives_t *primitives = glia_primitives();
+  const glia_node_t *nodes = b->instruction->nodes, *node = &nodes[n];
+  op_t *op = &b->tiles->ops[b->tiles->op_count++];
+  *op = (op_t){.node = (uint8_t)n, .lane = (uint8_t)glia_dtype_lane(node->dtype)};
+  for (int a = 0; a < 3 && glia_node_arity(node) > 0; a++) {
+    op->arg[a] = node->arg[a < glia_node_arity(node) ? a : 0];
+  }
+  glia_dtype_t from = glia_dtype_lane(nodes[op->arg[0]].dtype);
+  if (node->kind == GLIA_NODE_STORE) {
+    op->kind = OP_STORE;
+    op->view = (uint8_t)node->ref;
+    op->store = primitives->store[node->dtype];
+    return;
+  }
+  if (node->kind == GLIA_NODE_SCALAR) {
+    op->kind = OP_SCALAR;
+    op->scalar = node->ref;
+  } else if (node->kind == GLIA_NODE_LOAD) {
+    op->kind = b->instruction->views[node->ref].buffer == GLIA_POSITIONS ? OP_POSITIONS : OP_LOAD;
+    op->view = (uint8_t)node->ref;
+    op->direct = may_load_directly(b, n);
+    op->load = primitives->load[node->dtype];
+  } else {
+    op->kind = OP_CALL;
+    op->view = (uint8_t)find_direct_output(b, n);
+    op->call = node->kind == GLIA_NODE_CAST ? primitives->cast[from][node->dtype]
+                                            : primitives->function[node->function][from];
+  }
+  assign_home(b, op);
+}
+
+glia_tiles_t *glia_tiles_build(glia_arena_t *arena, const glia_instruction_t *instruction) {
+  glia_tiles_t *tiles = GLIA_ARENA_NEW(arena, glia_tiles_t, 1);
+  if (!tiles) return NULL;
+  tiles->views = GLIA_ARENA_NEW(arena, glia_tile_view_t, instruction->view_count);
+  tiles->ops = GLIA_ARENA_NEW(arena, op_t, instruction->node_count);
+  if (!tiles->views || !tiles->ops) return NULL;
+  copy_space(tiles, instruction);
+  choose_tile(tiles, instruction);
+
+  builder_t b = {.instruction = instruction, .tiles = tiles};
+  const glia_node_t *nodes = instruction->nodes;
+  int count = instruction->node_count;
+  glia_find_uniform_nodes(instruction, b.uniform);
+  for (int n = 0; n < count; n++) {
+    for (int a = 0; a < glia_node_arity(&nodes[n]) && !b.uniform[n]; a++) {
+      int *last = &b.last_use[nodes[n].arg[a]];
+      *last = (int)glia_max(*last, glia_node_writes(&nodes[n]) ? count : n);
+    }
+  }
+  for (int n = 0; n < count; n++) {
+    if (b.uniform[n]) add_op(&b, n);
+  }
+  tiles->uniform_count = tiles->op_count;
+  for (int n = 0; n < count; n++) {
+    if (!b.uniform[n] && !glia_node_writes(&nodes[n])) add_op(&b, n);
+  }
+  for (int n = 0; n < count; n++) {
+    if (nodes[n].kind == GLIA_NODE_STORE) add_op(&b, n);
+  }
+  if (glia_find_reduction(instruction)) {
+    tiles->spare = new_home(&b, GLIA_REDUCTION_REGISTERS * tiles->register_bytes);
+  }
+  return tiles;
+}
+
+// ---- Running ----
+
+static void put_scalar(void *tile, glia_dtype_t lane, glia_number_t value) {
+  if (lane == GLIA_F32) {
+    *(float *)tile = (float)value.real;
+  } else if (lane == GLIA_BOOL) {
+    *(uint8_t *)tile = value.integer != 0;
+  } else {
+    memcpy(tile, &value, sizeof value);
+  }
+}
+
+static void put_positions(uint64_t *tile, uint64_t first, const glia_tile_layout_t *layout) {
+  for (int64_t r = 0; r < layout->rows; r++, first += (uint64_t)layout->row_stride) {
+    uint64_t value = first, step = (uint64_t)layout->column_stride;
+    for (int64_t c = 0, columns = layout->columns; c < columns; c++, value += step) *tile++ = value;
+  }
+}
+
+void glia_tiles_begin(glia_tile_state_t *state, const glia_job_t *job, int worker) {
+  const glia_instruction_t *instruction = job->task->instruction;
+  const glia_tiles_t *tiles = job->task->tiles;
+  state->job = job;
+  state->registers = job->scratch + worker * job->scratch_bytes;
+  for (int k = 0; k < instruction->view_count; k++) {
+    const glia_view_t *view = &instruction->views[k];
+    state->data[k] = view->buffer < 0 ? NULL : glia_job_data(job, view);
+  }
+  void **values = state->values;
+  for (const op_t *op = tiles->ops; op < tiles->ops + tiles->uniform_count; op++) {
+    void *out = values[op->node] = state->registers + op->home;
+    if (op->kind == OP_SCALAR) {
+      put_scalar(out, op->lane, job->scalars[op->scalar].value);
+    } else if (op->kind == OP_POSITIONS) {
+      *(int64_t *)out = instruction->views[op->view].offset;
+    } else if (op->kind == OP_LOAD) {
+      op->load(out, state->data[op->view], &(glia_tile_layout_t){1, 1, 1, 1});
+    } else {
+      op->call(out, values[op->arg[0]], values[op->arg[1]], values[op->arg[2]], 1);
+    }
+    int64_t count = tiles->rows * tiles->columns;
+    if (op->broadcast && count > 1) {
+      _Alignas(8) char value[8];
+      memcpy(value, out, sizeof value);
+      glia_primitives()->load[op->lane](out, value, &(glia_tile_layout_t){1, count, 0, 0});
+    }
+  }
+}
+
+void glia_tiles_run(glia_tile_state_t *state, const int64_t *position, int64_t rows,
+                    int64_t columns) {
+  const glia_job_t *job = state->job;
+  const glia_tiles_t *tiles = job->task->tiles;
+  void **values = state->values;
+  int last = tiles->ndim - 1;
+  for (const op_t *op = tiles->ops + tiles->uniform_count; op < tiles->ops + tiles->op_count;
+       op++) {
+    void *out = state->registers + op->home;
+    if (op->view != NO_VIEW && !(op->kind != OP_LOAD && job->skipped >> op->view & 1)) {
+      const glia_tile_view_t *view = &tiles->views[op->view];
+      glia_tile_layout_t layout = {rows, columns, view->stride[last - 1], view->stride[last]};
+      int64_t offset = glia_tiles_offset(tiles, op->view, position);
+      if (op->kind == OP_POSITIONS) {
+        uint64_t first = (uint64_t)job->task->instruction->views[op->view].offset;
+        put_positions(out, first + (uint64_t)offset, &layout);
+      } else {
+        char *data = state->data[op->view] + offset * view->element_bytes;
+        bool contiguous = layout.column_stride == 1 && (rows == 1 || layout.row_stride == columns);
+        if (op->kind == OP_STORE) {
+          if (values[op->arg[0]] != data) op->store(data, values[op->arg[0]], &layout);
+        } else if (contiguous && (op->direct || op->kind == OP_CALL)) {
+          out = data;
+        } else if (op->kind == OP_LOAD) {
+          op->load(out, data, &layout);
+        }
+      }
+    }
+    if (op->kind == OP_CALL) {
+      op->call(out, values[op->arg[0]], values[op->arg[1]], values[op->arg[2]], rows * columns);
+    }
+    values[op->node] = out;
+  }
+}
