@@ -12,7 +12,6 @@ import subprocess
 import sys
 import time
 
-import chart
 import run
 
 RANKS, LENGTH = 2, 1024
@@ -91,7 +90,7 @@ def report_training(small: bool) -> None:
     alone = next(iter(steps.values()))
     print("| Run | Step | Throughput |\n|---|--:|--:|")
     for name, seconds in steps.items():
-        print(f"| {name} | {chart.duration(seconds)} | {alone / seconds:.0%} |")
+        print(f"| {name} | {run.duration(seconds)} | {alone / seconds:.0%} |")
 
 
 def main() -> None:

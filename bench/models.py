@@ -13,7 +13,6 @@ import sys
 import time
 from collections.abc import Callable
 
-import chart
 import run
 
 TRAINED = ("gpt2", "llama", "qwen3", "qwen3_moe", "bert", "t5", "vit", "resnet", "unet")
@@ -75,7 +74,7 @@ def time_here(args: argparse.Namespace) -> None:
             step()
             seconds.append(time.perf_counter() - start)
         best[name] = min(seconds[1:])
-        print(f"{name} on {args.here}: {chart.duration(best[name])}", file=sys.stderr)
+        print(f"{name} on {args.here}: {run.duration(best[name])}", file=sys.stderr)
         del step
     print(json.dumps(best))
 
@@ -95,7 +94,7 @@ def measure(args: argparse.Namespace, device: str) -> dict[str, float]:
 def cell(name: str, seconds: float) -> str:
     if name == "decode":
         return f"{DECODED_TOKENS / seconds:.1f} tokens/s"
-    return chart.duration(seconds)
+    return run.duration(seconds)
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -16,7 +16,6 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-import chart
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -65,7 +64,7 @@ def best_of_rounds(workload: str, args: argparse.Namespace) -> dict[str, Result]
     for _ in range(args.rounds):
         for runner in args.runners:
             result = measure(workload, runner, args.small)
-            print(f"{workload} on {runner}: {chart.duration(result['step_s'])}", file=sys.stderr)
+            print(f"{workload} on {runner}: {duration(result['step_s'])}", file=sys.stderr)
             if runner not in best or result["step_s"] < best[runner]["step_s"]:
                 best[runner] = result
     return best
@@ -74,6 +73,12 @@ def best_of_rounds(workload: str, args: argparse.Namespace) -> dict[str, Result]
 def fma_limit(program: str) -> float:
     """In GFLOP/s, on all threads."""
     return float(re.findall(r"([\d.]+) GFLOP/s", subprocess.check_output([program], text=True))[0])
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
 
 
 def machine() -> str:
@@ -92,11 +97,11 @@ def table(results: dict[str, Result], limit: float | None) -> Table:
         step = result["step_s"]
         rows.add_row(
             runner,
-            chart.duration(step),
+            duration(step),
             f"{min(stock) / step:.2f}x" if stock else "",
             f"{result['flops'] / step / 1e9 / limit:.0%}" if limit else "",
             f"{result['peak_mib']:,} MiB",
-            chart.duration(result["first_s"]),
+            duration(result["first_s"]),
             f"{result['first_loss'] - result['last_loss']:.3f}",
         )
     return rows
@@ -111,13 +116,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--no-profile", action="store_true", help="skip the time per kernel")
     parser.add_argument("--fma-program", metavar="FILE", help="built from bench/fma_limit.c")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures")
-    parser.add_argument("--svg", type=Path, metavar="FILE", help="draw the step times")
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    for path in (args.json, args.svg):
-        if path and not path.parent.is_dir():
-            parser.error(f"there is no folder {path.parent}")
+    if args.json and not args.json.parent.is_dir():
+        parser.error(f"there is no folder {args.json.parent}")
     return args
 
 
@@ -135,8 +138,6 @@ def main() -> None:
         if args.json:
             report = {"machine": machine(), "fma_limit_gflops": limit, "workloads": results}
             args.json.write_text(json.dumps(report, indent=2) + "\n")
-        if args.svg:
-            args.svg.write_text(chart.draw(results, machine()))
 
 
 if __name__ == "__main__":

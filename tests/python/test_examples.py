@@ -11,7 +11,6 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -83,12 +82,9 @@ def test_matmul_benchmark_covers_three_layouts(run):
 
 
 @pytest.mark.slow
-def test_benchmark_writes_its_figures_and_chart(tmp_path):
-    figures, chart = tmp_path / "figures.json", tmp_path / "chart.svg"
+def test_benchmark_writes_its_figures(tmp_path):
+    figures = tmp_path / "figures.json"
     arguments = ["--small", "--workloads", "mlp", "--runners", "glia", "eager-tuned"]
-    command = [sys.executable, ROOT / "bench/run.py", *arguments, "--json", figures, "--svg", chart]
+    command = [sys.executable, ROOT / "bench/run.py", *arguments, "--json", figures]
     subprocess.run(command, check=True)
     assert list(json.loads(figures.read_text())["workloads"]["mlp"]) == ["glia", "eager-tuned"]
-    assert {"mlp", "glia", "eager-tuned"} <= {
-        shape.text for shape in ElementTree.parse(chart).iter()
-    }
