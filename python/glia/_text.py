@@ -1,6 +1,15 @@
-"""Users' text on its way to a terminal."""
+"""Users' text, and sizes, on their way to a terminal."""
+
+from glia import _library
 
 
 def printable(text: object) -> str:
     """With escapes in place of control characters."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def format_bytes(count: float, decimals: int = 2) -> str:
+    """As libglia's own messages give a size: "512 B", "1.50 GiB"."""
+    whole = min(round(count), 2**63 - 1)  # ctypes would wrap a larger one
+    size_text = _library.load().glia_size_text
+    return _library.take_text(lambda out: size_text(whole, decimals, out)).decode()

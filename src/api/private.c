@@ -105,6 +105,14 @@ void glia_text_free(char *text) {
   glia_free(text);
 }
 
+glia_status_t glia_size_text(int64_t bytes, int decimals, char **out_text) {
+  char size[32];
+  glia_format_bytes_rounded(size, bytes, decimals);
+  glia_text_t text = {0};
+  glia_text_print(&text, "%s", size);
+  return glia_text_finish(&text, out_text);
+}
+
 static glia_status_t restart(void) {
   GLIA_TRY(glia_queue_finish(&glia_process));
   return glia_process_reconfigure_for_test();

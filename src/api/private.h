@@ -83,6 +83,9 @@ GLIA_API glia_status_t glia_counter(const char *name, int64_t *out_value);
 GLIA_API glia_status_t glia_explain_latest(char **out_text);
 GLIA_API void glia_text_free(char *text);
 
+// A size as libglia's own messages give it, such as "1.50 GiB", for glia_text_free.
+GLIA_API glia_status_t glia_size_text(int64_t bytes, int decimals, char **out_text);
+
 // For tests: runs what is queued, forgets the programs, and reads runtime/config.h's settings
 // again.
 GLIA_API glia_status_t glia_runtime_restart(void);

@@ -18,12 +18,16 @@ void glia_text_print(glia_text_t *text, const char *format, ...) {
   text->chars.count += length;
 }
 
-void glia_format_bytes(char out[32], int64_t bytes) {
+void glia_format_bytes_rounded(char out[32], int64_t bytes, int decimals) {
   static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double amount = (double)bytes;
   int unit = 0;
   for (; amount >= 1024 && unit + 1 < GLIA_COUNT(units); unit++) amount /= 1024;
-  (void)snprintf(out, 32, "%.*f %s", unit ? 2 : 0, amount, units[unit]);
+  (void)snprintf(out, 32, "%.*f %s", unit ? decimals : 0, amount, units[unit]);
+}
+
+void glia_format_bytes(char out[32], int64_t bytes) {
+  glia_format_bytes_rounded(out, bytes, 2);
 }
 
 glia_status_t glia_text_finish(glia_text_t *text, char **out_string) {

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import glia
+from glia._text import format_bytes
 
 TRN2_TABLE = """\
 instance-type: trn2.3xlarge
@@ -137,3 +138,17 @@ def test_doctor_names_what_is_wrong(name, value, advice, tmp_path):
     assert done.returncode == 1
     assert re.match(f"FAILED .*{name}.*{advice}", done.stdout.splitlines()[-1])
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("count", "decimals", "text"),
+    [
+        (0, 2, "0 B"),
+        (1023, 2, "1023 B"),
+        (1536.0, 1, "1.5 KiB"),
+        (3 << 29, 2, "1.50 GiB"),
+        (1e30, 2, "8.00 EiB"),
+    ],
+)
+def test_sizes_are_given_in_the_largest_unit_that_fits(count, decimals, text):
+    assert format_bytes(count, decimals) == text

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from glia._text import printable
+from glia._text import format_bytes, printable
 from glia.check import _report
 from glia.check._report import Finding, Report
 
@@ -91,7 +91,7 @@ def _charts(report: Report) -> str:
     per = f"per {width} steps" if width > 1 else "per step"
 
     def size(value: float) -> str:
-        return _report.size(value).replace(".00", "")
+        return format_bytes(value).replace(".00", "")
 
     memory = _chart(report, "peak_bytes", f"Peak memory {per}", size, report["capacity_bytes"])
     compilations = _chart(report, "compilations", f"Compilations {per}", "{:,.0f}".format)
@@ -100,7 +100,7 @@ def _charts(report: Report) -> str:
 
 def _largest(report: Report) -> str:
     rows = "".join(
-        f"<tr><td>{_report.size(entry['bytes'])}</td>"
+        f"<tr><td>{format_bytes(entry['bytes'])}</td>"
         f"<td><code>{_text(_report.place(entry))}</code></td>"
         f"<td>{_text(_report.holder(entry))}</td></tr>"
         for entry in report["largest"]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from glia import _library
+from glia._text import format_bytes
 
 FORMAT = 1
 CAVEAT = (
@@ -77,13 +78,6 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def size(byte_count: float) -> str:
-    for power, unit in ((4, "TiB"), (3, "GiB"), (2, "MiB"), (1, "KiB")):
-        if byte_count >= 1024**power:
-            return f"{byte_count / 1024**power:.2f} {unit}"
-    return f"{byte_count:.0f} B"
-
-
 def _short(file: str) -> str:
     inside = re.split(r"/(?:site|dist)-packages/", file)[-1]
     try:
@@ -122,7 +116,9 @@ def holder(entry: Finding) -> str:
 
 def memory(report: Report) -> str:
     peak, capacity = report["peak_bytes"], report["capacity_bytes"]
-    return f"{size(peak)} of {size(capacity)} ({peak / capacity:.0%})" if capacity else size(peak)
+    if not capacity:
+        return format_bytes(peak)
+    return f"{format_bytes(peak)} of {format_bytes(capacity)} ({peak / capacity:.0%})"
 
 
 def verdict(report: Report) -> str:

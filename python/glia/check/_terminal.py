@@ -5,7 +5,7 @@ import textwrap
 from rich.console import Console
 from rich.text import Text
 
-from glia._text import printable
+from glia._text import format_bytes, printable
 from glia.check import _report
 from glia.check._report import Report
 
@@ -36,7 +36,7 @@ def print_report(report: Report) -> None:
     if any(finding["rule"] == "out-of-memory" for finding in report["findings"]):
         say("The largest tensors at the peak:", "bold")
         for entry in report["largest"][:_LARGEST_SHOWN]:
-            line = f"{_report.size(entry['bytes']):>12}  {_report.place(entry)}"
+            line = f"{format_bytes(entry['bytes']):>12}  {_report.place(entry)}"
             console.print(Text(printable(f"{line}  {_report.holder(entry)}")))
         say()
     say(f"glia check for {report['target']}: {_report.verdict(report)}", "bold")

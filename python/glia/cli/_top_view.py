@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 import glia
-from glia._text import printable
+from glia._text import format_bytes, printable
 from glia.cli import _instance, _reports
 from glia.cli._reports import Json
 
@@ -37,11 +37,7 @@ class _Row(NamedTuple):
 
 
 def _bytes(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if count < 1024:
-            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
-        count /= 1024
-    return f"{count:.1f} TiB"
+    return format_bytes(count, decimals=1)
 
 
 def _flops(rate: float) -> str:

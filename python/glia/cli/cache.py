@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from glia import _programs
-from glia._text import printable
+from glia._text import format_bytes, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +33,8 @@ def _summary(path: Path) -> str:
 
 
 def _total(files: dict[Path, os.stat_result]) -> str:
-    megabytes = sum(info.st_size for info in files.values()) / 2**20
-    return f"{len(files)} file{'s' * (len(files) != 1)}, {megabytes:.2f} MiB"
+    size = format_bytes(sum(info.st_size for info in files.values()))
+    return f"{len(files)} file{'s' * (len(files) != 1)}, {size}"
 
 
 def run(args: argparse.Namespace) -> int:
@@ -51,7 +51,8 @@ def run(args: argparse.Namespace) -> int:
     files = _files(cache.folder, "*.glia")
     for path, info in sorted(files.items(), key=lambda item: item[1].st_mtime):
         used = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.st_mtime))
-        print(f"{printable(path)}  {info.st_size / 1024:7.1f} KiB  used {used}  {_summary(path)}")
+        print(f"{printable(path)}  {format_bytes(info.st_size):>11}  used {used}  {_summary(path)}")
     state = "" if cache.enabled else " (switched off)"
-    print(f"{_total(files)} of at most {cache.max_bytes >> 20} in {printable(cache.folder)}{state}")
+    limit = format_bytes(cache.max_bytes)
+    print(f"{_total(files)} of at most {limit} in {printable(cache.folder)}{state}")
     return 0

@@ -111,6 +111,7 @@ def segment_pool_analysis(device: Device = None) -> dict[str, dict[str, int]]:
 
 
 def _format_bytes(count: int) -> str:
+    """As the summaries of PyTorch and of AWS do: whole numbers of up to five digits."""
     for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
         if count < 100_000:
             return f"{count} {unit}"
