@@ -15,14 +15,18 @@ unoptimised := $(options_dev) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-O1
 options_asan-widths := $(unoptimised) -DGLIA_SANITIZE=address,undefined
 options_asan := $(options_asan-widths) -DGLIA_TEST_WIDTHS=OFF
 options_tsan := $(unoptimised) -DGLIA_SANITIZE=thread -DGLIA_TEAM_PTHREADS=ON
+options_tsan-quick := $(options_tsan) -DGLIA_TEST_WIDTHS=OFF
 options_clang := $(options_dev) -DCMAKE_C_COMPILER=clang
 options_fuzz := $(options_asan) -DCMAKE_C_COMPILER=clang -DGLIA_FUZZ=ON
 options_aarch64 := $(options_dev) --toolchain cmake/aarch64.cmake
 
 C_SUITES := test-dev test-asan test-asan-widths test-tsan test-clang test-aarch64
+# The C tests in which threads share state.
+THREAD_TESTS := $(basename $(notdir $(wildcard tests/c/test_contexts.c tests/c/test_runtime.c)))
 
 .PHONY: install build binding demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
-.PHONY: torchtitan test-torchtitan test-torch
+.PHONY: torchtitan test-torchtitan test-torch test-nki-asan test-tsan-quick
+.PHONY: compile-thread-tests thread-tests
 .NOTPARALLEL:
 .PRECIOUS: build/%/build.ninja
 
@@ -40,13 +44,31 @@ binding: .venv/installed
 demo: install
 	@$(BIN)/python examples/demo.py $(ARGS)
 
-test: test-asan test-python
+test: test-asan test-nki-asan test-tsan-quick test-python
 
 test-full: test test-dev test-asan-widths test-tsan test-clang test-aarch64 fuzz torchtitan
 	$(BIN)/python -m pytest -m slow
+	$(MAKE) test-torch
 
 test-python: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
+
+# Python itself is not built with the sanitizers, so their runtime must be loaded before it starts.
+# It never frees all its memory, so leaks are left to the C tests.
+test-nki-asan: install build/asan/build.ninja
+	$(BIN)/cmake --build build/asan --target glia_python
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so)" ASAN_OPTIONS=detect_leaks=0 \
+	  $(BIN)/python tests/python/nki_under_sanitizers.py build/asan/python/libglia.so $(ARGS)
+
+test-tsan-quick:
+	@tools/with-tsan.sh $(MAKE) --no-print-directory thread-tests
+
+compile-thread-tests: build/tsan-quick/build.ninja
+	$(BIN)/cmake --build build/tsan-quick --target $(THREAD_TESTS)
+
+thread-tests: compile-thread-tests
+	$(BIN)/ctest --test-dir build/tsan-quick --output-on-failure --no-tests=error --parallel 2 \
+	  --tests-regex "^($$(echo $(THREAD_TESTS) | tr ' ' '|'))$$"
 
 # The wheel, in an environment of its own beside another PyTorch. Uninstalling first makes pip take
 # a new wheel of the same version.
