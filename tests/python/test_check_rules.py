@@ -54,7 +54,6 @@ def test_lazy_device(tmp_path):
     assert (checked.report["target"], checked.report["command_status"]) == ("trn1.2xlarge", 0)
 
 
-@pytest.mark.slow
 def test_compiled_code(tmp_path):
     checked = check(tmp_path, CASES / "compiled.py")
     checked.assert_as_marked(CASES / "compiled.py")
@@ -62,7 +61,6 @@ def test_compiled_code(tmp_path):
     assert checked.says("recompile", "compiled 4 times in 4 runs: tensor 't' size mismatch")
 
 
-@pytest.mark.slow
 def test_ranks_are_merged(tmp_path):
     checked = check(tmp_path, CASES / "ranks.py", launcher=torchrun(2))
     checked.assert_as_marked(CASES / "ranks.py")
@@ -277,21 +275,26 @@ def test_examples_have_no_errors(tmp_path, options):
     assert "model(input_ids" in finding["source"] and "transformers" in finding["library_file"]
 
 
+LLAMA, TWO_DRY_STEPS = EXAMPLES / "llama3_memory.py", ["--shapes-only", "--steps", 2]
+
+
 @pytest.mark.slow
-def test_llama_fits_only_when_sharded(tmp_path):
-    script, options = EXAMPLES / "llama3_memory.py", ["--shapes-only", "--steps", 2]
-    alone = check(tmp_path, script, options=options)
+def test_llama_does_not_fit_one_core(tmp_path):
+    alone = check(tmp_path, LLAMA, options=TWO_DRY_STEPS)
     assert alone.status == 1 and alone.of("out-of-memory"), alone.output
     assert alone.report["peak_bytes"] > 8 * 8e9  # weights, gradients and two moments
-    options += ["--target", "trn2.48xlarge", "--world-size", 64]
-    sharded = check(tmp_path, script, options=options)
+
+
+def test_llama_fits_when_sharded(tmp_path):
+    options = [*TWO_DRY_STEPS, "--target", "trn2.48xlarge", "--world-size", 64]
+    sharded = check(tmp_path, LLAMA, options=options)
     assert sharded.status == 0, sharded.output
     assert GIB < sharded.report["peak_bytes"] < 23 * GIB
 
 
 @pytest.mark.slow
 def test_shapes_alone_give_the_real_peak(tmp_path):
-    command = EXAMPLES / "llama3_memory.py", "--small"
+    command = LLAMA, "--small"
     real, dry = (check(tmp_path, *command, options=o).report for o in ([], ["--shapes-only"]))
     assert real["peak_bytes"] > 0
     assert (dry["peak_bytes"], dry["timeline"]) == (real["peak_bytes"], real["timeline"])

@@ -1,9 +1,14 @@
-"""The manual agrees with the tree: its links lead somewhere, and its Python samples run."""
+"""The manual agrees with the tree: its links lead somewhere, and its samples run."""
 
+import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
+from checking import torchrun
+
+from glia import _library
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -35,11 +40,38 @@ def test_readme_lists_every_page():
     assert {"README.md", *listed} == set(PAGES)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["README.md", "training.md", "nki.md", "profiling.md"])
-def test_samples_run_in_order(name, run_python, tmp_path, monkeypatch):
-    samples = re.findall(r"```python\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
+def write_samples(name, language, path):
+    samples = re.findall(rf"```{language}\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
     assert samples
+    path.write_text("\n".join(samples))
+    return path
+
+
+# The sample of distributed.md has a test of its own, and that of check.md is one line of a script.
+PYTHON_PAGES = sorted(
+    {name for name, path in PAGES.items() if "```python" in path.read_text()}
+    - {"distributed.md", "check.md"}
+)
+
+
+@pytest.mark.parametrize("name", PYTHON_PAGES)
+def test_samples_run_in_order(name, run_python, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("samples.py").write_text("\n".join(samples))
+    write_samples(name, "python", Path("samples.py"))
     run_python("import runpy; runpy.run_path('samples.py')")
+
+
+def test_distributed_sample_runs_under_torchrun(tmp_path):
+    script = write_samples("distributed.md", "python", tmp_path / "train.py")
+    command = [*torchrun(2), "--local-addr=127.0.0.1", script]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    output = subprocess.check_output(command, env=environment, text=True, timeout=300)
+    assert sorted(re.findall(r"tensor\(\[4\.\], device='neuron:(\d)'\)", output)) == ["0", "1"]
+
+
+def test_c_sample_prints_its_product(tmp_path):
+    source, program = write_samples("c-api.md", "c", tmp_path / "first.c"), tmp_path / "first"
+    library = _library.LIBRARY_PATH
+    flags = ["-std=c11", f"-I{_library.INCLUDE_DIR}", f"-Wl,-rpath,{library.parent}"]
+    subprocess.run(["cc", *flags, source, library, "-o", program], check=True)
+    assert "7 10 15 22" in subprocess.check_output(program, text=True)

@@ -20,7 +20,6 @@ def parse(line):
     return parser.parse_args(line.split())
 
 
-@pytest.mark.slow
 def test_table_and_report(tmp_path):
     report = tmp_path / "the report.json"
     flags = [

@@ -156,6 +156,21 @@ def test_classic_example_matches_the_cpu(python, tmp_path, launcher):
     assert int(re.search(r"(\d+) graphs compiled", output)[1]) <= 5
 
 
+def test_trainer_on_xla_matches_the_cpu_and_stops_compiling(python, tmp_path):
+    python(CASES / "trainer.py", tmp_path / "xla", "plain")
+    command = sys.executable, CASES / "trainer.py", tmp_path / "cpu", "plain"
+    run(*command, PYTHONPATH=str(HERE), GLIA_DISABLE="1")
+    ours, stock = (
+        json.loads((tmp_path / device / "results.json").read_text())["plain"]
+        for device in ("xla", "cpu")
+    )
+    assert (ours["device"], stock["device"], len(ours["losses"])) == ("xla", "cpu", 8)
+    # Sums in another order, over eight steps of AdamW.
+    assert ours["losses"] == pytest.approx(stock["losses"], rel=1e-4)
+    assert ours["evaluated"] == pytest.approx(stock["evaluated"], rel=1e-4)
+    assert ours["compilations"][-3] == ours["compilations"][-1] > 0
+
+
 @pytest.fixture(scope="module")
 def without_xla(tmp_path_factory):
     folder = tmp_path_factory.mktemp("without")

@@ -1,6 +1,7 @@
 """Trains a tiny Llama with Trainer and with accelerate, on whichever device they choose.
 
-Writes what happened to results.json in the folder that is its argument.
+Writes what happened to results.json in the folder that is its first argument. Any further
+arguments name the runs to make, in place of all.
 """
 
 import json
@@ -79,14 +80,15 @@ def with_accelerate():
     return {"device": accelerator.device.type, "losses": losses}
 
 
-results = {
-    "accelerate": with_accelerate(),
-    "plain": with_trainer("plain"),
-    "accumulated": with_trainer("accumulated", accumulation=2, optim="adamw_torch"),
-    "dropout": with_trainer("dropout", 0.2),
-    "checkpointed": with_trainer("checkpointed", 0.2, gradient_checkpointing=True),
-    "resumed": with_trainer("resumed", 0.2, resume=f"dropout/checkpoint-{STEPS // 2}"),
-    "bf16": with_trainer("bf16", bf16=True),
+RUNS = {
+    "accelerate": with_accelerate,
+    "plain": lambda: with_trainer("plain"),
+    "accumulated": lambda: with_trainer("accumulated", accumulation=2, optim="adamw_torch"),
+    "dropout": lambda: with_trainer("dropout", 0.2),
+    "checkpointed": lambda: with_trainer("checkpointed", 0.2, gradient_checkpointing=True),
+    "resumed": lambda: with_trainer("resumed", 0.2, resume=f"dropout/checkpoint-{STEPS // 2}"),
+    "bf16": lambda: with_trainer("bf16", bf16=True),
 }
+results = {name: RUNS[name]() for name in sys.argv[2:] or RUNS}
 if accelerate.PartialState().is_main_process:
     (OUTPUT / "results.json").write_text(json.dumps(results))
