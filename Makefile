@@ -22,7 +22,7 @@ options_aarch64 := $(options_dev) --toolchain cmake/aarch64.cmake
 
 C_SUITES := test-dev test-asan test-asan-widths test-tsan test-clang test-aarch64
 # The C tests in which threads share state.
-THREAD_TESTS := $(basename $(notdir $(wildcard tests/c/test_contexts.c tests/c/test_runtime.c)))
+THREAD_TESTS := test_contexts test_runtime
 
 .PHONY: install build binding demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
 .PHONY: torchtitan test-torchtitan test-torch test-nki-asan test-tsan-quick

@@ -60,7 +60,7 @@ def build_wheel(folder, *options):
     return wheel
 
 
-def test_wheel_works_outside_the_checkout(tmp_path):
+def test_wheel_works_outside_the_checkout(tmp_path, monkeypatch):
     """Downloads nothing: the new environment borrows this one's other packages.
 
     The compiled shim is borrowed too. It is filed under a hash of its sources and headers, so it is
@@ -68,6 +68,8 @@ def test_wheel_works_outside_the_checkout(tmp_path):
     """
     options = ["--wheel", "--no-isolation", "-Cbuild-dir=build/wheel-objects"]
     if shutil.which("ccache"):
+        # With the compiler under the name that `make build` uses, its objects serve here too.
+        monkeypatch.setenv("CC", os.environ.get("CC", "cc"))
         options.append("-Ccmake.define.CMAKE_C_COMPILER_LAUNCHER=ccache")
     wheel = build_wheel(tmp_path, *options)
     venv = tmp_path / "new venv"
