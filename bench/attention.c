@@ -95,9 +95,7 @@ static void time_shape(bench_pool_t pool, const shape_t *shape, int threads, dou
 
 int main(int argc, char **argv) {
   int threads = bench_set_up();
-  double limit = bench_fma_limit(threads);
-  printf("%s, %d threads, FMA limit %.1f GFLOP/s\n", glia_isa_name(glia_isa()), threads, limit);
-  printf("Microseconds, GFLOP/s and share of the limit\n");
+  double limit = bench_print_limit(threads);
   printf("%46s | %23s | %23s\n", "batch x heads x queries x keys x depth", "forward", "backward");
   bench_pool_t pool = bench_pool();
   for (int i = 0; i < GLIA_COUNT(shapes); i++) {

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/dtype.h"
+#include "base/linux/pages.h"
 #include "fma_limit.h"
 
 // All of a case's memory comes from one pool, which the next case uses again.
@@ -21,7 +21,7 @@ static inline bench_pool_t bench_pool(void) {
   const size_t bytes = 1U << 30, huge_page = 1U << 21;
   char *start = aligned_alloc(huge_page, bytes);
   if (!start) abort();
-  madvise(start, bytes, MADV_HUGEPAGE);
+  glia_pages_advise_huge(start, (int64_t)bytes);
   return (bench_pool_t){start, 0};
 }
 
@@ -73,6 +73,14 @@ static inline double bench_seconds(int threads, glia_team_fn *kernel, void *cont
     timing.calls = 1 + (int)(1e-3 / best);
   }
   return best;
+}
+
+// Measures the FMA limit, and prints the lines above a table.
+static inline double bench_print_limit(int threads) {
+  double limit = bench_fma_limit(threads);
+  printf("%s, %d threads, FMA limit %.1f GFLOP/s\n", glia_isa_name(glia_isa()), threads, limit);
+  printf("Microseconds, GFLOP/s and share of the limit\n");
+  return limit;
 }
 
 // A case runs if its name contains one of the arguments, or if there are none.

@@ -82,9 +82,7 @@ static void time_layer(bench_pool_t pool, const layer_t *layer, int threads, dou
 
 int main(int argc, char **argv) {
   int threads = bench_set_up();
-  double limit = bench_fma_limit(threads);
-  printf("%s, %d threads, FMA limit %.1f GFLOP/s\n", glia_isa_name(glia_isa()), threads, limit);
-  printf("Microseconds, GFLOP/s and share of the limit\n");
+  double limit = bench_print_limit(threads);
   printf("%-14s %25s | %23s | %23s | %23s\n", "layer", "tokens x inputs x outputs", "forward",
          "input gradient", "weight gradient");
   bench_pool_t pool = bench_pool();

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/folders.h"
 #include "base/hash.h"
 #include "base/linux/build_id.h"
 #include "base/settings.h"

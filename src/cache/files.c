@@ -109,15 +109,3 @@ glia_status_t glia_file_write(int folder, const char *path, const glia_words_t *
   int error = write_and_rename(folder, path, words);
   return error ? glia_fail(GLIA_SYSTEM, "%s", strerror(error)) : GLIA_OK;
 }
-
-int glia_folder_open_private(int parent, const char *path) {
-  int folder = openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  struct stat info;
-  if (folder < 0 || (fstat(folder, &info) == 0 && info.st_uid == geteuid() &&
-                     !(info.st_mode & (S_IWGRP | S_IWOTH)))) {
-    return folder;
-  }
-  close(folder);
-  errno = EPERM;
-  return -1;
-}

@@ -43,8 +43,4 @@ glia_status_t glia_file_read(int folder, const char *path, glia_words_t *words);
 // Writes aside, as <path>.<number>.part, and renames.
 glia_status_t glia_file_write(int folder, const char *path, const glia_words_t *words);
 
-// A descriptor of the folder, or -1 with errno set. EPERM says that it is not this user's alone, so
-// that another could have planted programs in it.
-int glia_folder_open_private(int parent, const char *path);
-
 #endif

@@ -403,10 +403,7 @@ static void offsets_may_pass_32_bits(void **state) {
   enum { SIZE = 18 };
   const int64_t stride = (1LL << 28) + 3;
   size_t bytes = (size_t)(SIZE * stride) * sizeof(float);
-  float *memory =
-      mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) skip();  // the host limits address space
-  madvise(memory, bytes, MADV_NOHUGEPAGE);
+  float *memory = test_map_sparse(bytes);
   test_rng_t rng = {8};
   trial_t near =
       make_trial(&rng, (glia_attention_t){1, 1, SIZE, SIZE, 9, 9, 1, .scale = 1}, GLIA_F32);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/folders.h"
 #include "base/linux/machine.h"
 #include "base/linux/memory_file.h"
 #include "base/linux/pages.h"
@@ -48,15 +49,13 @@ static glia_status_t folder_failure(const char *path, const char *cause) {
 
 static glia_status_t open_folder(folder_t *folder) {
   const char *path = folder->path;
-  int file = folder->file = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  if (file < 0) return folder_failure(path, strerror(errno));
-  struct stat info;
-  bool private =
-      fstat(file, &info) == 0 && info.st_uid == geteuid() && !(info.st_mode & (S_IWGRP | S_IWOTH));
-  folder->entries = private ? fdopendir(file) : NULL;
+  int file = folder->file = glia_folder_open_private(AT_FDCWD, path);
+  if (file < 0) {
+    return folder_failure(path, errno == EPERM ? "another user can write to it" : strerror(errno));
+  }
+  folder->entries = fdopendir(file);
   if (folder->entries) return GLIA_OK;
-  glia_status_t status =
-      folder_failure(path, private ? strerror(errno) : "another user can write to it");
+  glia_status_t status = folder_failure(path, strerror(errno));
   close(file);
   return status;
 }

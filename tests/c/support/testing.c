@@ -1,5 +1,7 @@
 #include "support/testing.h"
 
+#include <sys/mman.h>
+
 #include "base/isa.h"
 
 uint64_t test_bits(test_rng_t *rng) {  // SplitMix64
@@ -15,6 +17,14 @@ int64_t test_integer(test_rng_t *rng, int64_t low, int64_t high) {
 
 double test_real(test_rng_t *rng, double low, double high) {
   return low + (high - low) * (double)(test_bits(rng) >> 11) * 0x1p-53;
+}
+
+void *test_map_sparse(size_t bytes) {
+  void *memory =
+      mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) skip();
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
+  return memory;
 }
 
 int test_on_every_isa(const struct CMUnitTest *tests, int count) {

@@ -26,6 +26,10 @@ uint64_t test_bits(test_rng_t *rng);
 int64_t test_integer(test_rng_t *rng, int64_t low, int64_t high);  // both ends included
 double test_real(test_rng_t *rng, double low, double high);
 
+// Zeros that take memory only where they are touched, for munmap. Skips the test on a host that
+// limits address space.
+void *test_map_sparse(size_t bytes);
+
 // Runs the tests once for each ISA that this machine can run. Returns the number of failures.
 int test_on_every_isa(const struct CMUnitTest *tests, int count);
 
