@@ -5,7 +5,6 @@
 #include "nki/job.h"
 
 enum { SKIP, DGE_MODE, PRIORITY, UPDATE };
-enum { DGE_UNKNOWN, DGE_SOFTWARE, DGE_HARDWARE, DGE_NONE };
 enum { MAX_SOURCES = 16, PIECE = 2048 };
 
 static bool has_vector_offset(const glia_nki_view_t *view) {
@@ -24,8 +23,9 @@ static glia_status_t check_transfer(const glia_nki_kernel_t *kernel,
     if (view->dtype != dst->dtype) {
       GLIA_TRY(glia_nki_needs_dtype(instruction, 0, GLIA_NKI_NUMBERS));
       GLIA_TRY(glia_nki_needs_dtype(instruction, k, GLIA_NKI_NUMBERS));
-      GLIA_NKI_REQUIRE(attributes[DGE_MODE] != DGE_HARDWARE, "hwdge cannot convert %s to %s",
-                       glia_nki_dtype_names[view->dtype], glia_nki_dtype_names[dst->dtype]);
+      GLIA_NKI_REQUIRE(attributes[DGE_MODE] != GLIA_NKI_DGE_HARDWARE,
+                       "hwdge cannot convert %s to %s", glia_nki_dtype_names[view->dtype],
+                       glia_nki_dtype_names[dst->dtype]);
     }
     if (!has_vector_offset(view)) continue;
     GLIA_NKI_REQUIRE(!gathered || gathered->rows == view->rows,
@@ -33,12 +33,14 @@ static glia_status_t check_transfer(const glia_nki_kernel_t *kernel,
                      gathered->rows, view->rows);
     gathered = view;
   }
-  GLIA_NKI_REQUIRE(attributes[DGE_MODE] >= 0 && attributes[DGE_MODE] <= DGE_NONE,
+  GLIA_NKI_REQUIRE(attributes[DGE_MODE] >= 0 && attributes[DGE_MODE] <= GLIA_NKI_DGE_NONE,
                    "there is no dge_mode %" PRId64, attributes[DGE_MODE]);
-  GLIA_NKI_REQUIRE(!gathered || attributes[DGE_MODE] <= DGE_SOFTWARE,
+  GLIA_NKI_REQUIRE(!gathered || attributes[DGE_MODE] <= GLIA_NKI_DGE_SOFTWARE,
                    "a vector_offset needs the dge_mode swdge or unknown");
-  if (attributes[DGE_MODE] == DGE_HARDWARE) GLIA_TRY(glia_nki_needs_generation(kernel, 3, "hwdge"));
-  GLIA_NKI_REQUIRE(attributes[DGE_MODE] == DGE_HARDWARE || instruction->engine == GLIA_NKI_DMA ||
+  if (attributes[DGE_MODE] == GLIA_NKI_DGE_HARDWARE)
+    GLIA_TRY(glia_nki_needs_generation(kernel, 3, "hwdge"));
+  GLIA_NKI_REQUIRE(attributes[DGE_MODE] == GLIA_NKI_DGE_HARDWARE ||
+                       instruction->engine == GLIA_NKI_DMA ||
                        instruction->engine == GLIA_NKI_ANY_ENGINE,
                    "an engine can be chosen only with the dge_mode hwdge");
   if (attributes[PRIORITY] == GLIA_NKI_NONE) return GLIA_OK;
@@ -123,7 +125,7 @@ static glia_status_t check_transpose(const glia_nki_kernel_t *kernel,
   }
   if (instruction->composed) return GLIA_OK;
   GLIA_TRY(glia_nki_needs_dtype(instruction, 0, 1 << src->dtype));
-  bool is_hardware = instruction->attributes[DGE_MODE] == DGE_HARDWARE;
+  bool is_hardware = instruction->attributes[DGE_MODE] == GLIA_NKI_DGE_HARDWARE;
   GLIA_NKI_REQUIRE(glia_nki_size(src->dtype) == 2 || !(is_hardware || has_vector_offset(src)),
                    "with hwdge or a vector_offset, the dtype must have 2 bytes, and is %s",
                    glia_nki_dtype_names[src->dtype]);

@@ -163,9 +163,10 @@ static glia_status_t declare(glia_nki_kernel_t *kernel, const int64_t *words, in
       .last = GLIA_NKI_NONE,
       .outer_loop = GLIA_NKI_NONE};
   const glia_chip_t *target = kernel->target;
-  GLIA_TRY(
-      check_room(target, &tensor,
-                 words[PLACED] == 2 ? target->sbuf_bytes : glia_chip_usable_sbuf_bytes(target)));
+  GLIA_TRY(check_room(target, &tensor,
+                      words[PLACED] == GLIA_NKI_PLACED_ANYWHERE
+                          ? target->sbuf_bytes
+                          : glia_chip_usable_sbuf_bytes(target)));
   if (words[FILL] != GLIA_NKI_ABSENT) {
     glia_nki_operand_t number = {(glia_nki_kind_t)words[FILL], .integer = words[NUMBER]};
     GLIA_TRY(glia_nki_check_fill(&number, tensor.dtype));

@@ -5,7 +5,7 @@
 // of it lies inside its tensor; only run-time offsets are left for the machine to check.
 //
 //   tensor       core, site, buffer, dtype, partitions, elements of each, fill, its number,
-//                placed (2: anywhere in SBUF, as the legacy API allows), first partition, byte
+//                whether it is placed, first partition, byte
 //   instruction  core, site, opcode, engine, composed, operands..., attributes...
 //   operand      ABSENT | INTEGER, value | REAL, a double's bits | REGISTER, number
 //                | VIEW, tensor, dtype, offset, ndim, (step, count)..., indirection

@@ -118,12 +118,4 @@ glia_status_t glia_nki_needs_operator(const glia_nki_kernel_t *kernel,
 // If the operator in attribute `at` is unary, and not bypass, operand k must be absent or 0.
 glia_status_t glia_nki_not_ignored(const glia_nki_instruction_t *instruction, int k, int at);
 
-typedef enum glia_nki_reduce_command {
-  GLIA_NKI_IDLE,
-  GLIA_NKI_RESET,
-  GLIA_NKI_REDUCE,
-  GLIA_NKI_RESET_REDUCE,
-  GLIA_NKI_LOAD_REDUCE,
-} glia_nki_reduce_command_t;
-
 #endif

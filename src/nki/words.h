@@ -1,5 +1,6 @@
 // What a front end shares with the machine: the numbers in a kernel's words, whose order kernel.h
-// gives, and the counts that it reads back.
+// gives, and the counts that it reads back. Engines, reduce commands and DGE modes have the
+// numbers that AWS's API shows to scripts.
 #ifndef GLIA_NKI_WORDS_H
 #define GLIA_NKI_WORDS_H
 
@@ -40,6 +41,20 @@ typedef enum glia_nki_indirection {
   GLIA_NKI_BY_VECTOR,   // row r moves by index[r] * scale; the first step is ignored
   GLIA_NKI_BY_COLUMNS,  // each row is `scale` of the view's elements, picked by the index
 } glia_nki_indirection_t;
+
+typedef enum glia_nki_reduce_command {
+  GLIA_NKI_IDLE,
+  GLIA_NKI_RESET,
+  GLIA_NKI_REDUCE,
+  GLIA_NKI_RESET_REDUCE,
+  GLIA_NKI_LOAD_REDUCE,
+} glia_nki_reduce_command_t;
+
+// What generates the descriptors of a transfer.
+enum { GLIA_NKI_DGE_UNKNOWN, GLIA_NKI_DGE_SOFTWARE, GLIA_NKI_DGE_HARDWARE, GLIA_NKI_DGE_NONE };
+
+// Whether a tensor has an address. The legacy API may place one in SBUF's reserved part too.
+enum { GLIA_NKI_UNPLACED, GLIA_NKI_PLACED, GLIA_NKI_PLACED_ANYWHERE };
 
 // What one core has done.
 typedef struct glia_nki_work {

@@ -3,34 +3,35 @@
 import enum
 from typing import Any, TypeVar
 
+from glia import _binding
 from glia.nki._sites import fail
 
 _Member = TypeVar("_Member", bound=enum.Enum)
 
 
 class engine(enum.Enum):
-    unknown = 0
-    tensor = 1
-    scalar = 2
-    gpsimd = 3
-    dma = 4
-    vector = 5
-    sync = 6
+    unknown = _binding.GLIA_NKI_ANY_ENGINE
+    tensor = _binding.GLIA_NKI_TENSOR
+    scalar = _binding.GLIA_NKI_SCALAR
+    gpsimd = _binding.GLIA_NKI_GPSIMD
+    dma = _binding.GLIA_NKI_DMA
+    vector = _binding.GLIA_NKI_VECTOR
+    sync = _binding.GLIA_NKI_SYNC
 
 
 class reduce_cmd(enum.Enum):
-    idle = 0
-    reset = 1
-    reduce = 2
-    reset_reduce = 3
-    load_reduce = 4
+    idle = _binding.GLIA_NKI_IDLE
+    reset = _binding.GLIA_NKI_RESET
+    reduce = _binding.GLIA_NKI_REDUCE
+    reset_reduce = _binding.GLIA_NKI_RESET_REDUCE
+    load_reduce = _binding.GLIA_NKI_LOAD_REDUCE
 
 
 class dge_mode(enum.Enum):
-    unknown = 0
-    swdge = 1
-    hwdge = 2
-    none = 3
+    unknown = _binding.GLIA_NKI_DGE_UNKNOWN
+    swdge = _binding.GLIA_NKI_DGE_SOFTWARE
+    hwdge = _binding.GLIA_NKI_DGE_HARDWARE
+    none = _binding.GLIA_NKI_DGE_NONE
 
 
 class oob_mode(enum.Enum):

@@ -129,7 +129,9 @@ class Build:
             fail(f"every axis needs at least one element, and the shape is {shape}")
         partitions = shape[0] if buffer is SBUF or buffer is PSUM else 1
         words = [core, self.site(), _BUFFERS[buffer], _native.DTYPES[dtype], partitions]
-        placed = 0 if address is None else 2 if self.legacy else 1
+        placed = _binding.GLIA_NKI_PLACED_ANYWHERE if self.legacy else _binding.GLIA_NKI_PLACED
+        if address is None:
+            placed = _binding.GLIA_NKI_UNPLACED
         filled = (_binding.GLIA_NKI_ABSENT, 0) if fill is None else _encode_number(fill)
         words += math.prod(shape) // partitions, *filled, placed, *(address or (0, 0))
         packed, size = _pack(words), len(constant or b"")
