@@ -93,3 +93,15 @@ def test_shapes_that_do_not_fit_are_refused(operator, gates):
     for i, tensor in enumerate(right):
         with pytest.raises(NotImplementedError, match="with these arguments"):
             operator(*right[:i], tensor[..., 1:], *right[i + 1 :])
+
+
+@each_cell
+@each_bias
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_forward_derivatives_and_complex_numbers_match_the_cpu(kind, bias, dtype):
+    torch.manual_seed(0)
+    cell, x = kind(5, 7, bias=bias, dtype=dtype), torch.randn(2, 3, 5, dtype=dtype)
+    expected = cell(x[0]), torch.func.jvp(cell, (x[0],), (x[1],))
+    cell, x = cell.to("neuron"), x.to("neuron")
+    found = cell(x[0]), torch.func.jvp(cell, (x[0],), (x[1],))
+    assert_close(found, expected, check_device=False)

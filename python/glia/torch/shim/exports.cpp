@@ -50,6 +50,7 @@ void install_device(c10::DeviceType type) {
     register_whole_operators(autograd);
   } else {
     register_attention_choice(aten);
+    register_cell_choice(autograd);
   }
   register_generic_kernels(aten, key);
   register_fallback(permanent_library(Library::IMPL, "_", key));

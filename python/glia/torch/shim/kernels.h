@@ -12,6 +12,7 @@ void register_tensor_kernels(torch::Library &aten);
 void register_autograd_kernels(torch::Library &aten);
 void register_copy_kernels(torch::Library &aten);
 void register_attention_choice(torch::Library &aten);
+void register_cell_choice(torch::Library &aten);
 
 // PyTorch takes attention and dropout apart on `xla`. These keep them whole.
 void register_whole_operators(torch::Library &aten);
