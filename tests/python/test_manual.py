@@ -29,10 +29,20 @@ def leads_somewhere(page, link):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@pytest.mark.parametrize("page", [*PAGES.values(), ROOT / "CHANGELOG.md"], ids=lambda p: p.name)
+ALL_PAGES = [*PAGES.values(), ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
+
+
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https:)([^)]+)\)", prose(page))
     assert [link for link in links if not leads_somewhere(page, link)] == []
+
+
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
+def test_named_source_files_exist(page):
+    names = re.findall(r"`([\w./]+/\w+\.(?:c|h|cpp|py))`", prose(page))
+    folders = ["", "src", "include", "python/glia/torch", "examples"]
+    assert [n for n in names if not any((ROOT / each / n).exists() for each in folders)] == []
 
 
 def test_readme_lists_every_page():
