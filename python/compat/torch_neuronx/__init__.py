@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from glia import _lacking
 from glia import startup as _startup
 from glia.torch._devices import (
     current_device,
@@ -83,10 +84,12 @@ __all__ = [
     "wrap_nki",
 ]
 
+_other = _lacking.attributes(__name__)
+
 
 def __getattr__(name: str) -> object:
     if name not in ("nki_op", "wrap_nki"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _other(name)
     from glia.torch import _nki_wrappers
 
     _startup.start_nki()

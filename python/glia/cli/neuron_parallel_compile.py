@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import os
 import shlex
 import shutil
@@ -21,6 +22,9 @@ from glia.cli import _analysis, _command
 from glia.cli._arguments import whole_number
 
 _COMMANDS = ("collect", "compile", "clean", "clear-locks", "analyze")
+
+# For wrappers of this tool, which log through it.
+LOGGER = logging.getLogger("NEURON_PARALLEL_COMPILE")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

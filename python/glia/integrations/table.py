@@ -176,6 +176,12 @@ PATCHES = (
     ),
     Patch(
         When.XLA,
+        "torch:classes.neuron",
+        "xla.neuron_classes",
+        "NxD names classes of AWS's runtime in its annotations. They raise when they are used",
+    ),
+    Patch(
+        When.XLA,
         "torch.optim.optimizer:_get_fused_kernels_supported_devices",
         "xla.fused_optimizer_devices",
         "`Trainer` asks for a fused optimizer by default, and `xla` is not on PyTorch's list",

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from glia import _lacking
 from glia.xla import _device_module
 
 Function = Callable[..., Any]
@@ -27,6 +28,11 @@ def register_device_module(original: Function) -> Function:
         original(device_type, module)
 
     return register
+
+
+def neuron_classes(namespace: object) -> object:
+    vars(namespace).update(_lacking.listed_names("torch.classes.neuron"))
+    return namespace
 
 
 def fused_optimizer_devices(original: Function) -> Function:

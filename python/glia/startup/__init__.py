@@ -41,12 +41,11 @@ def ask_for_xla() -> None:
     ask()
     from glia.integrations import patching
     from glia.startup import _xla
-    from glia.xla import _lacking, _world
+    from glia.xla import _world
 
     _xla.start(ask_for_xla)
     patching.raise_failures()
     _world.register()
-    _lacking.serve_missing_modules()
 
 
 def _load_torch_side() -> "TorchSide":

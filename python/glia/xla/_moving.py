@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from glia.xla import _devices, _lacking, _steps
+from glia._import_only import NO_SPMD
+from glia.xla import _devices, _steps
 from glia.xla._devices import Device
 
 _OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType)
@@ -89,7 +90,7 @@ def to_device(data: Any, device: torch.device) -> Any:
 
 def refuse_sharding(input_sharding: object) -> None:
     if input_sharding is not None:
-        raise NotImplementedError(f"Glia's torch_xla lacks input_sharding: {_lacking.NO_SPMD}")
+        raise NotImplementedError(f"Glia's torch_xla lacks input_sharding: {NO_SPMD}")
 
 
 def send_cpu_data_to_device(datas: Any, device: Device, input_sharding: object = None) -> Any:

@@ -8,9 +8,10 @@ from typing import NoReturn
 import torch
 
 from glia import _chips
+from glia._import_only import NO_SPMD
 from glia.torch import _devices as _cores
 from glia.torch import _memory
-from glia.xla import _devices, _graphs, _lacking, _world
+from glia.xla import _devices, _graphs, _world
 from glia.xla._devices import Device
 
 
@@ -149,7 +150,7 @@ def is_spmd() -> bool:
 
 def use_spmd(auto: bool = False) -> NoReturn:
     """Not implemented."""
-    raise NotImplementedError(f"Glia's torch_xla lacks runtime.use_spmd: {_lacking.NO_SPMD}")
+    raise NotImplementedError(f"Glia's torch_xla lacks runtime.use_spmd: {NO_SPMD}")
 
 
 def initialize_cache(path: str | os.PathLike[str], readonly: bool = False) -> None:

@@ -1,7 +1,9 @@
 """The small helpers that example scripts take from `torch_xla`."""
 
+import contextlib
 import itertools
 import os
+import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -62,3 +64,10 @@ def check_env_flag(name: str, default: str = "") -> bool:
 def eprint(*args: object, **kwargs: Any) -> None:
     """Prints to standard error."""
     print(*args, file=sys.stderr, **kwargs)
+
+
+def get_free_tcp_ports(count: int = 1) -> list[int]:
+    """Ports of this machine that nothing was listening on just now."""
+    with contextlib.ExitStack() as held:
+        servers = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]

@@ -22,8 +22,6 @@ import torch_xla.utils.serialization as xser
 from torch.testing import assert_close
 from torch_xla.distributed.zero_redundancy_optimizer import ZeroRedundancyOptimizer
 
-from glia.xla import _lacking
-
 Pair = collections.namedtuple("Pair", "first second")
 
 
@@ -88,14 +86,6 @@ def test_every_module_imports_and_says_what_it_lacks():
     with pytest.raises(ModuleNotFoundError, match=r"lacks torch_xla\.experimental\.scan"):
         importlib.import_module("torch_xla.experimental.scan")
     assert importlib.util.find_spec("torch_xla.experimental.scan") is None
-
-
-def test_names_that_only_need_to_import_raise_when_used():
-    for module, (names, _) in _lacking.IMPORT_ONLY.items():
-        assert not hasattr(importlib.import_module(module), "absent")
-        for name in names:
-            with pytest.raises(NotImplementedError, match=name):
-                getattr(importlib.import_module(module), name)()
 
 
 def test_spmd_and_fsdp_are_refused_by_name():

@@ -1,6 +1,7 @@
 """Tensors, index grids, loops, and functions that take a few instructions."""
 
 # ruff: noqa: F401
+from glia import _lacking
 from glia.nki._language import program_id, program_ndim, tile_size
 from glia.nki.legacy.allocation import empty_like, full, ndarray, ones, par_dim, zeros, zeros_like
 from glia.nki.legacy.grids import arange, mgrid
@@ -121,3 +122,5 @@ from glia.nki.legacy.loops import (
     spmd_dim,
     static_range,
 )
+
+__getattr__ = _lacking.attributes(__name__)

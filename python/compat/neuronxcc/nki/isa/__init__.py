@@ -1,6 +1,7 @@
 """The instructions of a NeuronCore."""
 
 # ruff: noqa: F401
+from glia import _lacking
 from glia.nki._isa import (
     engine,
     get_nc_version,
@@ -51,3 +52,5 @@ from glia.nki.legacy.isa import (
 )
 
 from . import constants
+
+__getattr__ = _lacking.attributes(__name__)

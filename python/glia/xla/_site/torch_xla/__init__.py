@@ -2,8 +2,8 @@
 
 import torch  # noqa: F401 (first, since it loads Glia)
 
+from glia import _lacking
 from glia import startup as _startup
-from glia.xla import _lacking
 from glia.xla._launching import launch
 from glia.xla._random import set_rng_state as manual_seed
 from glia.xla._runtime import device, device_count, devices

@@ -1,6 +1,6 @@
 """The job and its devices."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._device_module import is_bf16_supported
 from glia.xla._runtime import device_count as addressable_device_count
 from glia.xla._runtime import device_count as addressable_runtime_device_count

@@ -1,6 +1,6 @@
 """Mixed precision."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._amp import GradScaler, autocast
 
 __all__ = ["GradScaler", "autocast"]

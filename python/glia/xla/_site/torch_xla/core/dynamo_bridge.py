@@ -1,6 +1,6 @@
 """What PyTorch's `openxla` back end calls."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._steps import extract_compiled_graph
 
 __all__ = ["extract_compiled_graph"]

@@ -1,6 +1,6 @@
 """Steps, collectives and checkpoints."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._collectives import (
     REDUCE_AND,
     REDUCE_MAX,

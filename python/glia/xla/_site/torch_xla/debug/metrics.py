@@ -1,6 +1,6 @@
 """Counts and times of compilations and runs."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._metrics import (
     clear_all,
     clear_counters,

@@ -1,6 +1,6 @@
 """Named ranges. No XLA trace is taken."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._profiler import StepTrace, Trace, start_server, start_trace, stop_trace, trace
 from glia.xla._profiler import Trace as trace_me
 from glia.xla._profiler import trace as trace_detached

@@ -1,5 +1,5 @@
 """Training on several cores."""
 
-from glia.xla import _lacking
+from glia import _lacking
 
 __getattr__ = _lacking.attributes(__name__)

@@ -1,6 +1,6 @@
 """Loaders that sync before each batch."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._loaders import MpDeviceLoader, ParallelLoader, PerDeviceLoader
 
 __all__ = ["MpDeviceLoader", "ParallelLoader", "PerDeviceLoader"]

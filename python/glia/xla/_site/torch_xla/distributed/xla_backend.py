@@ -1,6 +1,6 @@
 """The `xla` back end of `torch.distributed`, which importing `torch_xla` registers."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._world import ProcessGroupXla
 
 __all__ = ["ProcessGroupXla"]

@@ -1,6 +1,6 @@
 """A process for each core."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._launching import MpModelWrapper, MpSerialExecutor, spawn
 
 __all__ = ["MpModelWrapper", "MpSerialExecutor", "spawn"]

@@ -1,6 +1,6 @@
 """ZeRO-1."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._zero import ZeroRedundancyOptimizer
 
 __all__ = ["ZeroRedundancyOptimizer"]

@@ -1,5 +1,5 @@
 """Utilities."""
 
-from glia.xla import _lacking
+from glia import _lacking
 
 __getattr__ = _lacking.attributes(__name__)

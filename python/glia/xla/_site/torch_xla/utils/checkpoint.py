@@ -1,6 +1,6 @@
 """Activation checkpointing."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._amp import checkpoint
 
 __all__ = ["checkpoint"]

@@ -1,8 +1,14 @@
 """Small helpers."""
 
-from glia.xla import _lacking
-from glia.xla._utilities import SampleGenerator, check_env_flag, eprint, getenv_as
+from glia import _lacking
+from glia.xla._utilities import (
+    SampleGenerator,
+    check_env_flag,
+    eprint,
+    get_free_tcp_ports,
+    getenv_as,
+)
 
-__all__ = ["SampleGenerator", "check_env_flag", "eprint", "getenv_as"]
+__all__ = ["SampleGenerator", "check_env_flag", "eprint", "get_free_tcp_ports", "getenv_as"]
 
 __getattr__ = _lacking.attributes(__name__)

@@ -1,6 +1,6 @@
 """Optimizers whose `step` takes `found_inf`."""
 
-from glia.xla import _lacking
+from glia import _lacking
 from glia.xla._amp import SGD, Adam, AdamW
 
 __all__ = ["SGD", "Adam", "AdamW"]

@@ -1,6 +1,7 @@
 """Allocators, and directives for AWS's compiler."""
 
 # ruff: noqa: F401
+from glia import _lacking
 from glia.nki.legacy.allocation import psum_allocators as psum
 from glia.nki.legacy.allocation import sbuf_allocators as sbuf
 from glia.nki.legacy.kernel import compiler_option as enable_stack_allocator
@@ -9,3 +10,5 @@ from glia.nki.legacy.kernel import compiler_option as skip_middle_end_transforma
 from glia.nki.legacy.loops import scheduling_scope as allocation_scope
 from glia.nki.legacy.loops import scheduling_scope as multi_buffer
 from glia.nki.legacy.loops import scheduling_scope as no_reorder
+
+__getattr__ = _lacking.attributes(__name__)

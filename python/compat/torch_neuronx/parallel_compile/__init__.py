@@ -1,0 +1,5 @@
+"""Compiling ahead of a run."""
+
+from glia import _lacking
+
+__getattr__ = _lacking.attributes(__name__)
