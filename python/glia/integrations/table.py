@@ -194,6 +194,13 @@ PATCHES = (
         everywhere=True,
     ),
     Patch(
+        When.XLA,
+        f"{_C10D}:ProcessGroup._mesh",
+        "xla.mesh",
+        "Libraries read it from PyTorch/XLA's subclass, and Glia's `xla` groups are plain ones",
+        is_new=True,
+    ),
+    Patch(
         When.CHECK,
         "sys:excepthook",
         "checking.excepthook",

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from glia import _lacking
-from glia.xla import _device_module
+from glia.xla import _device_module, _meshes
 
 Function = Callable[..., Any]
 
@@ -37,6 +37,15 @@ def neuron_classes(namespace: object) -> object:
 
 def fused_optimizer_devices(original: Function) -> Function:
     return lambda: [*original(), "xla"]
+
+
+def mesh(_original: None) -> property:
+    def read(group: Any) -> _meshes.Groups:
+        if group not in _meshes.of_group:
+            raise AttributeError("only a process group of the 'xla' back end has a _mesh")
+        return _meshes.of_group[group]
+
+    return property(read, _meshes.of_group.__setitem__)
 
 
 def _refuse_device_tensors(given: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from glia.xla import _moving, _steps, _world
-from glia.xla._world import Groups
+from glia.xla._meshes import Groups
 
 REDUCE_SUM = "sum"
 REDUCE_MUL = "mul"

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 import torch
 
 from glia.xla import _collectives, _runtime, _steps
-from glia.xla._world import Groups
+from glia.xla._meshes import Groups
 
 
 def xla_device(n: int | None = None, devkind: str | None = None) -> torch.device:

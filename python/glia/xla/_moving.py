@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
+import enum
 import types
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -25,6 +26,14 @@ def _fields(item: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(item) and not hasattr(item, "__dict__"):  # it has slots
         return {each.name: getattr(item, each.name, None) for each in dataclasses.fields(item)}
     return getattr(item, "__dict__", {})
+
+
+def _set_fields(item: Any, fields: dict[str, Any]) -> None:
+    if hasattr(item, "__dict__"):
+        vars(item).update(fields)
+    else:
+        for name, value in fields.items():
+            object.__setattr__(item, name, value)
 
 
 def replace(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
@@ -66,14 +75,77 @@ def replace(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
         if not old or (fields := visit(old)) is old:
             return item
         result = copy.copy(item)
-        if hasattr(result, "__dict__"):
-            vars(result).update(fields)
-        else:
-            for name, value in fields.items():
-                object.__setattr__(result, name, value)
+        _set_fields(result, fields)
         return result
 
     return visit(data)
+
+
+def _snapshot(data: Any, select: Callable[[Any], bool], convert: Callable[[Any], Any]) -> Any:
+    """A copy of `data` with each selected item converted, once.
+
+    Unlike `replace`, it copies every container, and makes plain dictionaries, sets and lists of
+    them. NxD relies on both: it writes the copy while training goes on, and its converter of
+    checkpoints compares saved shapes with lists.
+    """
+    done: dict[int, tuple[Any, Any]] = {}  # the original is kept, so that its id stays its own
+
+    def note(item: Any, result: Any) -> Any:
+        done[id(item)] = item, result  # before its parts are visited, so that a cycle ends
+        return result
+
+    def visit(item: Any) -> Any:
+        if id(item) in done:
+            pass
+        elif select(item):
+            note(item, convert(item))
+        elif isinstance(item, dict):
+            note(item, {}).update((hashable(key), visit(value)) for key, value in item.items())
+        elif isinstance(item, set):
+            note(item, set()).update(map(hashable, item))
+        elif isinstance(item, list | tuple):
+            note(item, []).extend(map(visit, item))
+        elif not isinstance(item, (*_OPAQUE, torch.Tensor, enum.Enum)) and _fields(item):
+            result = note(item, copy.copy(item))
+            _set_fields(result, {name: visit(value) for name, value in _fields(item).items()})
+        else:
+            return item
+        return done[id(item)][1]
+
+    def hashable(item: Any) -> Any:
+        is_plain_tuple = isinstance(item, tuple) and not select(item)
+        return tuple(map(hashable, item)) if is_plain_tuple else visit(item)
+
+    return visit(data)
+
+
+class ToXlaTensorArena:
+    """Converts, in one call of `convert_fn`, the items of nested data that `select_fn` takes."""
+
+    def __init__(
+        self, convert_fn: Callable[[list[Any]], Sequence[Any]], select_fn: Callable[[Any], bool]
+    ) -> None:
+        self._convert, self._select = convert_fn, select_fn
+
+    def transform(self, inputs: Any) -> Any:
+        """A copy with the results in their items' places. Its tuples have become lists."""
+        found: list[Any] = []
+        _snapshot(inputs, self._select, found.append)
+        numbers = {id(item): number for number, item in enumerate(found)}
+        results = self._convert(found) if found else []
+        if len(results) != len(numbers):
+            raise ValueError(f"convert_fn was given {len(numbers)} items, but gave {len(results)}")
+        return _snapshot(inputs, lambda x: id(x) in numbers, lambda x: results[numbers[id(x)]])
+
+
+def sync_multi(
+    tensors: Sequence[torch.Tensor],
+    devices: Sequence[str] = (),
+    wait: bool = True,
+    sync_xla_data: bool = True,
+) -> None:
+    """Computes the tensors, with all else that is pending."""
+    _steps.run_pending()
 
 
 def moved(tensor: torch.Tensor, device: torch.device | str) -> torch.Tensor:

@@ -34,6 +34,15 @@ class TensorReference:
         self.tid = tid
 
 
+def tensors_folder(path: str | os.PathLike[str]) -> str:
+    """Where the tensors of the checkpoint `path` are."""
+    return f"{os.fspath(path)}.tensors"
+
+
+def tensor_file(folder: str | os.PathLike[str], tid: int) -> str:
+    return os.path.join(folder, f"tensor_{tid:d}.pt")
+
+
 def save_in_pieces(
     data: Any, path: str | os.PathLike[str], master_only: bool = True, global_master: bool = False
 ) -> None:
@@ -41,7 +50,7 @@ def save_in_pieces(
     _moving.maybe_convert_to_cpu(data, convert=False)
     if not _writes(master_only, global_master):
         return
-    target, folder = Path(path), Path(f"{os.fspath(path)}.tensors")
+    target, folder = Path(path), Path(tensors_folder(path))
     if target.is_dir():
         raise IsADirectoryError(
             f"{str(target)!r} is a folder, and the checkpoint's name is a file's"
@@ -54,7 +63,7 @@ def save_in_pieces(
         nonlocal count
         if tensor.device.type != "xla":
             return tensor
-        torch.save(_moving.moved(tensor, "cpu"), aside / "tensors" / f"tensor_{count}.pt")
+        torch.save(_moving.moved(tensor, "cpu"), tensor_file(aside / "tensors", count))
         count += 1
         return TensorReference(count - 1)
 
@@ -73,6 +82,6 @@ def load_pieces(path: str | os.PathLike[str]) -> Any:
     """Loads that to the CPU. As in PyTorch/XLA it unpickles any object, so trust the file."""
 
     def read(reference: TensorReference) -> Any:
-        return torch.load(f"{os.fspath(path)}.tensors/tensor_{reference.tid:d}.pt")
+        return torch.load(tensor_file(tensors_folder(path), reference.tid))
 
     return _moving.replace(torch.load(path, weights_only=False), TensorReference, read)

@@ -10,7 +10,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
 from datetime import timedelta
 from typing import Any
@@ -21,9 +21,8 @@ from torch.distributed.rendezvous import register_rendezvous_handler, rendezvous
 
 from glia import _settings
 from glia.torch import _distributed
-from glia.xla import _native
-
-Groups = Sequence[Sequence[int]] | None
+from glia.xla import _meshes, _native
+from glia.xla._meshes import Groups
 
 is_in_use = False  # whether the program has imported torch_xla
 _own_groups: dict[tuple[int, ...], Any] = {}
@@ -129,11 +128,15 @@ def _rendezvous(_url: str, **_options: object) -> Iterator[tuple[Any, int, int]]
     yield _launchers_store(), *place()
 
 
-def _create(options: Any, _backend_options: object) -> Any:
+def _create(options: Any, pg_options: object) -> Any:
     global _local_place
     take_core()
+    mesh: Groups = []
+    if ranks := options.global_ranks_in_group:
+        mesh = _meshes.for_new_group(ranks, dist.get_rank(), dist.get_world_size(), pg_options)
     group, found = _distributed.connect_as_told(options)
-    if not options.global_ranks_in_group:
+    _meshes.of_group[group] = mesh
+    if not ranks:
         _local_place = found
         take_core()
     return group
@@ -144,6 +147,7 @@ def register() -> None:
     if is_in_use:
         return
     is_in_use = True
+    os.environ.setdefault("PJRT_DEVICE", "NEURON")  # libraries choose their code path by it
     dist.Backend.register_backend("xla", _create, extended_api=True, devices=["xla"])
     register_rendezvous_handler("xla", _rendezvous)
     # Before any tensor is made, if possible. What is wrong is said when the device is asked for.
@@ -153,17 +157,7 @@ def register() -> None:
 
 def members(groups: Groups) -> tuple[int, ...]:
     """The ranks of the group that holds this one, in the group's order. None means everyone."""
-    rank, size = place()
-    if not groups:
-        return tuple(range(size))
-    if not all(isinstance(group, Sequence) for group in groups):
-        raise TypeError(f"groups must be lists of ranks, such as [[0, 1], [2, 3]], not {groups!r}")
-    listed = [member for group in groups for member in group]
-    if len(set(listed)) != len(listed) or not all(0 <= member < size for member in listed):
-        raise ValueError(f"groups must name ranks from 0 to {size - 1} at most once: {groups!r}")
-    if rank not in listed:
-        raise ValueError(f"rank {rank} is in none of the groups {groups!r}")
-    return next(tuple(map(int, group)) for group in groups if rank in group)
+    return _meshes.members(groups, *place())
 
 
 def group_of(ranks: tuple[int, ...]) -> Any:

@@ -2,21 +2,26 @@
 
 A parameter is cut along its first dimension, which is padded with zeros to divide evenly. A step
 reduce-scatters the gradients, clips them, updates the slices and gathers them into the parameters.
+
+NxD subclasses the optimizer, and scripts replace its methods. So the stages of a step, and the
+attributes that they use, have PyTorch/XLA's names, private ones included.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from glia.xla import _collectives, _moving, _steps, _world
-from glia.xla._world import Groups
+from glia.xla._meshes import Groups
 
-
-def _copy_options(sources: list[dict[str, Any]], targets: list[dict[str, Any]]) -> None:
-    for source, target in zip(sources, targets, strict=True):
-        target.update({name: value for name, value in source.items() if name != "params"})
+_ParamGroups = list[dict[str, Any]]
+# The reduce-scatters that cut a gradient down to a slice, in order. Each has a `sharding_group`,
+# its `group_size`, and a `scale_factor` for the average.
+_Scheme = Sequence[Mapping[str, Any]]
 
 
 class ZeroRedundancyOptimizer(torch.optim.Optimizer):
@@ -52,28 +57,46 @@ class ZeroRedundancyOptimizer(torch.optim.Optimizer):
         self.optimizer_dtype = optimizer_dtype or torch.float32
         self.grad_clipping = grad_clipping
         self.max_norm = 1.0 if max_norm is None else max_norm
-        self.sharding_groups = sharding_groups or [list(_world.members(None))]
+        self.pin_layout = pin_layout
+        self.bucket_cap_mb_all_gather = bucket_cap_mb_all_gather
+        self.bucket_cap_mb_reduce_scatter = bucket_cap_mb_reduce_scatter
         self.use_grad_acc_hook = use_grad_acc_hook
         self.save_master_weights = save_master_weights
         self.higher_cc_precision = higher_cc_precision
-        self.grad_norm: Tensor | None = None
-        """The norm of the last step's gradients, before they were clipped."""
+        self.global_rank, self.global_world_size = _world.place()
+        self._sharding_groups: Groups = sharding_groups or [list(range(self.global_world_size))]
         self._grad_norm_groups = grad_norm_groups
+        self._grad_norm: Tensor | None = None
         self._optimizer_options = dict(defaults)
         self._hooks: list[torch.utils.hooks.RemovableHandle] = []
         if not lazy_init:
             self.init_zero()
 
+    @property
+    def grad_norm(self) -> Tensor | None:
+        """The norm of the last step's gradients, before they were clipped."""
+        return self._grad_norm
+
+    @property
+    def sharding_groups(self) -> Groups:
+        """The groups of ranks that share out the slices."""
+        return self._sharding_groups
+
+    @sharding_groups.setter
+    def sharding_groups(self, groups: Groups) -> None:
+        if self.inited:
+            raise AssertionError("sharding_groups cannot change once the slices have been taken")
+        self._sharding_groups = groups
+
+    # ---- Slices ----
+
     def init_zero(self) -> None:
         """Takes the slices and makes the wrapped optimizer. Call it yourself after `lazy_init`."""
-        self._ranks = _world.members(self.sharding_groups)
-        self.local_world_size = len(self._ranks)
-        self.local_rank = self._ranks.index(_world.place()[0])
-        while self._hooks:
-            self._hooks.pop().remove()
-        groups = [self._sliced(group) for group in self.param_groups]
+        self.local_rank, self.local_world_size = self._own_slice()
+        self.remove_hooks()
+        groups = self._shard_parameters()
         self.base_optimizer = self.optimizer_class(groups, **self._optimizer_options)
-        _copy_options(self.base_optimizer.param_groups, self.param_groups)
+        self._sync_param_groups(self.base_optimizer.param_groups, self.param_groups)
         self.inited = True
         _steps.run_pending()
 
@@ -81,7 +104,22 @@ class ZeroRedundancyOptimizer(torch.optim.Optimizer):
         super().add_param_group(param_group)
         if self.inited:
             self.base_optimizer.add_param_group(self._sliced(self.param_groups[-1]))
-            _copy_options(self.base_optimizer.param_groups[-1:], self.param_groups[-1:])
+            self._sync_param_groups(self.base_optimizer.param_groups[-1:], self.param_groups[-1:])
+
+    def remove_hooks(self) -> None:
+        """Stops summing gradients in `main_grad`."""
+        while self._hooks:
+            self._hooks.pop().remove()
+
+    @staticmethod
+    def _sync_param_groups(sources: _ParamGroups, targets: _ParamGroups) -> None:
+        for source, target in zip(sources, targets, strict=True):
+            target.update({name: value for name, value in source.items() if name != "params"})
+
+    def _own_slice(self) -> tuple[int, int]:
+        """Which slice this rank holds, and of how many."""
+        ranks = _world.members(self.sharding_groups)
+        return ranks.index(_world.place()[0]), len(ranks)
 
     def _padded(self, tensor: Tensor) -> Tensor:
         tensor = torch.atleast_1d(tensor)
@@ -89,109 +127,183 @@ class ZeroRedundancyOptimizer(torch.optim.Optimizer):
             return torch.cat([tensor, tensor.new_zeros(missing, *tensor.shape[1:])])
         return tensor
 
+    def _shard_tensor(self, tensor: Tensor) -> Tensor:
+        return self._padded(tensor).tensor_split(self.local_world_size)[self.local_rank]
+
+    def _shard_parameters(self) -> _ParamGroups:
+        self.device: torch.device | None = None
+        return [self._sliced(group) for group in self.param_groups]
+
     def _sliced(self, group: dict[str, Any]) -> dict[str, Any]:
         slices = []
         for parameter in group["params"]:
-            if not parameter.is_xla:
-                raise ValueError(f"ZeRO-1 needs xla parameters, but one is on {parameter.device}")
-            own = self._padded(parameter.detach()).tensor_split(self.local_world_size)
-            master = own[self.local_rank].to(self.optimizer_dtype, copy=True)
+            self.device = self.device or parameter.device
+            if not parameter.is_xla or parameter.device != self.device:
+                # NxD catches this type, and adds advice of its own.
+                raise AssertionError(
+                    f"ZeRO-1 needs xla parameters on one device, but one is on {parameter.device}"
+                )
+            master = self._shard_tensor(parameter.detach()).to(self.optimizer_dtype, copy=True)
             slices.append(torch.nn.Parameter(master, parameter.requires_grad))
             if self.use_grad_acc_hook and parameter.requires_grad:
                 self._hooks.append(parameter.register_post_accumulate_grad_hook(self._accumulate))
         return {**group, "params": slices}
 
+    def _pairs(self) -> Iterator[tuple[Any, Tensor]]:
+        """Each parameter, and this rank's slice of it."""
+        self._check_is_inited()
+        for whole, sliced in zip(self.param_groups, self.base_optimizer.param_groups, strict=True):
+            yield from zip(whole["params"], sliced["params"], strict=True)
+
+    def _check_is_inited(self) -> None:
+        if not self.inited:
+            raise RuntimeError("this optimizer was made with lazy_init: call init_zero() first")
+
+    # ---- Gradients ----
+
     def _accumulate(self, parameter: Any) -> None:
-        if getattr(parameter, "main_grad", None) is None:
+        if parameter.grad is None:  # a custom function's backward gave it none
+            return
+        if not hasattr(parameter, "main_grad"):
             parameter.main_grad = torch.zeros_like(parameter, dtype=self.optimizer_dtype)
         parameter.main_grad.add_(parameter.grad)
         parameter.grad = None
 
-    def _pairs(self) -> Iterator[tuple[Any, Tensor]]:
-        """Each parameter, and this rank's slice of it."""
-        if not self.inited:
-            raise RuntimeError("this optimizer was made with lazy_init: call init_zero() first")
-        for whole, sliced in zip(self.param_groups, self.base_optimizer.param_groups, strict=True):
-            yield from zip(whole["params"], sliced["params"], strict=True)
+    def _gradient(self, parameter: Tensor) -> Tensor | None:
+        return getattr(parameter, "main_grad" if self.use_grad_acc_hook else "grad", None)
 
-    def _reduced(self, gradient: Tensor) -> Tensor:
-        if self.higher_cc_precision:
-            gradient = gradient.to(self.optimizer_dtype)
-        size = self.local_world_size
-        own: Tensor = _collectives.reduce_scatter(
-            "sum", self._padded(gradient), 1 / size, 0, size, [self._ranks]
-        )
-        return own.to(self.optimizer_dtype)
-
-    def _clip(self, gradients: list[Tensor]) -> None:
-        squares = torch.stack([gradient.float().square().sum() for gradient in gradients]).sum()
-        _collectives.all_reduce("sum", [squares], groups=[self._ranks])
-        if self._grad_norm_groups is not None:
-            _collectives.all_reduce("sum", [squares], groups=self._grad_norm_groups)
-        self.grad_norm = squares.sqrt()
-        factor = (self.max_norm / (self.grad_norm + 1e-6)).clamp(max=1)
-        for gradient in gradients:
-            gradient.mul_(factor)
-
-    def _gather(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
-        for parameter, own in pairs:
-            whole = _collectives.all_gather(own.to(parameter.dtype), groups=[self._ranks])
-            parameter.copy_(whole[: len(parameter)] if parameter.dim() else whole[0])
-
-    @torch.no_grad()
-    def step(self, closure: Callable[[], Any] | None = None, **kwargs: Any) -> Any:
-        """One update. Keywords go to the wrapped optimizer's `step`."""
-        with torch.enable_grad():
-            loss = closure() if closure else None
-        updated, gradients = [], []
-        for parameter, own in self._pairs():
-            gradient = getattr(parameter, "main_grad" if self.use_grad_acc_hook else "grad", None)
-            if gradient is not None:
-                own.grad = self._reduced(gradient)
-                updated.append((parameter, own))
-                gradients.append(own.grad)
-        if self.grad_clipping and gradients:
-            self._clip(gradients)
-        _copy_options(self.param_groups, self.base_optimizer.param_groups)
-        self.base_optimizer.step(**kwargs)
-        self.base_optimizer.zero_grad(set_to_none=True)
-        _copy_options(self.base_optimizer.param_groups, self.param_groups)
-        self._gather(updated)
-        return loss
+    def _slices_gradients(self) -> list[Tensor]:
+        return [own.grad for _, own in self._pairs() if own.grad is not None]
 
     def zero_grad(self, set_to_none: bool = False) -> None:
+        """`main_grad` is never set to None: NxD takes any such attribute for a tensor."""
         super().zero_grad(set_to_none)
         if self.use_grad_acc_hook:
             for parameter, _ in self._pairs():
-                if set_to_none:
-                    parameter.main_grad = None
-                elif getattr(parameter, "main_grad", None) is not None:
+                if hasattr(parameter, "main_grad"):
                     parameter.main_grad.zero_()
+
+    # ---- The stages of a step ----
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Any] | None = None, **kwargs: Any) -> Any:
+        """One update. Keywords other than `sharding_scheme` go to the wrapped optimizer."""
+        self._check_is_inited()
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        self._reduce_gradients(**kwargs)
+        if self.grad_clipping:
+            self._clip_grad_norm(max_norm=self.max_norm)
+        self._update_parameters(**kwargs)
+        return loss
+
+    def _scheme(self, given: _Scheme | None) -> _Scheme:
+        size = self.local_world_size
+        if given is None:
+            return [{"sharding_group": self.sharding_groups, "group_size": size, "scale_factor": 1}]
+        if (count := math.prod(stage["group_size"] for stage in given)) != size:
+            raise ValueError(f"sharding_scheme makes {count} slices, but there are {size}")
+        return given
+
+    @torch.no_grad()
+    def _reduce_gradients(self, sharding_scheme: _Scheme | None = None, **_kwargs: Any) -> None:
+        """Gives each slice its part of the averaged gradient."""
+        scheme = self._scheme(sharding_scheme)
+        self._sync_param_groups(self.param_groups, self.base_optimizer.param_groups)
+        for parameter, own in self._pairs():
+            if (gradient := self._gradient(parameter)) is None:
+                continue
+            part = self._padded(gradient)
+            if self.higher_cc_precision:
+                part = part.to(self.optimizer_dtype)
+            for stage in scheme:
+                size, groups = stage["group_size"], stage["sharding_group"]
+                scale = stage["scale_factor"] / size
+                part = _collectives.reduce_scatter("sum", part, scale, 0, size, groups)
+            own.grad = part.to(self.optimizer_dtype)
+
+    @torch.no_grad()
+    def _calc_grad_norm(self, norm_type: float = 2.0) -> Tensor:
+        """The norm of all ranks' slices of the gradients, as one vector."""
+        if norm_type != 2:
+            raise RuntimeError(f"ZeRO-1 has only the norm of type 2, not {norm_type}")
+        # A rank without gradients must still take part.
+        terms = [each.float().square().sum() for each in self._slices_gradients()]
+        squares = torch.stack(terms).sum() if terms else torch.zeros((), device="xla")
+        _collectives.all_reduce("sum", [squares], groups=self.sharding_groups)
+        if self._grad_norm_groups is not None:
+            _collectives.all_reduce("sum", [squares], groups=self._grad_norm_groups)
+        return squares.sqrt()
+
+    @torch.no_grad()
+    def _clip_grad_norm(self, max_norm: float, norm_type: float = 2.0) -> None:
+        self._grad_norm = self._calc_grad_norm(norm_type)
+        factor = (max_norm / (self._grad_norm + 1e-6)).clamp(max=1)
+        for gradient in self._slices_gradients():
+            gradient.mul_(factor)
+
+    @torch.no_grad()
+    def _update_parameters(self, sharding_scheme: _Scheme | None = None, **kwargs: Any) -> None:
+        self.base_optimizer.step(**kwargs)
+        self.base_optimizer.zero_grad(set_to_none=True)
+        self.allgather_weights_and_update_full_parameter(sharding_scheme)
+        self._sync_param_groups(self.base_optimizer.param_groups, self.param_groups)
+
+    def allgather_weights_and_update_full_parameter(
+        self, sharding_scheme: _Scheme | None = None
+    ) -> None:
+        """Joins the ranks' slices into each parameter that has a gradient."""
+        updated = [pair for pair in self._pairs() if self._gradient(pair[0]) is not None]
+        self._gather(updated, self._scheme(sharding_scheme))
+
+    @torch.no_grad()
+    def _gather(self, pairs: Iterable[tuple[Tensor, Tensor]], scheme: _Scheme) -> None:
+        for parameter, own in pairs:
+            whole = own.to(parameter.dtype)
+            for stage in reversed(scheme):
+                whole = _collectives.all_gather(whole, groups=stage["sharding_group"])
+            parameter.copy_(whole[: len(parameter)] if parameter.dim() else whole[0])
+
+    # ---- State ----
+
+    def get_shape_info(self) -> dict[int, torch.Size]:
+        """The shape of each whole parameter, by its number in the state."""
+        return dict(enumerate(x.shape for group in self.param_groups for x in group["params"]))
 
     def state_dict(self) -> dict[str, Any]:
         """This rank's share of the state, so every rank saves its own."""
-        pairs = list(self._pairs())
+        slices = [own.detach() for _, own in self._pairs()]
         state = super().state_dict()
-        state["base_state"] = self.base_optimizer.state_dict()["state"]
-        state["shape_info"] = {i: parameter.shape for i, (parameter, _) in enumerate(pairs)}
-        state["shard"] = [self.local_rank, self.local_world_size]
+        # Which slice this is goes in an attribute, like a module's `_metadata`. NxD's tools cut the
+        # state anew for other ranks, and would copy a key from the first rank's to them all.
+        base_state: Any = OrderedDict(self.base_optimizer.state_dict()["state"])
+        base_state.shard = [self.local_rank, self.local_world_size]
+        state["base_state"] = base_state
+        state["shape_info"] = self.get_shape_info()
         if self.save_master_weights:
-            state["sharded_master_weights"] = {i: own.detach() for i, (_, own) in enumerate(pairs)}
+            state["sharded_master_weights"] = dict(enumerate(slices))
         return state
 
     def _check_is_own(self, state: dict[str, Any]) -> None:
         if "base_state" not in state:
             raise ValueError("this is not the state of a ZeroRedundancyOptimizer")
-        ranks = _world.members(self.sharding_groups)
-        own = [ranks.index(_world.place()[0]), len(ranks)]
-        if (saved := list(state.get("shard", own))) != own:
+        own = list(self._own_slice())
+        saved = getattr(state["base_state"], "shard", None) or state.get("shard", own)
+        if list(saved) != own:
             raise ValueError(
                 f"this state is slice {saved[0]} of {saved[1]}, but the rank holds slice {own[0]}"
                 f" of {own[1]}. Each rank saves and loads a file of its own (master_only=False)"
             )
-        shapes = [each.shape for group in self.param_groups for each in group["params"]]
-        if "shape_info" in state and list(map(torch.Size, state["shape_info"].values())) != shapes:
+        shapes = self.get_shape_info()
+        if {i: torch.Size(x) for i, x in state.get("shape_info", shapes).items()} != shapes:
             raise ValueError("this state was saved for parameters of other shapes")
+        for index, master in state.get("sharded_master_weights", {}).items():
+            rows, *others = shapes[index] or [1]
+            if list(master.shape) != [-(rows // -own[1]), *others]:
+                raise ValueError(
+                    f"this state has master weights of the shape {list(master.shape)}, which is"
+                    f" not one of {own[1]} slices of {list(shapes[index])}"
+                )
 
     @torch.no_grad()
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -206,5 +318,5 @@ class ZeroRedundancyOptimizer(torch.optim.Optimizer):
         if (masters := state_dict.get("sharded_master_weights")) is not None:
             for index, (_, own) in enumerate(self._pairs()):
                 own.copy_(masters[index])
-            self._gather(self._pairs())
+            self._gather(self._pairs(), self._scheme(None))
         _steps.run_pending()

@@ -325,7 +325,7 @@ def test_collectives_of_one_rank_scale_and_copy():
     ],
 )
 def test_bad_arguments_are_named(call, message):
-    with pytest.raises((ValueError, TypeError, RuntimeError), match=message):
+    with pytest.raises((ValueError, TypeError, RuntimeError, AssertionError), match=message):
         call(on_device(1, 2))
 
 

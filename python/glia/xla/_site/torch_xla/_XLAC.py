@@ -1,8 +1,9 @@
-"""The one private function of PyTorch/XLA's that libraries call."""
+"""The private functions of PyTorch/XLA's that libraries call."""
 
 from glia import _lacking
+from glia.xla._moving import sync_multi as _xla_sync_multi
 from glia.xla._runtime import tensor_id as _xla_get_tensor_id
 
-__all__ = ["_xla_get_tensor_id"]
+__all__ = ["_xla_get_tensor_id", "_xla_sync_multi"]
 
 __getattr__ = _lacking.attributes(__name__)

@@ -27,8 +27,8 @@ from glia.xla._model import (
     reduce_gradients,
     xla_device,
 )
+from glia.xla._moving import ToXlaTensorArena, send_cpu_data_to_device
 from glia.xla._moving import maybe_convert_to_cpu as _maybe_convert_to_cpu
-from glia.xla._moving import send_cpu_data_to_device
 from glia.xla._random import fork_rng, get_rng_state, set_rng_state
 from glia.xla._runtime import (
     get_local_ordinal,
@@ -54,6 +54,7 @@ __all__ = [
     "REDUCE_OR",
     "REDUCE_SUM",
     "RateTracker",
+    "ToXlaTensorArena",
     "_fetch_gradients",
     "_maybe_convert_to_cpu",
     "add_step_closure",

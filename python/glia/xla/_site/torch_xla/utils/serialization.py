@@ -4,7 +4,9 @@ from glia import _lacking
 from glia.xla._saving import TensorReference
 from glia.xla._saving import load_pieces as load
 from glia.xla._saving import save_in_pieces as save
+from glia.xla._saving import tensor_file as _get_tensor_file
+from glia.xla._saving import tensors_folder as _get_tensors_folder
 
-__all__ = ["TensorReference", "load", "save"]
+__all__ = ["TensorReference", "_get_tensor_file", "_get_tensors_folder", "load", "save"]
 
 __getattr__ = _lacking.attributes(__name__)
