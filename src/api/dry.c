@@ -3,6 +3,7 @@
 #include "api/process.h"
 #include "base/linux/overlay/overlay.h"
 #include "runtime/dry.h"
+#include "runtime/storage.h"
 
 static bool read_flag(const bool *flag) {
   if (glia_enter() != GLIA_OK) return false;
@@ -32,7 +33,7 @@ bool glia_keeps_upload(bool is_float, int64_t bytes) {
 
 glia_status_t glia_buffer_forget(int32_t buffer) {
   GLIA_TRY(glia_enter());
-  glia_status_t status = glia_queue_await(&glia_process, buffer, true, true);
+  glia_status_t status = glia_storage_await(&glia_process, buffer, GLIA_ACCESS_REPLACE);
   if (status == GLIA_OK) glia_buffers_get(&glia_process.memory, buffer)->unknown = true;
   return glia_leave(status);
 }

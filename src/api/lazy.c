@@ -1,15 +1,31 @@
 #include "api/lazy.h"
 
 #include "api/process.h"
+#include "runtime/mirrors.h"
 
 glia_status_t glia_lazy_read(int32_t buffer) {
   GLIA_TRY(glia_enter());
-  return glia_leave(glia_queue_finish_for(&glia_process, buffer, true));
+  glia_status_t status = glia_mirrors_prepare(&glia_process, buffer, false);
+  if (status == GLIA_OK) status = glia_queue_finish_for(&glia_process, buffer, true);
+  return glia_leave(status);
+}
+
+glia_status_t glia_mirror_create(const glia_view_t *source, int32_t *out_buffer) {
+  GLIA_TRY(glia_enter());
+  return glia_leave(glia_mirrors_create(&glia_process, source, out_buffer));
+}
+
+int32_t glia_mirror_family(int32_t buffer) {
+  glia_lock();
+  int32_t family = glia_mirrors_family(&glia_process, buffer);
+  glia_unlock();
+  return family;
 }
 
 bool glia_lazy_uses(int32_t buffer) {
   glia_lock();
-  bool uses = glia_queue_is_in_the_way(&glia_process.queue, buffer, true);
+  bool uses = glia_queue_is_in_the_way(&glia_process.queue, buffer, true) ||
+              glia_mirrors_family(&glia_process, buffer) != GLIA_NO_HANDLE;
   glia_unlock();
   return uses;
 }

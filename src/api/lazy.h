@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "glia/glia.h"
+#include "graph/view.h"
 #include "runtime/lazy_graph.h"
 
 #ifdef __cplusplus
@@ -14,7 +15,15 @@ extern "C" {
 // first error in the data since the last report.
 GLIA_API glia_status_t glia_lazy_read(int32_t buffer);
 
-// Whether the pending graph uses the buffer, so that the host could not write it without a flush.
+// Makes a buffer that holds the elements of `source` in row-major order, and from then on behaves
+// as an alias of them (runtime/mirrors.h). The caller owns it.
+GLIA_API glia_status_t glia_mirror_create(const glia_view_t *source, int32_t *out_buffer);
+
+// The same number for all buffers that are linked as mirrors and bases; negative for any other.
+GLIA_API int32_t glia_mirror_family(int32_t buffer);
+
+// Whether a write by the host would make a graph run: the pending one uses the buffer, or it has a
+// family.
 GLIA_API bool glia_lazy_uses(int32_t buffer);
 
 // Runs the queue if it holds collectives, so that a later one cannot pass them by.

@@ -16,9 +16,10 @@ typedef struct glia_buffer {
   void *memory;             // NULL until something needs it
   void (*release)(void *);  // for adopted memory
   void *release_context;
-  glia_failure_t *failure;  // why its contents were not computed
-  glia_failure_t *missed;   // why its latest update was skipped
-  int32_t holds;            // by its owner, recordings and compiled graphs; 0 if the slot is free
+  glia_failure_t *failure;     // why its contents were not computed
+  glia_failure_t *missed;      // why its latest update was skipped
+  struct glia_member *member;  // its place in a family of mirrors, which the runtime keeps
+  int32_t holds;  // by its owner, recordings, compiled graphs and family; 0 if the slot is free
   int32_t next_free;
   int device;
   int64_t born;    // how many programs had run

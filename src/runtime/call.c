@@ -8,6 +8,7 @@
 #include "graph/verify.h"
 #include "lower/lower.h"
 #include "runtime/capture.h"
+#include "runtime/mirrors.h"
 #include "runtime/storage.h"
 
 // The results live in the graph's arena after the lock is gone, so each thread has its own graph.
@@ -88,7 +89,7 @@ static void name_results(const int32_t *handles, glia_value_t *values, int64_t c
 static glia_status_t add(glia_context_t *context, const glia_addition_t *addition) {
   glia_capture_t *capture = glia_capture_current(context);
   return capture ? glia_recording_add(&capture->recording, addition)
-                 : glia_queue_add(context, addition);
+                 : glia_mirrors_add(context, addition);
 }
 
 glia_status_t glia_call_add(glia_context_t *context, const glia_addition_t *addition) {
@@ -105,6 +106,8 @@ static glia_status_t record(glia_context_t *context, int device, const glia_grap
   int32_t *all = list->handles.items;
   for (int64_t b = first_new; b < graph->buffers.count; b++) all[b] = GLIA_NO_HANDLE;
   glia_addition_t addition = {.graph = graph, .handles = all, .lazy = lazy};
+  // Declined, a _foreach_ operator writes its tensors one at a time.
+  if (glia_mirrors_conflict(context, &addition)) return GLIA_UNSUPPORTED;
   if (!glia_capture_current(context)) GLIA_TRY(glia_queue_make_room(context, &addition));
   glia_status_t status = GLIA_OK;
   for (int64_t b = first_new; b < graph->buffers.count && status == GLIA_OK; b++) {

@@ -1,6 +1,7 @@
 #include "runtime/context.h"
 
 #include "lower/lower.h"
+#include "runtime/mirrors.h"
 #include "runtime/programs.h"
 
 void glia_context_init(glia_context_t *context) {
@@ -15,6 +16,7 @@ void glia_context_init(glia_context_t *context) {
 
 void glia_context_release(glia_context_t *context) {
   glia_queue_release(&context->queue);
+  glia_mirrors_release(context);
   glia_memory_cache_clear(&context->programs);
   glia_lazy_release(&context->lazy);
   glia_call_scratch_release(&context->call);

@@ -22,6 +22,7 @@ typedef struct glia_context {
   glia_memory_cache_t programs;
   glia_queue_t queue;
   glia_lazy_t lazy;
+  int64_t linked_buffers;  // in all families (runtime/mirrors.h)
   glia_call_scratch_t call;
 } glia_context_t;
 

@@ -1,6 +1,7 @@
 #include "runtime/storage.h"
 
 #include "runtime/capture.h"
+#include "runtime/mirrors.h"
 
 glia_status_t glia_storage_create(glia_context_t *context, int device, int64_t bytes,
                                   int32_t *out_handle) {
@@ -37,13 +38,23 @@ void glia_storage_free(glia_context_t *context, int32_t handle) {
     glia_call_log_buffer(&capture->log, &capture->recording, GLIA_EVENT_BUFFER_FREED, handle);
   }
   glia_queue_note_free(context, handle);
+  bool is_linked = glia_buffers_get(&context->memory, handle)->member != NULL;
   glia_buffers_disown(&context->memory, handle);
+  if (is_linked) glia_mirrors_prune(context, handle);
+}
+
+glia_status_t glia_storage_await(glia_context_t *context, int32_t handle, glia_access_t access) {
+  bool writes = access != GLIA_ACCESS_READ;
+  GLIA_TRY(glia_mirrors_prepare(context, handle, writes));
+  GLIA_TRY(glia_queue_await(context, handle, writes, access == GLIA_ACCESS_REPLACE));
+  glia_mirrors_note_access(context, handle);
+  return GLIA_OK;
 }
 
 glia_status_t glia_storage_map(glia_context_t *context, int32_t handle, glia_access_t access,
                                void **out_memory) {
   bool replaces = access == GLIA_ACCESS_REPLACE;
-  GLIA_TRY(glia_queue_await(context, handle, access != GLIA_ACCESS_READ, replaces));
+  GLIA_TRY(glia_storage_await(context, handle, access));
   glia_buffer_t *buffer = glia_buffers_get(&context->memory, handle);
   glia_host_settle(&context->memory.host);
   GLIA_TRY(glia_buffers_bind(&context->memory, buffer));

@@ -16,6 +16,9 @@ glia_status_t glia_storage_adopt(glia_context_t *context, int device, void *memo
 
 void glia_storage_free(glia_context_t *context, int32_t handle);
 
+// Runs what stands in the way of such an access by the host.
+glia_status_t glia_storage_await(glia_context_t *context, int32_t handle, glia_access_t access);
+
 glia_status_t glia_storage_map(glia_context_t *context, int32_t handle, glia_access_t access,
                                void **out_memory);
 

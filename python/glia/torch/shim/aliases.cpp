@@ -38,6 +38,13 @@ at::Tensor Aliases::to_host(const at::Tensor &tensor, bool written) {
   if (tensor.is_cpu()) return tensor;
   check_within_storage(tensor);
   const c10::Storage &storage = tensor.storage();
+  if (const int32_t family = written ? family_of(storage) : -1; family >= 0) {
+    for (const auto &[key, other] : tensors_) {
+      TORCH_CHECK(!other.written || other.device.is_alias_of(tensor) ||
+                      family_of(other.device.storage()) != family,
+                  GLIA_MIRROR_CONFLICT);
+    }
+  }
   void *memory = map_storage(storage, written ? GLIA_ACCESS_UPDATE : GLIA_ACCESS_READ);
 
   SharedStorage &shared = storages_[storage.unsafeGetStorageImpl()];
@@ -58,6 +65,7 @@ void Aliases::update_written() {
   for (const auto &[key, shared] : storages_) {
     if (key != shared.device.unsafeGetStorageImpl() || shared.host.data() == shared.mapped)
       continue;
+    check_replaceable(shared.device);
     shared.device.set_data_ptr_noswap(move_to_device(shared.host));
     shared.device.set_nbytes(shared.host.nbytes());
   }

@@ -46,9 +46,11 @@ void install_device(c10::DeviceType type) {
   register_copy_kernels(aten);
   register_autograd_kernels(autograd);
   if (type == kXla) {
+    register_lazy_views(aten);
     register_whole_operators(aten);
     register_whole_operators(autograd);
   } else {
+    register_strided_views(aten);
     register_attention_choice(aten);
     register_cell_choice(autograd);
   }

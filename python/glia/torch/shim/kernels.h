@@ -9,6 +9,8 @@
 namespace glia {
 
 void register_tensor_kernels(torch::Library &aten);
+void register_strided_views(torch::Library &aten);
+void register_lazy_views(torch::Library &aten);  // which take any strides
 void register_autograd_kernels(torch::Library &aten);
 void register_copy_kernels(torch::Library &aten);
 void register_attention_choice(torch::Library &aten);

@@ -137,9 +137,21 @@ at::Tensor make_tensor(c10::Storage storage, c10::ScalarType dtype, c10::IntArra
   return tensor;
 }
 
+int32_t family_of(const c10::Storage &storage) {
+  if (storage.device_type() != kXla || storage.nbytes() == 0) return -1;
+  return glia_mirror_family(locate(storage.data()).buffer);
+}
+
+void check_replaceable(const c10::Storage &storage) {
+  TORCH_CHECK(family_of(storage) < 0,
+              "cannot resize an xla tensor that shares its elements with one for which view() had "
+              "to reorder them, as it does after a transpose. clone() it first");
+}
+
 void resize_storage(const c10::Storage &storage, size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
   if (bytes == storage.nbytes()) return;
+  check_replaceable(storage);
   c10::DataPtr data = create_buffer(bytes, storage.device());
   device_allocator(storage.device_type())
       ->copy_data(data.get(), storage.data(), std::min(bytes, storage.nbytes()));

@@ -21,6 +21,12 @@ c10::Storage allocate_storage(size_t bytes, c10::Device device);
 at::Tensor make_tensor(c10::Storage storage, c10::ScalarType dtype, c10::IntArrayRef sizes,
                        c10::IntArrayRef strides, int64_t offset);
 
+// The same number for storages that view() has linked on the lazy device; negative for any other.
+int32_t family_of(const c10::Storage &storage);
+
+// Throws if the storage is so linked, since another buffer in its place would not be.
+void check_replaceable(const c10::Storage &storage);
+
 // Keeps the contents, as far as they fit.
 void resize_storage(const c10::Storage &storage, size_t bytes);
 

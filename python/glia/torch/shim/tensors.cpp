@@ -5,9 +5,7 @@
 #include <ATen/ops/is_set_to_native.h>
 #include <ATen/ops/set_native.h>
 #include <ATen/ops/unfold_native.h>
-#include <ATen/ops/view_as_complex_native.h>
 #include <ATen/ops/view_as_real_native.h>
-#include <ATen/ops/view_native.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <algorithm>
@@ -125,11 +123,9 @@ void register_tensor_kernels(torch::Library &aten) {
   aten.impl("empty_strided", TORCH_FN(empty_strided));
   aten.impl("_efficientzerotensor", TORCH_FN(zeros));
   aten.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
-  aten.impl("view", TORCH_FN(at::native::view));
   aten.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));
   aten.impl("unfold", TORCH_FN(at::native::unfold));
   aten.impl("view_as_real", TORCH_FN(at::native::view_as_real));
-  aten.impl("view_as_complex", TORCH_FN(at::native::view_as_complex));
   aten.impl("resize_", TORCH_FN(resize));
   aten.impl("set_", TORCH_FN(set_empty));
   aten.impl("set_.source_Storage", TORCH_FN(at::native::set_));
