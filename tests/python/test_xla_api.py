@@ -113,6 +113,36 @@ def test_two_ranks(python, launcher, method):
     assert "tensor(2, device='xla:0')" in done.stdout
 
 
+FOUR_CORES = {"NEURONCORE_NUM_DEVICES": "4", "GLIA_TARGET": "trn1.32xlarge"}
+OF_GROUPS = "meshes groups_round_a_ring permutations transfers buckets zero_in_stages zero_states"
+
+
+@pytest.mark.parametrize(
+    ("checks", "shared_memory"),
+    [(OF_GROUPS, "1"), pytest.param(f"{OF_GROUPS} compiled", "0", marks=pytest.mark.slow)],
+    ids=["shared", "network-and-compiled"],
+)
+def test_four_ranks(python, checks, shared_memory):
+    settings = FOUR_CORES | {"GLIA_SHARED_MEMORY": shared_memory}
+    assert "all checked" in python(CASES / "four_ranks.py", *checks.split(), **settings).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "tool",
+    [
+        [GLIA, "run", "--xla", "--", GLIA.with_name("neuron_parallel_compile")],
+        [GLIA, "check", "--xla", "--shapes-only", "--world-size", "4", "--"],
+    ],
+    ids=["compile", "check"],
+)
+def test_collectives_in_a_dry_run(tmp_path, monkeypatch, tool):
+    monkeypatch.chdir(tmp_path)
+    settings = FOUR_CORES | {"NEURON_COMPILE_CACHE_URL": str(tmp_path / "cache")}
+    done = run(*tool, sys.executable, CASES / "four_ranks.py", "shapes", **settings)
+    assert "all checked" in done.stdout
+
+
 @pytest.mark.slow
 def test_plain_torch_has_the_device_and_repeats_its_random_numbers(python):
     program = "import torch; print('drawn', torch.rand(3, device='xla').tolist())"

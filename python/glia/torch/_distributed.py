@@ -68,19 +68,26 @@ def next_round(store: Any, rank: int) -> Any:
     return torch._C._distributed_c10d.PrefixStore(str(store.add(f"rounds/{rank}", 1)), store)
 
 
-def await_members(store: Any, ranks: Sequence[int], timeout: timedelta) -> None:
-    """Until each has set its number as a key. The store's own wait is deaf to Ctrl-C."""
-    keys = list(map(str, ranks))
+def await_keys(store: Any, keys: list[str], timeout: timedelta) -> bool:
+    """Whether they were all set in time. The store's own wait is deaf to Ctrl-C."""
     start = time.monotonic()
     while not store.check(keys):
         waited = time.monotonic() - start
         if waited > timeout.total_seconds() > 0:
-            missing = [key for key in keys if not store.check([key])]
-            raise dist.DistStoreError(
-                f"timed out after {waited:.0f} s, waiting for rank {', '.join(missing)} to create"
-                f" the group of ranks {list(ranks)}"
-            )
+            return False
         time.sleep(min(0.001 + waited / 10, 0.2))
+    return True
+
+
+def await_members(store: Any, ranks: Sequence[int], timeout: timedelta) -> None:
+    """Until each has set its number as a key."""
+    keys = list(map(str, ranks))
+    if not await_keys(store, keys, timeout):
+        missing = [key for key in keys if not store.check([key])]
+        raise dist.DistStoreError(
+            f"timed out after {timeout.total_seconds():.0f} s, waiting for rank"
+            f" {', '.join(missing)} to create the group of ranks {list(ranks)}"
+        )
 
 
 def _gloo_group(store: Any, rank: int, ranks: Sequence[int], timeout: timedelta) -> Any:
@@ -131,6 +138,40 @@ def connect(
         timeout // timedelta(milliseconds=1),
     )
     return group, (local_rank, local_size)
+
+
+def _unconnected_gloo(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
+    """Two of its ranks connect when they first have something to say to each other."""
+    gloo: Any = dist.ProcessGroupGloo
+    options = gloo._Options()
+    options._timeout = timeout
+    interface = os.environ.get("GLOO_SOCKET_IFNAME", "").partition(",")[0]
+    options._devices = [
+        gloo.create_device(interface=interface, lazy_init=True)
+        if interface
+        else gloo.create_default_device(lazy_init=True)
+    ]
+    # A thread that waits for a peer's address keeps its connection to the store to itself.
+    return gloo(next_round(store, rank).clone(), rank, size, options)
+
+
+def connect_later(store: Any, rank: int, ranks: Sequence[int], timeout: timedelta) -> Any:
+    """A group like that of `connect`, whose ranks wait for each other only at its first use."""
+    if simulates_peers:
+        return connect(store, rank, ranks, timeout)[0]
+    for hook in before_connecting:
+        hook()
+    end_threads_at_exit()
+    kinds, cpu, device = dist.ProcessGroup.BackendType, torch.device("cpu"), torch.device("neuron")
+    carrier, group = (dist.ProcessGroup(store, rank, len(ranks)) for _ in range(2))
+    carrier._register_backend(cpu, kinds.GLOO, _unconnected_gloo(store, rank, len(ranks), timeout))
+    torch.ops.glia.attach_standby_backend(
+        carrier.boxed(), list(ranks), timeout // timedelta(milliseconds=1)
+    )
+    for each in (device, cpu, torch.device("xla")):
+        group._register_backend(each, kinds.CUSTOM, carrier._get_backend(device))
+    group._set_default_backend(kinds.CUSTOM)
+    return group
 
 
 def connect_as_told(options: Any) -> tuple[Any, tuple[int, int]]:

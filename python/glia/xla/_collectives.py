@@ -1,19 +1,19 @@
 """The collectives of `xla_model`. Those on tensors join the pending graph.
 
-`groups` splits the ranks into lists, each of which communicates alone. `pin_layout` has no effect.
+`groups` splits the ranks into lists, each of which communicates alone. `pin_layout`, the
+sizes of buckets, and the `channel_id` and `use_global_device_ids` of a collective have no effect.
 """
 
 import itertools
 import pickle
 from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
-from glia.xla import _moving, _steps, _world
+from glia.xla import _communication, _moving, _steps, _world
+from glia.xla._communication import NOBODY, Collective
 from glia.xla._meshes import Groups
 
 REDUCE_SUM = "sum"
@@ -23,37 +23,12 @@ REDUCE_OR = "or"
 REDUCE_MIN = "min"
 REDUCE_MAX = "max"
 
-_OPERATIONS = {
-    REDUCE_SUM: dist.ReduceOp.SUM,
-    REDUCE_MUL: dist.ReduceOp.PRODUCT,
-    REDUCE_AND: dist.ReduceOp.BAND,
-    REDUCE_OR: dist.ReduceOp.BOR,
-    REDUCE_MIN: dist.ReduceOp.MIN,
-    REDUCE_MAX: dist.ReduceOp.MAX,
-}
 
-_Ranks = tuple[int, ...]
-_Map = Callable[[Tensor], Tensor]
-
-
-class _WithGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, value: Tensor, forward: _Map, backward: _Map | None) -> Tensor:
-        context.reverse = backward
-        return forward(value)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        if context.reverse is None:
-            raise RuntimeError("of the reductions across ranks, only REDUCE_SUM has a gradient")
-        return context.reverse(gradient), None, None
-
-
-def _operation(reduce_type: str) -> Any:
-    if reduce_type not in _OPERATIONS:
-        raise ValueError(f"reduce_type is {reduce_type!r}, not one of {', '.join(_OPERATIONS)}")
-    return _OPERATIONS[reduce_type]
+def _reduction(reduce_type: str) -> str:
+    if reduce_type not in _communication.REDUCTIONS:
+        known = ", ".join(_communication.REDUCTIONS)
+        raise ValueError(f"reduce_type is {reduce_type!r}, not one of {known}")
+    return reduce_type
 
 
 def _on_device(name: str, tensors: Iterable[Any]) -> list[Tensor]:
@@ -66,12 +41,11 @@ def _on_device(name: str, tensors: Iterable[Any]) -> list[Tensor]:
     return tensors
 
 
-def _each(name: str, values: Any, output: Any, forward: _Map, backward: _Map | None) -> Any:
+def _each(name: str, values: Any, output: Any, call: Collective) -> Any:
     """Applies a collective to a tensor or to each of a list, into `output` if there is one."""
     is_lone = isinstance(values, Tensor)
     inputs = _on_device(name, [values] if is_lone else values)
-    function: Any = _WithGradient
-    results = [function.apply(value, forward, backward) for value in inputs]
+    results = [_communication.apply(value, call) for value in inputs]
     if output is None:
         return results[0] if is_lone else results
     outputs = _on_device(name, [output] if is_lone else output)
@@ -83,69 +57,13 @@ def _each(name: str, values: Any, output: Any, forward: _Map, backward: _Map | N
     return output
 
 
-def _scale_(tensor: Tensor, scale: float) -> Tensor:
-    if scale == 1:
-        return tensor
-    if tensor.is_floating_point() or tensor.is_complex():
-        return tensor.mul_(scale)
-    # Through floats, large counts would be rounded, and 41 times 1 / 41 would be cut to 0.
-    ratio = Fraction(float(scale)).limit_denominator(1 << 20)
-    if float(ratio) != scale:
-        return tensor.copy_(tensor * scale)
-    scaled = tensor.long() * ratio.numerator
-    return tensor.copy_(scaled.div(ratio.denominator, rounding_mode="trunc"))
+def _listed(name: str, tensors: Any) -> list[Any]:
+    if not isinstance(tensors, list):
+        raise TypeError(f"{name} takes a list of tensors, not {type(tensors).__name__}")
+    return tensors
 
 
-def _reduce_(tensor: Tensor, operation: Any, scale: float, ranks: _Ranks) -> Tensor:
-    if len(ranks) > 1:
-        dist.all_reduce(tensor, operation, _world.group_of(ranks))
-    return _scale_(tensor, scale)
-
-
-def _split(value: Tensor, dim: int, count: int) -> Tensor:
-    """The `count` equal pieces along `dim`, stacked in a new first dimension."""
-    if value.size(dim) % count:
-        raise ValueError(f"a dimension of {value.size(dim)} does not divide among {count} ranks")
-    dim %= value.dim()
-    pieces = torch.unflatten(value, dim, (count, value.size(dim) // count))
-    return pieces.movedim(dim, 0).contiguous()
-
-
-def _join(pieces: Tensor, dim: int) -> Tensor:
-    """The reverse of `_split`. Pieces that are numbers make a vector."""
-    return pieces if pieces.dim() == 1 else torch.cat(pieces.unbind(), dim)
-
-
-def _gather(value: Tensor, dim: int, ranks: _Ranks) -> Tensor:
-    if len(ranks) == 1:
-        return _join(value.unsqueeze(0), dim).clone()
-    flat = value.new_empty(len(ranks) * value.numel())
-    _world.group_of(ranks)._allgather_base(flat, value.reshape(-1)).wait()
-    if dim == 0 and value.dim() > 0:
-        return flat.view(len(ranks) * len(value), *value.shape[1:]).detach()
-    return _join(flat.view(len(ranks), *value.shape), dim).detach()
-
-
-def _scatter(value: Tensor, operation: Any, scale: float, dim: int, ranks: _Ranks) -> Tensor:
-    pieces = _split(value, dim, len(ranks))
-    if len(ranks) == 1:
-        return _scale_(pieces[0].clone(), scale)
-    result = value.new_empty(pieces.shape[1:])
-    options = dist.ReduceScatterOptions()
-    options.reduceOp = operation
-    _world.group_of(ranks)._reduce_scatter_base(result.view(-1), pieces.view(-1), options).wait()
-    return _scale_(result, scale)
-
-
-def _exchange(value: Tensor, split_dim: int, concat_dim: int, ranks: _Ranks) -> Tensor:
-    received = sent = _split(value, split_dim, len(ranks))
-    if len(ranks) > 1:
-        received = torch.empty_like(sent)
-        dist.all_to_all_single(received, sent, group=_world.group_of(ranks))
-    return _join(received, concat_dim)
-
-
-def _counted(groups: Groups, name: str, count: int) -> _Ranks:
+def _counted(groups: Groups, name: str, count: int) -> tuple[int, ...]:
     ranks = _world.members(groups)
     if count != len(ranks):
         raise ValueError(f"{name} is {count}, but the group has {len(ranks)} ranks")
@@ -160,32 +78,48 @@ def all_reduce(
     pin_layout: bool = True,
 ) -> Any:
     """Reduces across ranks, then scales. A tensor gives a new one; a list is changed in place."""
-    operation, ranks = _operation(reduce_type), _world.members(groups)
-    if not isinstance(inputs, Tensor):
-        for tensor in _on_device("all_reduce", inputs):
-            _reduce_(tensor.detach(), operation, scale, ranks)
-        return inputs
+    call = Collective("reduce", _world.members(groups), (), _reduction(reduce_type), scale)
+    if isinstance(inputs, Tensor):
+        return _each("all_reduce", inputs, None, call)
+    for tensor in _on_device("all_reduce", inputs):
+        _communication.apply_(tensor, call)
+    return inputs
 
-    def reduce(value: Tensor) -> Tensor:
-        return _reduce_(value.clone(), operation, scale, ranks)
 
-    return _each("all_reduce", inputs, None, reduce, reduce if reduce_type == REDUCE_SUM else None)
+def all_reduce_bucketized_gradients(
+    gradients: list[Tensor], scale: float, groups: Groups, pin_layout: bool, bucket_cap_mb: int = 0
+) -> None:
+    """Sums each tensor across ranks and scales it, in place."""
+    all_reduce(REDUCE_SUM, list(gradients), scale, groups)
 
 
 def all_gather(
-    value: Any, dim: int = 0, groups: Groups = None, output: Any = None, pin_layout: bool = True
+    value: Any,
+    dim: int = 0,
+    groups: Groups = None,
+    output: Any = None,
+    pin_layout: bool = True,
+    channel_id: int | None = None,
+    use_global_device_ids: bool | None = None,
 ) -> Any:
     """Every rank's tensor, joined along `dim`."""
-    ranks = _world.members(groups)
     if isinstance(value, Tensor) and value.dim() == 0:
         value = value.unsqueeze(0)
-    return _each(
-        "all_gather",
-        value,
-        output,
-        lambda x: _gather(x, dim, ranks),
-        lambda gradient: _scatter(gradient, dist.ReduceOp.SUM, 1, dim, ranks),
-    )
+    return _each("all_gather", value, output, Collective("gather", _world.members(groups), (dim,)))
+
+
+def all_gather_bucketized(
+    input_list: list[Tensor],
+    dim: int = 0,
+    groups: Groups = None,
+    output: list[Tensor] | None = None,
+    pin_layout: bool = False,
+    bucket_cap_mb: int = 160,
+) -> Any:
+    """`all_gather` of each tensor."""
+    if pin_layout:
+        raise RuntimeError("as in PyTorch/XLA, all_gather_bucketized needs pin_layout=False")
+    return all_gather(_listed("all_gather_bucketized", input_list), dim, groups, output)
 
 
 def reduce_scatter(
@@ -197,20 +131,29 @@ def reduce_scatter(
     groups: Groups = None,
     output: Any = None,
     pin_layout: bool = True,
+    channel_id: int | None = None,
+    use_global_device_ids: bool | None = None,
 ) -> Any:
     """This rank's piece, along `scatter_dim`, of what `all_reduce` would give."""
-    operation, ranks = _operation(reduce_type), _counted(groups, "shard_count", shard_count)
+    ranks = _counted(groups, "shard_count", shard_count)
+    call = Collective("scatter", ranks, (scatter_dim,), _reduction(reduce_type), scale)
+    return _each("reduce_scatter", input, output, call)
 
-    def backward(gradient: Tensor) -> Tensor:
-        return _scale_(_gather(gradient, scatter_dim, ranks), scale)
 
-    return _each(
-        "reduce_scatter",
-        input,
-        output,
-        lambda x: _scatter(x, operation, scale, scatter_dim, ranks),
-        backward if reduce_type == REDUCE_SUM else None,
-    )
+def reduce_scatter_bucketized(
+    reduce_type: str,
+    input_list: list[Tensor],
+    scale: float,
+    scatter_dim: int,
+    shard_count: int,
+    groups: Groups = None,
+    output: list[Tensor] | None = None,
+    pin_layout: bool = False,
+    bucket_cap_mb: int = 160,
+) -> Any:
+    """`reduce_scatter` of each tensor."""
+    inputs = _listed("reduce_scatter_bucketized", input_list)
+    return reduce_scatter(reduce_type, inputs, scale, scatter_dim, shard_count, groups, output)
 
 
 def all_to_all(
@@ -223,13 +166,56 @@ def all_to_all(
 ) -> Any:
     """Sends each rank one piece of the tensor, and joins the pieces that come back."""
     ranks = _counted(groups, "split_count", split_count)
-    return _each(
-        "all_to_all",
-        value,
-        None,
-        lambda x: _exchange(x, split_dimension, concat_dimension, ranks),
-        lambda gradient: _exchange(gradient, concat_dimension, split_dimension, ranks),
-    )
+    call = Collective("exchange", ranks, (split_dimension, concat_dimension))
+    return _each("all_to_all", value, None, call)
+
+
+def _permutation(pairs: Sequence[Sequence[int]]) -> Collective:
+    """This rank's part. Its group is the chain or ring of pairs that it is in."""
+    rank, size = _world.place()
+    if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
+        raise TypeError(f"pairs must be lists of a source and a target, not {pairs!r}")
+    targets = {int(source): int(target) for source, target in pairs}
+    sources = {target: source for source, target in targets.items()}
+    if len(sources) != len(pairs) or not all(0 <= each < size for each in [*sources, *targets]):
+        raise ValueError(
+            f"pairs must name ranks from 0 to {size - 1}, each at most once as a source and once as"
+            f" a target: {pairs!r}"
+        )
+    linked = {rank}
+    for links in (sources, targets):
+        member = rank
+        while member in links and links[member] not in linked:
+            member = links[member]
+            linked.add(member)
+    ranks = sorted(linked)
+    places = [ranks.index(links[rank]) if rank in links else NOBODY for links in (sources, targets)]
+    return Collective("permute", ranks, places)
+
+
+def collective_permute(value: Tensor, pairs: Sequence[Sequence[int]]) -> Tensor:
+    """The tensor of this rank's source among the `[source, target]` pairs, or zeros if it has none.
+
+    As in PyTorch/XLA, no gradient goes back to the source.
+    """
+    (value,) = _on_device("collective_permute", [value])
+    result = _communication.apply(value, _permutation(pairs))
+    return result if torch.compiler.is_compiling() else result.requires_grad_(value.requires_grad)
+
+
+def send(value: Tensor, channel_id: int) -> Tensor:
+    """Sends the tensor to the rank that calls `recv` on this channel, and returns a copy."""
+    (value,) = _on_device("send", [value])
+    return _communication.apply(value, Collective("transfer", (), (channel_id, 1)))
+
+
+def recv(output: Tensor, channel_id: int) -> Tensor:
+    """Fills `output` with what is sent on this channel, and returns a copy."""
+    (output,) = _on_device("recv", [output])
+    result = _communication.apply(output, Collective("transfer", (), (channel_id, 0)))
+    with torch.no_grad():
+        output.copy_(result)
+    return result
 
 
 def collective_broadcast(
@@ -240,8 +226,7 @@ def collective_broadcast(
     if root_ordinal not in ranks:
         raise ValueError(f"root_ordinal is {root_ordinal}, but the group's ranks are {list(ranks)}")
     for tensor in _on_device("collective_broadcast", tensors):
-        if len(ranks) > 1:
-            _world.group_of(ranks).broadcast(tensor.detach(), ranks.index(root_ordinal)).wait()
+        _communication.apply_(tensor, Collective("broadcast", ranks, (ranks.index(root_ordinal),)))
 
 
 def broadcast_master_param(model: torch.nn.Module) -> None:
@@ -260,11 +245,12 @@ def rendezvous(tag: str, payload: bytes = b"", replicas: Sequence[int] = ()) -> 
     _steps.sync()
     if len(ranks) == 1:
         return [payload]
-    sizes = _gather(torch.tensor([len(payload)], device="cpu"), 0, ranks).tolist()
+    gather = Collective("gather", ranks, (0,))
+    sizes = _communication.apply(torch.tensor([len(payload)], device="cpu"), gather).tolist()
     if (longest := max(sizes)) == 0:
         return [b""] * len(ranks)
     padded = torch.frombuffer(bytearray(payload.ljust(longest, b"\0")), dtype=torch.uint8)
-    rows = _gather(padded, 0, ranks).view(len(ranks), longest).numpy()
+    rows = _communication.apply(padded, gather).view(len(ranks), longest).numpy()
     return [row[:size].tobytes() for row, size in zip(rows, sizes, strict=True)]
 
 

@@ -52,14 +52,19 @@ def _inferred(ranks: list[int], size: int) -> list[list[int]]:
     )
 
 
-def for_new_group(ranks: Sequence[int], rank: int, size: int, pg_options: object) -> Groups:
+def are_given(pg_options: object) -> bool:
+    """Whether these options of `new_group` are PyTorch/XLA's."""
+    return isinstance(pg_options, Mapping) and "xla_pg_options" in pg_options
+
+
+def for_new_group(ranks: Sequence[int], rank: int, size: int, pg_options: Any) -> Groups:
     """The mesh of `new_group(ranks, pg_options=...)`, on the member `rank` of a job of `size`."""
     ranks = list(ranks)
     if len(ranks) == size:
         return [ranks]
     if len(ranks) == 1:
         return [[each] for each in range(size)]
-    options = pg_options.get("xla_pg_options", {}) if isinstance(pg_options, Mapping) else {}
+    options = pg_options["xla_pg_options"] if are_given(pg_options) else {}
     mesh: Groups = options.get("mesh")
     if not mesh:
         return _inferred(ranks, size) if options.get("spmd") else [ranks]

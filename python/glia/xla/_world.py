@@ -66,6 +66,11 @@ def place() -> tuple[int, int]:
     return _place("RANK", "WORLD_SIZE") or (0, 1)
 
 
+# Dynamo then calls it rather than trace it. `torch.compiler.assume_constant_result` does the same,
+# but would import Dynamo, which takes seconds.
+place._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def local_place() -> tuple[int, int]:
     """The same, among the processes of this host."""
     if found := _place("LOCAL_RANK", "LOCAL_WORLD_SIZE") or _local_place:
@@ -134,11 +139,17 @@ def _create(options: Any, pg_options: object) -> Any:
     mesh: Groups = []
     if ranks := options.global_ranks_in_group:
         mesh = _meshes.for_new_group(ranks, dist.get_rank(), dist.get_world_size(), pg_options)
-    group, found = _distributed.connect_as_told(options)
+    if ranks and _meshes.are_given(pg_options):
+        # PyTorch/XLA waits for nobody here. NxD's pipeline relies on that: each stage first makes
+        # its group with the next, all the way round a ring.
+        members_store, rank = _distributed.subgroup_store, options.group_rank
+        group = _distributed.connect_later(members_store, rank, ranks, options.timeout)
+    else:
+        group, found = _distributed.connect_as_told(options)
+        if not ranks:
+            _local_place = found
+            take_core()
     _meshes.of_group[group] = mesh
-    if not ranks:
-        _local_place = found
-        take_core()
     return group
 
 
@@ -160,17 +171,29 @@ def members(groups: Groups) -> tuple[int, ...]:
     return _meshes.members(groups, *place())
 
 
+def store(prefix: str) -> Any:
+    """Keys that all ranks of the job share."""
+    default = _default_group()
+    return PrefixStore(prefix, _launchers_store() if default is None else default.get_group_store())
+
+
+def _connect(ranks: tuple[int, ...]) -> Any:
+    take_core()
+    rank, size = place()
+    timeout: timedelta = dist.default_pg_timeout
+    keys = _distributed.store_of_members(store("replicas"), ranks)
+    if ranks != tuple(range(size)):  # waiting for the others now would mean cutting the graph
+        return _distributed.connect_later(keys, ranks.index(rank), ranks, timeout)
+    if _own_groups:
+        _native.sync()  # or a peer could wait for a pending collective while this one connects
+    return _distributed.connect(keys, rank, ranks, timeout)[0]
+
+
 def group_of(ranks: tuple[int, ...]) -> Any:
-    """The process group of these ranks. They must all ask for it, the first time."""
+    """The process group of these ranks, in this order."""
     default = _default_group()
     if default is not None and ranks == tuple(range(default.size())):
         return default
     if ranks not in _own_groups:
-        take_core()
-        if default is not None or _own_groups:
-            _native.sync()  # or a peer could wait for a pending collective while this one connects
-        store = _launchers_store() if default is None else default.get_group_store()
-        store = _distributed.store_of_members(PrefixStore("replicas", store), ranks)
-        timeout: timedelta = dist.default_pg_timeout
-        _own_groups[ranks], _ = _distributed.connect(store, ranks.index(place()[0]), ranks, timeout)
+        _own_groups[ranks] = _connect(ranks)
     return _own_groups[ranks]

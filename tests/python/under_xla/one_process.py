@@ -6,6 +6,7 @@ import dataclasses
 import importlib.metadata
 import importlib.util
 import io
+import os
 import pickle
 import pkgutil
 
@@ -317,6 +318,13 @@ def test_collectives_of_one_rank_scale_and_copy():
         (lambda x: xm.reduce_scatter("sum", x, 1, 0, 2), "shard_count is 2"),
         (lambda x: xm.collective_broadcast([x], 1), "root_ordinal is 1"),
         (lambda x: xm.all_reduce("max", x.requires_grad_()).sum().backward(), "only REDUCE_SUM"),
+        (lambda x: xm.all_gather_bucketized(x), "takes a list of tensors"),
+        (lambda x: xm.all_gather_bucketized([x], pin_layout=True), "pin_layout=False"),
+        (lambda x: xm.collective_permute(x, [0, 0]), "a source and a target"),
+        (lambda x: xm.collective_permute(x, [[0, 1]]), "ranks from 0 to 0"),
+        (lambda x: xm.collective_permute(x, [[0, 0], [0, 0]]), "at most once"),
+        (lambda x: xm.send(x, 7), "channel 7 needs a rank at each end"),
+        (lambda x: xm.ToXlaTensorArena(lambda _: [], torch.is_tensor).transform(x), "but gave 0"),
         (lambda _: xm.rendezvous("tag", "text"), "must be bytes"),
         (lambda _: xm.set_rng_state(2**64), "64 bits"),
         (lambda _: xm.get_rng_state("cpu"), "expected an xla device"),
@@ -356,6 +364,63 @@ def test_zero_starts_late_takes_more_parameters_and_follows_a_scheduler():
         scheduler.step()
     found = [first.item(), second.item(), optimizer.grad_norm.item()]
     assert found == pytest.approx([-3 * 1.5, -4 * 3, 10])
+
+
+def test_a_subclass_of_zero_replaces_the_stages_of_a_step():
+    seen = []
+
+    class Watching(ZeroRedundancyOptimizer):
+        grad_norm = property(lambda self: self._grad_norm)
+
+        def _clip_grad_norm(self, max_norm):
+            (own,) = self.base_optimizer.param_groups[0]["params"]
+            seen.append((max_norm, self.grad_norm, own.grad.tolist()))
+            self._grad_norm = self._calc_grad_norm()
+            own.grad.mul_(0.5)
+
+        def _update_parameters(self, **kwargs):
+            super()._update_parameters(**kwargs)
+            seen.append(self.base_optimizer.param_groups[0]["params"][0].grad)
+
+    weight = torch.nn.Parameter(on_device(0, 0))
+    optimizer = Watching([weight], torch.optim.SGD, max_norm=2, lazy_init=True, lr=1)
+    optimizer.sharding_groups = [(0,)]
+    optimizer.init_zero()
+    weight.grad = on_device(6, 8)
+    optimizer.step()
+    assert seen == [(2, None, [6, 8]), None]
+    assert (weight.tolist(), optimizer.grad_norm.item()) == ([-3, -4], 10)
+    assert optimizer._sharding_groups == [(0,)]
+    with pytest.raises(AssertionError, match="cannot change"):
+        optimizer.sharding_groups = [[0]]
+
+
+def test_an_arena_converts_each_item_once_and_copies_every_container():
+    shared, calls = on_device(1), []
+    data = {"a": (shared, Batch(on_device(2), "b")), (1, 2): shared, "options": {"lr": 1}}
+    data["itself"] = data
+
+    def convert(tensors):
+        calls.append(len(tensors))
+        torch_xla._XLAC._xla_sync_multi(tensors, devices=[], wait=True, sync_xla_data=False)
+        return [each.item() for each in tensors]
+
+    copied = xm.ToXlaTensorArena(convert, torch.is_tensor).transform(data)
+    data["options"]["lr"] = 2
+    assert copied.pop("itself") is copied
+    assert copied == {"a": [1, Batch(2, "b")], (1, 2): 1, "options": {"lr": 1}}
+    assert xm.ToXlaTensorArena(convert, torch.is_tensor).transform(torch.Size([3])) == [3]
+    assert calls == [2] and data["a"][1].values.is_xla
+
+
+def test_libraries_find_the_file_of_a_saved_tensor(tmp_path):
+    xser.save([on_device(1), on_device(2)], path := str(tmp_path / "state.pt"))
+    file = xser._get_tensor_file(xser._get_tensors_folder(path), 1)
+    assert (file, torch.load(file).item()) == (f"{path}.tensors/tensor_1.pt", 2)
+
+
+def test_the_environment_names_the_kind_of_device():
+    assert os.environ["PJRT_DEVICE"] == "NEURON"
 
 
 def test_initialize_cache_chooses_the_folder(tmp_path, monkeypatch):
