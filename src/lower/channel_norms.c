@@ -240,6 +240,8 @@ static bool lower_group_norm(glia_builder_t *b) {
   REQUIRE(begin_group_norm(&n, b, tensor_at(b, 0), 3));
   glia_view_t layout = group_norm_layout(tensor_at(b, 0));
   REQUIRE(read_parameter(&n, 1, &n.weight) && read_parameter(&n, 2, &n.bias));
+  // On the lazy device a wider parameter widens the result, so the caller converts x.
+  REQUIRE(!b->call->lazy || parameter_dtype(&n) == n.x.dtype);
   find_statistics(&n, real_at(b, 7));
   glia_view_t y = main_result(&n, layout);
   glia_view_t saved = GLIA_LAYOUT(parameter_dtype(&n), n.x.shape[0], n.x.shape[1]);

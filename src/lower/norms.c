@@ -34,8 +34,9 @@ static bool read_parameter(const norm_t *n, const glia_view_t *x, int argument, 
   if (!given) return !is_given(n->builder, argument);
   REQUIRE(is_float(given->dtype) && given->ndim == x->ndim - n->split);
   for (int d = 0; d < given->ndim; d++) REQUIRE(given->shape[d] == x->shape[n->split + d]);
+  // On the lazy device a wider parameter widens the result, so the caller converts x.
   REQUIRE(n->builder->row->variant == RMS || given->dtype == x->dtype ||
-          given->dtype == glia_dtype_lane(x->dtype));
+          (given->dtype == glia_dtype_lane(x->dtype) && !n->builder->call->lazy));
   *out = glia_build_reshaped(n->builder, given, GLIA_LAYOUT(given->dtype, n->x.shape[1]));
   return true;
 }

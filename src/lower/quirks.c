@@ -4,6 +4,12 @@
 
 #include "base/util.h"
 
+// An operator that mixes float types, and the parameter that gives its result's.
+#define MIXES_AS(name, parameter)          \
+  {name, NULL, GLIA_QUIRK_MIXES_FLOATS}, { \
+    name, parameter, GLIA_QUIRK_GIVES_TYPE \
+  }
+
 static const glia_quirk_row_t rows[] = {
     {"avg_pool3d*", NULL, GLIA_QUIRK_LACKS_HALF},
     {"_upsample_bilinear2d_aa*", NULL, GLIA_QUIRK_LACKS_HALF},
@@ -58,6 +64,45 @@ static const glia_quirk_row_t rows[] = {
     {"native_batch_norm.out", "running_*", GLIA_QUIRK_WRITTEN},
     {"batch_norm_update_stats*", "running_*", GLIA_QUIRK_WRITTEN},
     {"batch_norm_gather_stats_with_counts", "running_*", GLIA_QUIRK_WRITTEN},
+
+    // As PyTorch/XLA 2.9 has them. It refuses mixed types in index_put, lerp and attention.
+    MIXES_AS("mm", "self"),
+    MIXES_AS("bmm", "self"),
+    MIXES_AS("mv", "self"),
+    MIXES_AS("dot", "self"),
+    MIXES_AS("baddbmm", "self"),
+    MIXES_AS("baddbmm_", "self"),
+    MIXES_AS("addmm_", "self"),
+    MIXES_AS("addmm", "mat1"),
+    MIXES_AS("addmv", "mat"),
+    MIXES_AS("convolution", "input"),
+    MIXES_AS("native_batch_norm", "input"),
+    MIXES_AS("nll_loss_forward", "self"),
+    MIXES_AS("nll_loss2d_forward", "self"),
+    MIXES_AS("binary_cross_entropy", "self"),
+    MIXES_AS("index_add", "self"),
+    MIXES_AS("index_add_", "self"),
+    MIXES_AS("index_copy", "self"),
+    MIXES_AS("index_copy_", "self"),
+    MIXES_AS("scatter.src", "self"),
+    MIXES_AS("scatter_.src", "self"),
+    MIXES_AS("scatter_add", "self"),
+    MIXES_AS("scatter_add_", "self"),
+    MIXES_AS("scatter_reduce.two", "self"),
+    MIXES_AS("scatter_reduce_.two", "self"),
+    MIXES_AS("masked_scatter_", "self"),
+    MIXES_AS("put_", "self"),
+    {"convolution", "bias", GLIA_QUIRK_GIVES_TYPE},
+    {"native_layer_norm", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"native_layer_norm_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"native_group_norm", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"native_group_norm_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"native_batch_norm_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"convolution_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"nll_loss_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"nll_loss2d_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"binary_cross_entropy_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
+    {"huber_loss_backward.out", NULL, GLIA_QUIRK_MIXES_FLOATS},
 };
 
 const glia_quirk_row_t *glia_quirks_row(int index) {

@@ -13,10 +13,14 @@ typedef enum glia_quirk {
   GLIA_QUIRK_META_DIFFERS = 1 << 3,        // its meta kernel's results are unlike its CPU kernel's
   GLIA_QUIRK_TRUSTS_CTC_TARGETS = 1 << 4,  // its CPU kernel indexes by them, unchecked
   GLIA_QUIRK_TRUSTS_PIVOTS = 1 << 5,       // LAPACK follows them, so made-up ones are unsafe
+  GLIA_QUIRK_MIXES_FLOATS = 1 << 6,  // on the lazy device, its operands' float types may differ
   // Of a parameter.
-  GLIA_QUIRK_WRITTEN = 1 << 6,        // the operator updates it
-  GLIA_QUIRK_MAY_BE_ON_CPU = 1 << 7,  // CUDA takes a CPU tensor of any shape here
-  GLIA_QUIRK_STEP_COUNTS = 1 << 8,    // a list whose tensors are not shaped like the others
+  GLIA_QUIRK_WRITTEN = 1 << 7,        // the operator updates it
+  GLIA_QUIRK_MAY_BE_ON_CPU = 1 << 8,  // CUDA takes a CPU tensor of any shape here
+  GLIA_QUIRK_STEP_COUNTS = 1 << 9,    // a list whose tensors are not shaped like the others
+  // Where float types are mixed, the first result has this operand's, and not the widest. If two
+  // operands have this quirk, they must agree.
+  GLIA_QUIRK_GIVES_TYPE = 1 << 10,
 } glia_quirk_t;
 
 typedef struct glia_quirk_row {

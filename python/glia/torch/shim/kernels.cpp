@@ -12,6 +12,7 @@
 #include "generator.h"
 #include "graphs.h"
 #include "host_calls.h"
+#include "mixed_floats.h"
 #include "status.h"
 #include "tracking.h"
 #include "values.h"
@@ -38,6 +39,7 @@ class GenericKernel final : public c10::OperatorKernel {
     tracker_.note(op_, *stack);
     const bool at_once = has_host_generator(*stack);
     if (row_ >= 0 && !at_once && enqueue(*stack)) return;
+    if (op_.has(GLIA_QUIRK_MIXES_FLOATS) && call_in_widest_type(op_, *stack)) return;
     if (op_.composite) {
       handle.callBoxedForDispatchKey(*op_.composite, *stack);
       return;

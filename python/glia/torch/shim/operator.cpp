@@ -18,6 +18,7 @@ Parameter describe(const std::string &op, const c10::Argument &argument) {
       .is_dtype = is_or_holds(argument.real_type(), c10::TypeKind::ScalarTypeType),
       .may_be_host = is_index_list || (quirks & GLIA_QUIRK_MAY_BE_ON_CPU) != 0,
       .holds_step_counts = (quirks & GLIA_QUIRK_STEP_COUNTS) != 0,
+      .gives_type = (quirks & GLIA_QUIRK_GIVES_TYPE) != 0,
   };
 }
 

@@ -20,6 +20,7 @@ struct Parameter {
   bool is_dtype = false;     // on the stack, a dtype is an integer like any other
   bool may_be_host = false;  // CUDA takes CPU tensors of any shape here
   bool holds_step_counts = false;
+  bool gives_type = false;  // to the result, where float types are mixed
 };
 
 struct Operator {
