@@ -20,7 +20,7 @@ NO_CLOUD = {
     "boto3/__init__.py": "__version__ = '0'",
     "boto3/s3/transfer.py": "class TransferConfig: pass",
     "botocore/__init__.py": "from . import exceptions",
-    "botocore/exceptions.py": "class ClientError(Exception): pass\nConnectionClosedError = ClientError",
+    "botocore/exceptions.py": "ClientError = ConnectionClosedError = type('Error', (OSError,), {})",
     "botocore/session.py": "class Session: pass",
 }
 
@@ -50,5 +50,7 @@ def test_tensor_data_and_sequence_parallelism_with_zero_match_the_cpu_and_resume
     )
     assert done.returncode == 0, done.stdout + done.stderr
     # Of every step's loss and gradient norm, and of every trained weight.
-    assert float(re.search(r"largest difference: (\S+)", done.stdout)[1]) < 1e-5
+    largest = float(re.search(r"largest difference: (\S+)", done.stdout)[1])
+    print("largest difference:", largest)
+    assert largest < 1e-5
     assert re.findall(r"resumed from (\w+)", done.stdout) == ["plain", "xser", "masters", "recut"]
