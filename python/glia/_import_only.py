@@ -96,8 +96,6 @@ MODULES: dict[str, dict[str, object]] = {
         "register_hlo_snapshot_callback": _never_called,
     },
     "neuronxcc.nki.compiler.backends.neuron.dimensions": _refused("CCPipeline VNC", _NO_KERNEL),
-    "neuronxcc.nki.kernels": _refused("flash_fwd flash_attn_bwd", _NO_KERNEL),
-    "neuronxcc.nki.kernels.attention": {"FlashConfig": dict},
     "neuronxcc.nki.nccl": _refused(
         "all_gather all_reduce collective_permute collective_permute_implicit"
         " collective_permute_implicit_reduce reduce_scatter",

@@ -52,9 +52,8 @@ def explain_latest() -> str:
 
 
 def lowered_operators() -> list[LoweredOperator]:
-    """The rows of the operator table."""
+    """The rows of the operator table that are ATen's operators."""
     library = _library.load()
     rows = map(library.glia_lowered_operator, range(library.glia_lowered_operator_count()))
-    return [
-        LoweredOperator((row.contents.name or b"").decode(), row.contents.draws) for row in rows
-    ]
+    found = [LoweredOperator((r.contents.name or b"").decode(), r.contents.draws) for r in rows]
+    return [row for row in found if not row.name.startswith("glia::")]

@@ -1,4 +1,5 @@
-// Scaled dot-product attention, as the operator that PyTorch reserves for other back ends.
+// Scaled dot-product attention, as the operator that PyTorch reserves for other back ends, and
+// as AWS's flash kernels, whose dropout follows from a tensor and not from the device's generator.
 #include <math.h>
 
 #include "lower/map.h"
@@ -7,6 +8,8 @@
 // The inputs and attributes that both instructions share, in their order.
 enum { QUERY, KEY, VALUE, MASK, SEED, OFFSET, SHARED_INPUTS };
 enum { SCALE, DROPOUT, CAUSAL, ATTRIBUTE_COUNT };
+// Three gradients, the shared inputs, and then out, logsumexp and grad_out.
+enum { BACKWARD_VIEWS = 3 + SHARED_INPUTS + 3 };
 
 // Reads (q, k, v, mask) from argument `first` on.
 static bool read_inputs(glia_builder_t *b, int first, glia_view_t *inputs) {
@@ -51,6 +54,12 @@ static glia_view_t output_layout(const glia_view_t *query, int64_t depth) {
   return glia_layout_ordered(&shape, query->dtype, order);
 }
 
+// The output's shape, contiguous.
+static glia_view_t output_of(const glia_view_t *inputs) {
+  const int64_t *q = inputs[QUERY].shape;
+  return GLIA_LAYOUT(inputs[QUERY].dtype, q[0], q[1], q[2], inputs[VALUE].shape[3]);
+}
+
 // `result` if the kernel can write it, or else a temporary to be copied there.
 static glia_view_t writable(glia_builder_t *b, const glia_view_t *result) {
   if (result->stride[3] == 1 || result->shape[3] == 1) return *result;
@@ -67,24 +76,52 @@ static glia_view_t save_random_state(glia_builder_t *b, int index, glia_scalar_r
   return drops ? saved : GLIA_NO_VIEW;
 }
 
+// Results 0 and 1. `views` has room for those two, and then holds the inputs.
+static void build_forward(glia_builder_t *b, glia_view_t layout, glia_view_t *views,
+                          glia_number_t *attributes) {
+  glia_view_t out = glia_build_result(b, 0, layout);
+  views[0] = writable(b, &out);
+  views[1] =
+      glia_build_result(b, 1, GLIA_LAYOUT(GLIA_F32, out.shape[0], out.shape[1], out.shape[2]));
+  glia_build(b, (glia_instruction_t){GLIA_OP_ATTENTION, 2, 2 + SHARED_INPUTS, ATTRIBUTE_COUNT,
+                                     .views = views, .attributes = attributes});
+  glia_build_copy(b, &out, &views[0]);
+}
+
 // (q, k, v, mask, dropout, causal, return_debug_mask, scale)
 //   -> (out, logsumexp, none, none, queries, keys, seed, offset, none)
 static bool lower_forward(glia_builder_t *b) {
   glia_view_t views[2 + SHARED_INPUTS], *inputs = &views[2];
   glia_number_t attributes[ATTRIBUTE_COUNT];
   REQUIRE(read_inputs(b, 0, inputs) && read_attributes(b, 4, &inputs[QUERY], attributes));
-  const int64_t *q = inputs[QUERY].shape;
-  glia_view_t out = glia_build_result(b, 0, output_layout(tensor_at(b, 0), inputs[VALUE].shape[3]));
-  views[0] = writable(b, &out);
-  views[1] = glia_build_result(b, 1, GLIA_LAYOUT(GLIA_F32, q[0], q[1], q[2]));
-  b->results[4] = (glia_value_t){.kind = GLIA_VALUE_INT, .integer = q[2]};
+  b->results[4] = (glia_value_t){.kind = GLIA_VALUE_INT, .integer = inputs[QUERY].shape[2]};
   b->results[5] = (glia_value_t){.kind = GLIA_VALUE_INT, .integer = inputs[KEY].shape[2]};
   bool drops = attributes[DROPOUT].real != 0;
   inputs[SEED] = save_random_state(b, 6, GLIA_SCALAR_SEED, drops);
   inputs[OFFSET] = save_random_state(b, 7, GLIA_SCALAR_OFFSET, drops);
-  glia_build(b, (glia_instruction_t){GLIA_OP_ATTENTION, 2, GLIA_COUNT(views), ATTRIBUTE_COUNT,
-                                     .views = views, .attributes = attributes});
-  glia_build_copy(b, &out, &views[0]);
+  build_forward(b, output_layout(tensor_at(b, 0), inputs[VALUE].shape[3]), views, attributes);
+  return true;
+}
+
+// Reads a flash kernel's seed, one integer, which only dropout needs.
+static bool read_seed(glia_builder_t *b, int argument, const glia_number_t *attributes,
+                      glia_view_t *inputs) {
+  if (attributes[DROPOUT].real == 0) return true;
+  const glia_view_t *seed = tensor_at(b, argument);
+  REQUIRE(seed && seed->ndim == 0 && (seed->dtype == GLIA_I32 || seed->dtype == GLIA_I64));
+  inputs[SEED] = glia_build_converted(b, seed, GLIA_I64);
+  inputs[OFFSET] = glia_build_temporary(b, scalar_layout(GLIA_I64));
+  glia_build_fill(b, &inputs[OFFSET], 0);
+  return true;
+}
+
+// (q, k, v, mask, seed, dropout, causal, scale) -> (out, logsumexp)
+static bool lower_flash_forward(glia_builder_t *b) {
+  glia_view_t views[2 + SHARED_INPUTS], *inputs = &views[2];
+  glia_number_t attributes[ATTRIBUTE_COUNT];
+  REQUIRE(read_inputs(b, 0, inputs) && read_attributes(b, 5, &inputs[QUERY], attributes));
+  REQUIRE(read_seed(b, 4, attributes, inputs));
+  build_forward(b, output_of(inputs), views, attributes);
   return true;
 }
 
@@ -96,39 +133,56 @@ static bool read_like(const glia_builder_t *b, int argument, glia_view_t like, g
   return true;
 }
 
-// (grad_out, q, k, v, mask, wanted, out, logsumexp, four unused, dropout, causal, seed, offset,
-//  scale) -> (grad_q, grad_k, grad_v, none)
-static bool lower_backward(glia_builder_t *b) {
-  glia_view_t views[3 + SHARED_INPUTS + 3], *inputs = &views[3], *saved = &inputs[SHARED_INPUTS];
-  glia_number_t attributes[ATTRIBUTE_COUNT];
-  REQUIRE(read_inputs(b, 1, inputs) && read_attributes(b, 12, &inputs[QUERY], attributes));
-  const glia_value_t *wanted = &b->arguments[5];
-  REQUIRE(wanted->count == 4 && !(wanted->items[MASK].integer && is_present(&inputs[MASK])));
-  const int64_t *q = inputs[QUERY].shape;
-  glia_view_t out = GLIA_LAYOUT(inputs[QUERY].dtype, q[0], q[1], q[2], inputs[VALUE].shape[3]);
+// Results 0 to 2, from the arguments that both backward operators have in the same places. `views`
+// has room for those three, then holds the shared inputs, and has room for three more.
+static bool build_backward(glia_builder_t *b, glia_view_t *views, glia_number_t *attributes) {
+  glia_view_t *saved = &views[3 + SHARED_INPUTS], out = output_of(&views[3]);
   REQUIRE(read_like(b, 6, out, &saved[0]) && read_like(b, 0, out, &saved[2]));
-  REQUIRE(read_like(b, 7, GLIA_LAYOUT(GLIA_F32, q[0], q[1], q[2]), &saved[1]));
+  REQUIRE(
+      read_like(b, 7, GLIA_LAYOUT(GLIA_F32, out.shape[0], out.shape[1], out.shape[2]), &saved[1]));
   saved[0] = glia_build_packed(b, &saved[0]);
   saved[2] = glia_build_packed(b, &saved[2]);
-  if (attributes[DROPOUT].real != 0) {
-    REQUIRE(read_like(b, 14, scalar_layout(GLIA_I64), &inputs[SEED]));
-    REQUIRE(read_like(b, 15, scalar_layout(GLIA_I64), &inputs[OFFSET]));
-  }
 
   glia_view_t grads[3];
   for (int i = QUERY; i <= VALUE; i++) {
     grads[i] = glia_build_result(b, i, glia_layout_like(tensor_at(b, 1 + i), out.dtype));
     views[i] = writable(b, &grads[i]);
   }
-  glia_build(b, (glia_instruction_t){GLIA_OP_ATTENTION_BACKWARD, 3, GLIA_COUNT(views),
-                                     ATTRIBUTE_COUNT, .views = views, .attributes = attributes});
+  glia_build(b, (glia_instruction_t){GLIA_OP_ATTENTION_BACKWARD, 3, BACKWARD_VIEWS, ATTRIBUTE_COUNT,
+                                     .views = views, .attributes = attributes});
   for (int i = QUERY; i <= VALUE; i++) glia_build_copy(b, &grads[i], &views[i]);
   return true;
+}
+
+// (grad_out, q, k, v, mask, wanted, out, logsumexp, four unused, dropout, causal, seed, offset,
+//  scale) -> (grad_q, grad_k, grad_v, none)
+static bool lower_backward(glia_builder_t *b) {
+  glia_view_t views[BACKWARD_VIEWS], *inputs = &views[3];
+  glia_number_t attributes[ATTRIBUTE_COUNT];
+  REQUIRE(read_inputs(b, 1, inputs) && read_attributes(b, 12, &inputs[QUERY], attributes));
+  const glia_value_t *wanted = &b->arguments[5];
+  REQUIRE(wanted->count == 4 && !(wanted->items[MASK].integer && is_present(&inputs[MASK])));
+  if (attributes[DROPOUT].real != 0) {
+    REQUIRE(read_like(b, 14, scalar_layout(GLIA_I64), &inputs[SEED]));
+    REQUIRE(read_like(b, 15, scalar_layout(GLIA_I64), &inputs[OFFSET]));
+  }
+  return build_backward(b, views, attributes);
+}
+
+// (grad_out, q, k, v, mask, seed, out, logsumexp, dropout, causal, scale)
+//   -> (grad_q, grad_k, grad_v)
+static bool lower_flash_backward(glia_builder_t *b) {
+  glia_view_t views[BACKWARD_VIEWS], *inputs = &views[3];
+  glia_number_t attributes[ATTRIBUTE_COUNT];
+  REQUIRE(read_inputs(b, 1, inputs) && read_attributes(b, 8, &inputs[QUERY], attributes));
+  return read_seed(b, 5, attributes, inputs) && build_backward(b, views, attributes);
 }
 
 static const glia_operator_t rows[] = {
     RANDOM_ROW("_scaled_dot_product_fused_attention_overrideable", GLIA_NEW, lower_forward, 0),
     ROW("_scaled_dot_product_fused_attention_overrideable_backward", GLIA_NEW, lower_backward, 0),
+    ROW("glia::flash_attention", GLIA_NEW, lower_flash_forward, 0),
+    ROW("glia::flash_attention_backward", GLIA_NEW, lower_flash_backward, 0),
 };
 
 const glia_family_t glia_attention_family = {rows, GLIA_COUNT(rows)};

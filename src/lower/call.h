@@ -23,7 +23,8 @@ typedef struct glia_call {
 } glia_call_t;
 
 typedef struct glia_operator_info {
-  const char *name;      // ATen's, with its overload: "add.Tensor", "relu_"
+  // ATen's, with its overload: "add.Tensor", "relu_". One of our own starts with "glia::".
+  const char *name;
   bool draws;            // needs glia_call_t.random
   bool trades_accuracy;  // reads glia_call_t.may_trade_accuracy
 } glia_operator_info_t;

@@ -133,7 +133,10 @@ static const test_case_t variants[] = {
 #define PAIR "[p(n,4),p(5)]"
 
 // These have no schema in C, so each case gives all the arguments. The first that matches applies.
-static const test_case_t foreach_cases[] = {
+static const test_case_t whole_cases[] = {
+    {"glia::flash_attention", HEADS " " HEADS " " HEADS " x(5,5) i3() 0.25 true none"},
+    {"glia::flash_attention_backward",
+     HEADS " " HEADS " " HEADS " " HEADS " none i3() " HEADS " s(n,2,5) 0.25 false 0.5"},
     {"_foreach_pow.ScalarAndTensor", "2 " PAIR},
     {"_foreach_norm", PAIR " 2 none"},
     {"_foreach_copy", PAIR " " PAIR " false"},
@@ -179,7 +182,7 @@ typedef struct row {
   const char *name;
   char functional[NAME_BYTES], plain[NAME_BYTES];
   const char *variant;          // arguments that come before those of its cases
-  const glia_schema_t *schema;  // NULL for a _foreach_ row
+  const glia_schema_t *schema;  // NULL for a _foreach_ row, and for one of Glia's own
 } row_t;
 
 static bool is_among(const row_t *row, const char *patterns) {
@@ -219,7 +222,7 @@ static row_t describe_row(int op) {
   for (size_t i = 0; i < glia_schema_count; i++) {
     if (strcmp(glia_schemas[i].name, row.functional) == 0) row.schema = &glia_schemas[i];
   }
-  if (!row.schema && !is_among(&row, "_foreach_*")) {
+  if (!row.schema && !is_among(&row, "_foreach_* glia::*")) {
     fail_msg("%s has no schema: run tools/schemas.py, or add it to functional_rows", row.name);
   }
   return row;
@@ -373,7 +376,7 @@ static texts_t find_texts(const row_t *row) {
     texts.of[texts.count] = written ? written : usual_text(parameter);
   }
   if (row->schema) return texts;
-  const test_case_t *found = foreach_cases;
+  const test_case_t *found = whole_cases;
   while (!is_among(row, found->rows)) found++;
   for (const char *at = found->arguments; *at; at += strspn(at, " ")) {
     texts.of[texts.count++] = at;

@@ -9,6 +9,7 @@
 #include <ATen/ops/dropout_native.h>
 #include <ATen/ops/native_dropout.h>
 #include <ATen/ops/scaled_dot_product_attention_native.h>
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 
 #include "kernels.h"
 
@@ -97,6 +98,21 @@ at::Tensor drop_out(const at::Tensor &input, double probability, bool train) {
 void register_whole_operators(torch::Library &aten) {
   aten.impl("scaled_dot_product_attention", TORCH_FN(attend));
   aten.impl("dropout", TORCH_FN(drop_out));
+}
+
+void define_flash_operators(torch::Library &library) {
+  library.def(
+      "flash_attention(Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor? seed, float dropout_p, "
+      "bool causal, float? scale) -> (Tensor, Tensor)");
+  library.def(
+      "flash_attention_backward(Tensor grad_out, Tensor q, Tensor k, Tensor v, Tensor? mask, "
+      "Tensor? seed, Tensor out, Tensor logsumexp, float dropout_p, bool causal, float? scale) -> "
+      "(Tensor, Tensor, Tensor)");
+  // As with any NKI kernel, the caller pairs the two in an autograd.Function.
+  for (const char *name : {"flash_attention", "flash_attention_backward"}) {
+    library.impl(name, c10::DispatchKey::Autograd,
+                 torch::autograd::autogradNotImplementedFallback());
+  }
 }
 
 void register_attention_choice(torch::Library &aten) {

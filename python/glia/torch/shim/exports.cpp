@@ -55,6 +55,7 @@ void install_device(c10::DeviceType type) {
     register_cell_choice(autograd);
   }
   register_generic_kernels(aten, key);
+  register_own_kernels(permanent_library(Library::IMPL, "glia", key), key);
   register_fallback(permanent_library(Library::IMPL, "_", key));
   for (const c10::DispatchKey kind :
        {c10::DispatchKey::Sparse, c10::DispatchKey::SparseCsr, c10::DispatchKey::Quantized,
@@ -80,6 +81,7 @@ void define_operators(torch::Library &library) {
   library.def("install_xla() -> ()", [] { install_device(kXla); });
   library.def("delegated_ops() -> Dict(str, int)", [] { return to_dict(delegation_counts()); });
   library.def("xla_fallbacks() -> Dict(str, int)", [] { return to_dict(fallback_counts()); });
+  define_flash_operators(library);
   define_graph_operators(library);
   Tracker::define_operators(library);
   define_memory_operators(library);

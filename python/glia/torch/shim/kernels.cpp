@@ -141,6 +141,14 @@ void register_generic_kernels(torch::Library &aten, c10::DispatchKey key) {
   }
 }
 
+void register_own_kernels(torch::Library &library, c10::DispatchKey key) {
+  for (int row = 0; row < glia_lowered_operator_count(); row++) {
+    const char *name = glia_lowered_operator(row)->name;
+    if (!std::string_view(name).starts_with("glia::")) continue;
+    register_generic(library, key, c10::Dispatcher::singleton().findSchemaOrThrow(name, ""), row);
+  }
+}
+
 void register_fallback(torch::Library &every_namespace) {
   every_namespace.fallback(torch::CppFunction::makeFromBoxedFunction<&delegate_any>());
 }

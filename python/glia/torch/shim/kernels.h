@@ -22,6 +22,10 @@ void register_whole_operators(torch::Library &aten);
 // Comes last, and takes the operators that the others have left.
 void register_generic_kernels(torch::Library &aten, c10::DispatchKey key);
 
+// The flash kernels are operators of the namespace `glia`, with rows in libglia's table.
+void define_flash_operators(torch::Library &library);
+void register_own_kernels(torch::Library &library, c10::DispatchKey key);
+
 // For operators that are defined later, or outside ATen.
 void register_fallback(torch::Library &every_namespace);
 

@@ -11,6 +11,7 @@
 
 #include "device.h"
 #include "frames.h"
+#include "kernels.h"
 #include "values.h"
 
 namespace glia {
@@ -34,7 +35,7 @@ struct TracedOperator {
                             type.starts_with("Scalar") || type.starts_with("Tensor")});
     }
     const bool is_composite =
-        !op.name.starts_with("aten::") ||
+        (!op.name.starts_with("aten::") && find_lowered(op.name) < 0) ||
         (handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
          !handle.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1));
     traced = {name.name.c_str(), name.overload_name.c_str(), is_composite && !is_collective,
