@@ -13,6 +13,7 @@ from glia.torch._devices import (
     synchronize,
 )
 from glia.torch._devices import is_initialized as is_neuron_runtime_initialized
+from glia.torch._evaluation import trace
 from glia.torch._graph_metrics import get_dynamo_metrics, reset_dynamo_metrics
 from glia.torch._memory import (
     empty_cache,
@@ -80,6 +81,7 @@ __all__ = [
     "stream",
     "streams",
     "synchronize",
+    "trace",
     "utils",
     "wrap_nki",
 ]
