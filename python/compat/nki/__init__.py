@@ -5,8 +5,6 @@ from glia.nki._kernel import Kernel, jit, simulate
 
 from . import collectives, dtype, isa, language, typing
 
-__all__ = ["Kernel", "collectives", "dtype", "isa", "jit", "language", "simulate", "typing"]
-
 __version__ = "0.6.0"  # of the interface
 
 _startup.start_nki()

@@ -1,3 +1,3 @@
 """Collectives inside a kernel, over torch.distributed."""
 
-from glia.nki._collectives import *  # noqa: F403
+from glia.nki._collectives import *

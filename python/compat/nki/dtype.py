@@ -1,3 +1,3 @@
 """The dtypes, which are plain strings."""
 
-from glia.nki._dtypes import *  # noqa: F403
+from glia.nki._dtypes import *

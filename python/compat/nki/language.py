@@ -1,6 +1,5 @@
 """Tensors, loops, and functions that take a few instructions."""
 
-# ruff: noqa: F401, F403
 from glia.nki._dtypes import *
 from glia.nki._dtypes import bool_ as bool
 from glia.nki._enums import MemoryRegion

@@ -1,5 +1,3 @@
 """Annotations for a kernel's arguments."""
 
 from glia.nki._typing import mutable_tensor, tensor
-
-__all__ = ["mutable_tensor", "tensor"]

@@ -1,5 +1,3 @@
 """Settings and an exporter for torch.profiler."""
 
 from glia.torch._profiling import NeuronConfig, NeuronProfiler, NRTProfilerError, ProfileMode
-
-__all__ = ["NRTProfilerError", "NeuronConfig", "NeuronProfiler", "ProfileMode"]

@@ -12,7 +12,7 @@ import numpy as np
 
 from glia.nki import _dtypes, _isa, _operators, _trace
 from glia.nki._enums import PSUM
-from glia.nki._isa.reductions import trailing_axes
+from glia.nki._isa._reductions import trailing_axes
 from glia.nki._shapes import Shape, as_shape
 from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate, assign, tensor

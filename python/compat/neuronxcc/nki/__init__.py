@@ -1,6 +1,5 @@
 """The first generation of NKI. It never imports `nki`, which a script of that name would hide."""
 
-# ruff: noqa: F401
 from glia import startup as _startup
 from glia.nki._typing import tensor
 from glia.nki.legacy.kernel import baremetal, benchmark, jit, profile, simulate_kernel

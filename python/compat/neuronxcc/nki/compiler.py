@@ -1,6 +1,5 @@
 """Allocators, and directives for AWS's compiler."""
 
-# ruff: noqa: F401
 from glia.nki.legacy.allocation import psum_allocators as psum
 from glia.nki.legacy.allocation import sbuf_allocators as sbuf
 from glia.nki.legacy.kernel import compiler_option as enable_stack_allocator

@@ -1,6 +1,5 @@
 """Tensors, index grids, loops, and functions that take a few instructions."""
 
-# ruff: noqa: F401
 from glia.nki._language import program_id, program_ndim, tile_size
 from glia.nki.legacy.allocation import empty_like, full, ndarray, ones, par_dim, zeros, zeros_like
 from glia.nki.legacy.grids import arange, mgrid

@@ -1,5 +1,5 @@
 """The instructions of a NeuronCore."""
 
-from glia.nki._isa import *  # noqa: F403
+from glia.nki._isa import *
 
-from . import constants as constants
+from . import constants

@@ -3,6 +3,8 @@
 Operands are in SBUF or PSUM unless said otherwise, and are matched by their partitions and their
 elements per partition. A "column" is a number or a (P, 1) tile. `name` has no effect, and neither
 has `dtype`, which older versions of NKI ignored too: a result has the dtype of `dst`.
+
+nki.isa exports every public name here, which is why this package's own modules are private.
 """
 
 from glia.nki._enums import (
@@ -14,8 +16,8 @@ from glia.nki._enums import (
     oob_mode,
     reduce_cmd,
 )
-from glia.nki._isa.cores import core_barrier, get_nc_sub_version, get_nc_version, sendrecv
-from glia.nki._isa.elementwise import (
+from glia.nki._isa._cores import core_barrier, get_nc_sub_version, get_nc_version, sendrecv
+from glia.nki._isa._elementwise import (
     activate2,
     activation,
     activation_reduce,
@@ -30,8 +32,8 @@ from glia.nki._isa.elementwise import (
     tensor_scalar_reduce,
     tensor_tensor,
 )
-from glia.nki._isa.matmul import nc_matmul, nc_matmul_mx, quantize_mx
-from glia.nki._isa.movement import (
+from glia.nki._isa._matmul import nc_matmul, nc_matmul_mx, quantize_mx
+from glia.nki._isa._movement import (
     dma_compute,
     dma_copy,
     dma_transpose,
@@ -45,8 +47,8 @@ from glia.nki._isa.movement import (
     tensor_copy_dynamic_src,
     tensor_copy_predicated,
 )
-from glia.nki._isa.random import dropout, rand2, rand_get_state, rand_set_state, rng, set_rng_seed
-from glia.nki._isa.reductions import (
+from glia.nki._isa._random import dropout, rand2, rand_get_state, rand_set_state, rng, set_rng_seed
+from glia.nki._isa._reductions import (
     bn_aggr,
     bn_stats,
     max8,
@@ -69,78 +71,6 @@ from glia.nki._registers import (
     register_store,
 )
 from glia.nki._trace import NkiInstruction
-
-__all__ = [
-    "NkiInstruction",
-    "NkiValidationError",
-    "VirtualRegister",
-    "activate2",
-    "activation",
-    "activation_reduce",
-    "affine_select",
-    "bn_aggr",
-    "bn_stats",
-    "core_barrier",
-    "dge_mode",
-    "dma_compute",
-    "dma_copy",
-    "dma_engine",
-    "dma_transpose",
-    "dropout",
-    "engine",
-    "exponential",
-    "get_nc_sub_version",
-    "get_nc_version",
-    "gpsimd_engine",
-    "iota",
-    "local_gather",
-    "matmul_perf_mode",
-    "max8",
-    "memset",
-    "nc_find_index8",
-    "nc_match_replace8",
-    "nc_matmul",
-    "nc_matmul_mx",
-    "nc_n_gather",
-    "nc_stream_shuffle",
-    "nc_transpose",
-    "nc_version",
-    "nonzero_with_count",
-    "oob_mode",
-    "quantize_mx",
-    "rand2",
-    "rand_get_state",
-    "rand_set_state",
-    "range_select",
-    "reciprocal",
-    "reduce_cmd",
-    "register_alloc",
-    "register_load",
-    "register_move",
-    "register_store",
-    "rng",
-    "scalar_engine",
-    "scalar_tensor_tensor",
-    "select_reduce",
-    "sendrecv",
-    "sequence_bounds",
-    "set_rng_seed",
-    "tensor_copy",
-    "tensor_copy_dynamic_dst",
-    "tensor_copy_dynamic_src",
-    "tensor_copy_predicated",
-    "tensor_engine",
-    "tensor_partition_reduce",
-    "tensor_reduce",
-    "tensor_scalar",
-    "tensor_scalar_cumulative",
-    "tensor_scalar_reduce",
-    "tensor_tensor",
-    "tensor_tensor_scan",
-    "topk",
-    "unknown_engine",
-    "vector_engine",
-]
 
 tensor_engine = engine.tensor
 vector_engine = engine.vector

@@ -13,6 +13,7 @@ from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate
 from glia.nki.legacy import grids, isa, tiles
 from glia.nki.legacy.grids import EVERYWHERE, as_mask
+from glia.nki.legacy.isa._matmul import split_mask
 from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.promotion import promote
 from glia.nki.legacy.tiles import Tile, as_tile, compute
@@ -380,5 +381,5 @@ def matmul(x: Any, y: Any, *, transpose_x: bool = False, mask: Any = None) -> Ti
     """x @ y, or x.T @ y, as float32 in PSUM."""
     if transpose_x:
         return isa.nc_matmul(x, y, mask=mask)
-    (of_x, of_y), rest = isa.split_mask(as_mask(mask), (as_tile(x), as_tile(y)))
+    (of_x, of_y), rest = split_mask(as_mask(mask), (as_tile(x), as_tile(y)))
     return isa.nc_matmul(transpose(x, mask=of_x), y, mask=of_y & rest)

@@ -1,6 +1,9 @@
-"""neuronxcc.nki.isa: the instructions of nki.isa, returning their results and taking masks."""
+"""neuronxcc.nki.isa: the instructions of nki.isa, returning their results and taking masks.
 
-from glia.nki.legacy.isa.elementwise import (
+That module exports every public name here, which is why this package's own modules are private.
+"""
+
+from glia.nki.legacy.isa._elementwise import (
     activation,
     activation_reduce,
     affine_select,
@@ -14,9 +17,9 @@ from glia.nki.legacy.isa.elementwise import (
     tensor_scalar_reduce,
     tensor_tensor,
 )
-from glia.nki.legacy.isa.masking import dge_mode
-from glia.nki.legacy.isa.matmul import nc_matmul, split_mask
-from glia.nki.legacy.isa.movement import (
+from glia.nki.legacy.isa._masking import dge_mode
+from glia.nki.legacy.isa._matmul import nc_matmul
+from glia.nki.legacy.isa._movement import (
     dma_copy,
     dma_transpose,
     local_gather,
@@ -28,7 +31,7 @@ from glia.nki.legacy.isa.movement import (
     tensor_copy_dynamic_src,
     tensor_copy_predicated,
 )
-from glia.nki.legacy.isa.reductions import (
+from glia.nki.legacy.isa._reductions import (
     bn_aggr,
     bn_stats,
     max8,
@@ -40,41 +43,3 @@ from glia.nki.legacy.isa.reductions import (
     tensor_scalar_cumulative,
     tensor_tensor_scan,
 )
-
-__all__ = [
-    "activation",
-    "activation_reduce",
-    "affine_select",
-    "bn_aggr",
-    "bn_stats",
-    "dge_mode",
-    "dma_copy",
-    "dma_transpose",
-    "dropout",
-    "iota",
-    "local_gather",
-    "max8",
-    "memset",
-    "nc_find_index8",
-    "nc_match_replace8",
-    "nc_matmul",
-    "nc_stream_shuffle",
-    "nc_transpose",
-    "range_select",
-    "reciprocal",
-    "scalar_tensor_tensor",
-    "select_reduce",
-    "sequence_bounds",
-    "split_mask",
-    "tensor_copy",
-    "tensor_copy_dynamic_dst",
-    "tensor_copy_dynamic_src",
-    "tensor_copy_predicated",
-    "tensor_partition_reduce",
-    "tensor_reduce",
-    "tensor_scalar",
-    "tensor_scalar_cumulative",
-    "tensor_scalar_reduce",
-    "tensor_tensor",
-    "tensor_tensor_scan",
-]

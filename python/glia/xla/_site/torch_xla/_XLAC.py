@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._runtime import tensor_id as _xla_get_tensor_id
 
-__all__ = ["_xla_get_tensor_id"]
-
 __getattr__ = _lacking.attributes(__name__)

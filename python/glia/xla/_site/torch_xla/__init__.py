@@ -1,6 +1,6 @@
 """Glia's implementation of PyTorch/XLA's interface, as Trainium scripts use it."""
 
-import torch  # noqa: F401 (first, since it loads Glia)
+import torch  # first, since it loads Glia
 
 from glia import startup as _startup
 from glia.xla import _lacking
@@ -10,17 +10,6 @@ from glia.xla._runtime import device, device_count, devices
 from glia.xla._runtime import xla_real_devices as real_devices
 from glia.xla._steps import compile, step, sync
 
-__all__ = [
-    "compile",
-    "device",
-    "device_count",
-    "devices",
-    "launch",
-    "manual_seed",
-    "real_devices",
-    "step",
-    "sync",
-]
 __version__ = "2.9.0+glia"
 
 __getattr__ = _lacking.attributes(__name__)

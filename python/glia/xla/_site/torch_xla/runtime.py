@@ -21,24 +21,4 @@ from glia.xla._runtime import global_device_count as global_runtime_device_count
 from glia.xla._runtime import global_ordinal as process_index
 from glia.xla._runtime import world_size as process_count
 
-__all__ = [
-    "addressable_device_count",
-    "addressable_runtime_device_count",
-    "device_type",
-    "get_master_ip",
-    "global_device_count",
-    "global_ordinal",
-    "global_runtime_device_count",
-    "initialize_cache",
-    "is_bf16_supported",
-    "is_spmd",
-    "local_device_count",
-    "local_ordinal",
-    "local_process_count",
-    "process_count",
-    "process_index",
-    "use_spmd",
-    "world_size",
-]
-
 __getattr__ = _lacking.attributes(__name__)

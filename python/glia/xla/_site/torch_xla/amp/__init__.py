@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._amp import GradScaler, autocast
 
-__all__ = ["GradScaler", "autocast"]
-
 __getattr__ = _lacking.attributes(__name__)

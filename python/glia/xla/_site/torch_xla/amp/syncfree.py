@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._amp import SGD, Adam, AdamW
 
-__all__ = ["SGD", "Adam", "AdamW"]
-
 __getattr__ = _lacking.attributes(__name__)

@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._steps import extract_compiled_graph
 
-__all__ = ["extract_compiled_graph"]
-
 __getattr__ = _lacking.attributes(__name__)

@@ -14,17 +14,4 @@ from glia.xla._metrics import (
     short_metrics_report,
 )
 
-__all__ = [
-    "clear_all",
-    "clear_counters",
-    "clear_metrics",
-    "counter_names",
-    "counter_value",
-    "executed_fallback_ops",
-    "metric_data",
-    "metric_names",
-    "metrics_report",
-    "short_metrics_report",
-]
-
 __getattr__ = _lacking.attributes(__name__)

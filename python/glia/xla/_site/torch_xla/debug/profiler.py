@@ -5,15 +5,4 @@ from glia.xla._profiler import StepTrace, Trace, start_server, start_trace, stop
 from glia.xla._profiler import Trace as trace_me
 from glia.xla._profiler import trace as trace_detached
 
-__all__ = [
-    "StepTrace",
-    "Trace",
-    "start_server",
-    "start_trace",
-    "stop_trace",
-    "trace",
-    "trace_detached",
-    "trace_me",
-]
-
 __getattr__ = _lacking.attributes(__name__)

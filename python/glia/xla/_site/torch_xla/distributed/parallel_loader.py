@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._loaders import MpDeviceLoader, ParallelLoader, PerDeviceLoader
 
-__all__ = ["MpDeviceLoader", "ParallelLoader", "PerDeviceLoader"]
-
 __getattr__ = _lacking.attributes(__name__)

@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._world import ProcessGroupXla
 
-__all__ = ["ProcessGroupXla"]
-
 __getattr__ = _lacking.attributes(__name__)

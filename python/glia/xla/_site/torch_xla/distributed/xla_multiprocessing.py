@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._launching import MpModelWrapper, MpSerialExecutor, spawn
 
-__all__ = ["MpModelWrapper", "MpSerialExecutor", "spawn"]
-
 __getattr__ = _lacking.attributes(__name__)

@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._amp import checkpoint
 
-__all__ = ["checkpoint"]
-
 __getattr__ = _lacking.attributes(__name__)

@@ -5,6 +5,4 @@ from glia.xla._saving import TensorReference
 from glia.xla._saving import load_pieces as load
 from glia.xla._saving import save_in_pieces as save
 
-__all__ = ["TensorReference", "load", "save"]
-
 __getattr__ = _lacking.attributes(__name__)

@@ -3,6 +3,4 @@
 from glia.xla import _lacking
 from glia.xla._utilities import SampleGenerator, check_env_flag, eprint, getenv_as
 
-__all__ = ["SampleGenerator", "check_env_flag", "eprint", "getenv_as"]
-
 __getattr__ = _lacking.attributes(__name__)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from glia.nki import _enums, _trace
-from glia.nki._isa.arguments import (
+from glia.nki._isa._arguments import (
     Name,
     engine_number,
     flag,

@@ -11,7 +11,7 @@ from glia.nki._tensor import NkiTensor, allocate
 from glia.nki._trace import is_number
 from glia.nki.legacy import grids, tiles, views
 from glia.nki.legacy.grids import as_mask
-from glia.nki.legacy.isa.masking import ANY_ENGINE, UNKNOWN_DGE, or_default, shaped_like, updating
+from glia.nki.legacy.isa._masking import ANY_ENGINE, UNKNOWN_DGE, or_default, shaped_like, updating
 from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.tiles import Tile, as_tile, compute
 from glia.nki.legacy.views import read, write

@@ -3,7 +3,7 @@
 from typing import Any
 
 from glia.nki import _enums
-from glia.nki._isa.arguments import Name, engine_number
+from glia.nki._isa._arguments import Name, engine_number
 from glia.nki._tensor import NkiTensor
 from glia.nki._trace import NkiInstruction, emit
 

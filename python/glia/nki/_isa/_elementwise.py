@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from glia.nki import _trace
-from glia.nki._isa.arguments import (
+from glia.nki._isa._arguments import (
     ANY_ENGINE,
     FLOAT32_MIN,
     IDLE,

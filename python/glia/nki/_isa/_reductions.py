@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from glia.nki import _enums
-from glia.nki._isa.arguments import (
+from glia.nki._isa._arguments import (
     Name,
     command_number,
     flag,

@@ -10,7 +10,7 @@ from glia.nki._tensor import NkiTensor
 from glia.nki.legacy import views
 from glia.nki.legacy.folds import identity
 from glia.nki.legacy.grids import EVERYWHERE, as_mask
-from glia.nki.legacy.isa.masking import (
+from glia.nki.legacy.isa._masking import (
     by_rows,
     or_default,
     per_row,

@@ -6,7 +6,7 @@ from typing import Any
 from glia import _binding
 from glia.nki import _enums
 from glia.nki._enums import member
-from glia.nki._isa.arguments import Name, flag
+from glia.nki._isa._arguments import Name, flag
 from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
 from glia.nki._trace import NkiInstruction, emit

@@ -7,14 +7,14 @@ import numpy as np
 
 from glia.nki import _dtypes, _isa, _math
 from glia.nki._enums import reduce_cmd
-from glia.nki._isa.arguments import FLOAT32_MIN
+from glia.nki._isa._arguments import FLOAT32_MIN
 from glia.nki._shapes import Shape
 from glia.nki._sites import fail
 from glia.nki._tensor import NkiTensor
 from glia.nki.legacy import grids, tiles, views
 from glia.nki.legacy.folds import identity
 from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Index, as_mask
-from glia.nki.legacy.isa.masking import (
+from glia.nki.legacy.isa._masking import (
     ANY_ENGINE,
     IDLE,
     by_rows,
@@ -22,7 +22,7 @@ from glia.nki.legacy.isa.masking import (
     shaped_like,
     updating,
 )
-from glia.nki.legacy.isa.movement import tensor_copy
+from glia.nki.legacy.isa._movement import tensor_copy
 from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.promotion import promote
 from glia.nki.legacy.tiles import Tile, as_tile, compute

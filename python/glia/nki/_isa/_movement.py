@@ -6,7 +6,7 @@ from typing import Any
 
 from glia.nki import _enums, _trace
 from glia.nki._enums import member
-from glia.nki._isa.arguments import (
+from glia.nki._isa._arguments import (
     ANY_ENGINE,
     Name,
     engine_number,
