@@ -3,6 +3,7 @@
 import ast
 import importlib
 import re
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -57,11 +58,22 @@ def foreign_names(tree):
                     yield alias.asname or alias.name.partition(".")[0]
 
 
+def aliases(tree, names):
+    """Variables that hold a part of one of these, as in `module: Any = torch.nn`."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                path = re.fullmatch(r"(\w+)[\w.]*", ast.unparse(value)) if value else None
+                if path and path[1] in names:
+                    yield name
+
+
 def test_nothing_else_assigns_to_another_library():
     found = []
     for path in (ROOT / "python").rglob("*.py"):
         tree = ast.parse(path.read_text())
         foreign = set(foreign_names(tree))
+        foreign |= set(aliases(tree, foreign))
         found += [f"{path}:{line}" for name, line in changed_names(tree) if name in foreign]
     # A command gives itself the standard streams that it was started without.
     allowed = "glia/integrations/|glia/cli/__init__.py"
@@ -137,6 +149,44 @@ def test_module_that_is_importing_torch_is_patched_later(run_python, tmp_path):
         torch.manual_seed(0)
         assert Trainer._save_rng_state.__wrapped__ is print
         torch.ones(1, device="neuron")
+    """)
+
+
+def test_loader_that_modules_share_is_left_alone(run_python, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("safetensors.py", "class safe_open: pass\nloader = __loader__")
+    run_python(f"""
+        import importlib.util, sys, torch, zipimport
+        sys.path.insert(0, "{tmp_path}/a.zip")
+        for _ in range(sys.getrecursionlimit()):
+            assert importlib.util.find_spec("safetensors").loader.get_source("safetensors")
+        import safetensors
+        assert safetensors.safe_open.__module__.startswith("glia.")
+        assert safetensors.loader is safetensors.__spec__.loader
+        assert type(safetensors.loader) is zipimport.zipimporter
+        assert "exec_module" not in vars(safetensors.loader)
+    """)
+
+
+def test_private_copy_of_a_library_does_not_use_up_its_patch(run_python, tmp_path):
+    (tmp_path / "safetensors.py").write_text("class safe_open: pass")
+    run_python(f"""
+        import importlib.util, sys, torch_neuronx
+        sys.path.insert(0, "{tmp_path}")
+        spec = importlib.util.find_spec("safetensors")
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+        import safetensors
+        assert safetensors.safe_open.__module__.startswith("glia.")
+    """)
+
+
+def test_library_that_a_later_finder_loads_is_patched_at_first_use(run_python):
+    run_python("""
+        import importlib.machinery, sys, torch
+        sys.meta_path.insert(0, importlib.machinery.PathFinder)
+        import safetensors
+        torch.ones(1, device="neuron")
+        assert safetensors.safe_open.__module__.startswith("glia.")
     """)
 
 

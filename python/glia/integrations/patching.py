@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from glia.integrations.table import PATCHES, Patch, When
 from glia.torch import _accelerator
@@ -125,6 +125,26 @@ def raise_failures_if_asked() -> None:
         raise_failures()
 
 
+class _Loader:
+    """Stands in for a module's loader until the module runs.
+
+    The loader itself is left alone, since one may serve many modules, as that of a zip file does.
+    """
+
+    def __init__(self, spec: Any) -> None:
+        self._spec, self._loader = spec, spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_loader"), name)  # a copy starts without it
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        if self._spec.name in sys.modules:  # a program may also run a copy of its own
+            _patch_module(self._spec.name, is_whole=True)
+            raise_failures_if_asked()
+
+
 class _Finder:
     """Has a module that patches wait for patched at the end of its import."""
 
@@ -138,17 +158,9 @@ class _Finder:
             each.find_spec(name, path, target) for each in others if hasattr(each, "find_spec")
         )
         spec = next(filter(None, specs), None)
-        if spec is not None and spec.loader is not None:
-            loader: Any = spec.loader
-            loader.exec_module = functools.partial(self._execute, loader.exec_module)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = cast(Any, _Loader(spec))
         return spec
-
-    @staticmethod
-    def _execute(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
-        execute(module)
-        if module.__name__ in _waiting:
-            _patch_module(module.__name__, is_whole=True)
-            raise_failures_if_asked()
 
 
 _finder = _Finder()

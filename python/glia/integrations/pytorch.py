@@ -62,6 +62,15 @@ def byteswap(original: Function) -> Function:
     return swap_on_host
 
 
+def check_cell_sizes(original: Function) -> Function:
+    def check(gates: torch.Tensor, hidden: Any, bias: Any, other: Any, *rest: Any) -> None:
+        if bias is None:
+            bias = other = gates.new_empty(gates.shape[-1])
+        original(gates, hidden, bias, other, *rest)
+
+    return check
+
+
 def inductor(original: Function) -> Function:
     def compile_graph(wrapper: Any, graph: Any, inputs: Any, **kwargs: Any) -> Any:
         from glia.torch import _compile, _fx  # which import Dynamo

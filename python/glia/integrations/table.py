@@ -73,6 +73,12 @@ PATCHES = (
     ),
     Patch(
         When.DEVICE,
+        "torch._meta_registrations:rnn_cell_checkSizes",
+        "pytorch.check_cell_sizes",
+        "The meta kernel of an LSTM cell asks each bias for its device, even one that is `None`",
+    ),
+    Patch(
+        When.DEVICE,
         "torch:_TorchCompileInductorWrapper.__call__",
         "pytorch.inductor",
         "`torch.compile` without `backend=` picks Inductor, which cannot compile for the device",

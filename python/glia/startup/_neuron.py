@@ -75,7 +75,7 @@ def _register(libraries: list[Path]) -> None:
 
     _shim.load(*libraries)
     patching.apply(When.DEVICE)
-    _devices.at_first_use.append(patching.raise_failures)
+    _devices.at_first_use.append(_patch_late_modules)
     # Trainer's module may be the one that is importing torch. Every Trainer seeds as it is made.
     _random.on_seeding_all.append(_patch_late_modules)
     backend_registration.rename_privateuse1_backend("neuron")

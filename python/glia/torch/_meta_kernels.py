@@ -1,7 +1,5 @@
 """Shape inference for the recurrent cells, where PyTorch's lacks what `torch.compile` needs."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -27,21 +25,7 @@ def _gru_cell_backward(
     return *gates, grad.new_empty(batch, width), *biases
 
 
-def _let_lstm_lack_biases() -> None:
-    """PyTorch's meta kernel asks each bias for its device, even one that is None."""
-    module: Any = torch._meta_registrations
-    check_sizes = module.rnn_cell_checkSizes
-
-    def check(gates: Tensor, hidden: Tensor, bias: Tensor | None, other: Any, *rest: Any) -> None:
-        if bias is None:
-            bias = other = gates.new_empty(gates.shape[-1])
-        check_sizes(gates, hidden, bias, other, *rest)
-
-    module.rnn_cell_checkSizes = check
-
-
 def register() -> None:
-    _let_lstm_lack_biases()
     aten = _shim.kernels("aten")
     kernels = {
         "_thnn_fused_gru_cell": _gru_cell,
