@@ -372,12 +372,28 @@ class glia_traced_call_t(_Struct):
     input_count: int
     tensor_count: int
 
+class glia_traced_operand_t(_Struct):
+    dtype: Bytes | None
+    shape: Pointer[c.c_int64]
+    ndim: int
+    is_written: bool
+
+class glia_traced_launch_t(_Struct):
+    kernel: Pointer[glia_nki_kernel_t]
+    operands: Pointer[glia_traced_operand_t]
+    argument_count: int
+    operand_count: int
+
+class glia_nki_kernel_t(_Struct): ...
+
 class glia_traced_graph_t(_Struct):
     kind: int
+    mode: int
     name: Bytes | None
     identity: int
     detail: Bytes | None
     cause: int
+    launch: Pointer[glia_traced_launch_t]
     site: glia_site_t
     step: int
 
@@ -537,8 +553,6 @@ class glia_nki_work_t(_Struct):
     hbm_written_bytes: int
     on_chip_dma_bytes: int
 
-class glia_nki_kernel_t(_Struct): ...
-
 class glia_nki_machine_t(_Struct): ...
 
 class glia_nki_target_info_t(_Struct):
@@ -630,7 +644,9 @@ glia_traced_operator_t._fields_ = [("name", c.c_char_p), ("overload", c.c_char_p
 glia_traced_tensor_t._fields_ = [("view", glia_view_t), ("position", c.c_int), ("is_written", c.c_bool)]
 glia_traced_collective_t._fields_ = [("function", c.c_char_p), ("group_size", c.c_int), ("reduce_op", c.c_int)]
 glia_traced_call_t._fields_ = [("op", c.POINTER(glia_traced_operator_t)), ("collective", c.POINTER(glia_traced_collective_t)), ("mode", c.c_uint), ("flags", c.c_int), ("device", c.c_int), ("site", glia_site_t), ("arguments", c.POINTER(glia_value_t)), ("results", c.POINTER(glia_value_t)), ("argument_count", c.c_int), ("result_count", c.c_int), ("step", c.c_int64), ("depth", c.c_int), ("tensors", c.POINTER(glia_traced_tensor_t)), ("input_count", c.c_int), ("tensor_count", c.c_int)]
-glia_traced_graph_t._fields_ = [("kind", c.c_uint), ("name", c.c_char_p), ("identity", c.c_uint64), ("detail", c.c_char_p), ("cause", c.c_uint), ("site", glia_site_t), ("step", c.c_int64)]
+glia_traced_operand_t._fields_ = [("dtype", c.c_char_p), ("shape", c.POINTER(c.c_int64)), ("ndim", c.c_int), ("is_written", c.c_bool)]
+glia_traced_launch_t._fields_ = [("kernel", c.POINTER(glia_nki_kernel_t)), ("operands", c.POINTER(glia_traced_operand_t)), ("argument_count", c.c_int), ("operand_count", c.c_int)]
+glia_traced_graph_t._fields_ = [("kind", c.c_uint), ("mode", c.c_uint), ("name", c.c_char_p), ("identity", c.c_uint64), ("detail", c.c_char_p), ("cause", c.c_uint), ("launch", c.POINTER(glia_traced_launch_t)), ("site", glia_site_t), ("step", c.c_int64)]
 glia_traced_span_t._fields_ = [("kind", c.c_uint), ("name", c.c_char_p), ("device", c.c_int), ("is_in_program", c.c_bool), ("start", c.c_int64), ("end", c.c_int64)]
 glia_device_properties_t._fields_ = [("instance_type", c.c_char_p), ("platform", c.c_char_p), ("core", c.c_int64), ("total_memory", c.c_int64)]
 glia_memory_stat_t._fields_ = [("current", c.c_int64), ("peak", c.c_int64), ("allocated", c.c_int64), ("freed", c.c_int64)]
@@ -831,6 +847,7 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_report_call_begins": [None, c.POINTER(glia_traced_call_t)],
     "glia_report_call_ends": [None, c.POINTER(glia_traced_call_t)],
     "glia_report_node": [None, c.POINTER(glia_site_t), c.c_bool],
+    "glia_report_caller": [None, c.POINTER(glia_site_t)],
     "glia_report_graph": [None, c.POINTER(glia_traced_graph_t)],
     "glia_report_step_ends": [None],
     "glia_report_span_begins": [None, c.POINTER(glia_traced_span_t)],
@@ -993,6 +1010,7 @@ if TYPE_CHECKING:
         def glia_report_call_begins(self, call: Ref[glia_traced_call_t], /) -> None: ...
         def glia_report_call_ends(self, call: Ref[glia_traced_call_t], /) -> None: ...
         def glia_report_node(self, site: Ref[glia_site_t], is_full_graph: bool, /) -> None: ...
+        def glia_report_caller(self, site: Ref[glia_site_t], /) -> None: ...
         def glia_report_graph(self, graph: Ref[glia_traced_graph_t], /) -> None: ...
         def glia_report_step_ends(self, /) -> None: ...
         def glia_report_span_begins(self, span: Ref[glia_traced_span_t], /) -> None: ...

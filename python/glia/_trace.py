@@ -39,9 +39,7 @@ def encoded(text: str) -> bytes:
     return text.replace("\0", " ").encode(errors="replace")
 
 
-def report_graph(kind: int, name: str, identity: int, detail: str, site: Site) -> None:
-    """One run of something that Trainium compiles whole, once for each `identity`."""
-    graph = _binding.glia_traced_graph_t(
-        kind=kind, name=encoded(name), identity=identity, detail=encoded(detail), site=site
-    )
+def report_graph(name: str, detail: str, **fields: object) -> None:
+    """One run of something that Trainium compiles whole: see glia_traced_graph_t."""
+    graph = _binding.glia_traced_graph_t(name=encoded(name), detail=encoded(detail), **fields)
     _library.load().glia_report_graph(graph)

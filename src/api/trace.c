@@ -58,9 +58,13 @@ void glia_report_node(const glia_site_t *site, bool is_full_graph) {
   glia_unlock();
 }
 
+void glia_report_caller(const glia_site_t *site) {
+  glia_caller.site = *site;
+}
+
 void glia_report_graph(const glia_traced_graph_t *graph) {
   glia_lock();
-  glia_trace_graph(trace, *graph);
+  glia_tracing_graph(&glia_process, *graph);
   glia_unlock();
 }
 

@@ -38,6 +38,9 @@ GLIA_API void glia_report_call_ends(const glia_traced_call_t *call);
 // was traced from `site`.
 GLIA_API void glia_report_node(const glia_site_t *site, bool is_full_graph);
 
+// The line from which this thread is about to run a captured graph. Its file is as in a call.
+GLIA_API void glia_report_caller(const glia_site_t *site);
+
 // Not for lazy graphs, which the queue reports.
 GLIA_API void glia_report_graph(const glia_traced_graph_t *graph);
 

@@ -35,10 +35,11 @@ void glia_call_log_call(glia_call_log_t *log, glia_recording_t *recording, glia_
 }
 
 static void replay_call(const glia_logged_event_t *logged, glia_trace_t *trace,
-                        const glia_addition_t *run) {
+                        const glia_addition_t *run, glia_site_t caller) {
   glia_arena_reset(&trace->scratch);
   glia_traced_call_t *call = glia_call_copy(&trace->scratch, logged->call);
   if (!call) return;
+  call->site = glia_site_of_node(call->site, caller);
   for (int i = 0; i < call->tensor_count; i++) {
     glia_view_t *view = view_of(call, i);
     int32_t b = view->buffer;
@@ -52,10 +53,11 @@ static void replay_call(const glia_logged_event_t *logged, glia_trace_t *trace,
 
 void glia_call_log_replay(const glia_call_log_t *log, glia_memory_t *memory,
                           const glia_addition_t *run) {
+  glia_site_t caller = glia_caller.site;
   for (int64_t e = 0; e < log->events.count; e++) {
     const glia_logged_event_t *logged = &log->events.items[e];
     if (logged->call) {
-      replay_call(logged, memory->trace, run);
+      replay_call(logged, memory->trace, run, caller);
       continue;
     }
     int flags = run->graph->buffers.items[logged->buffer].flags;

@@ -2,7 +2,8 @@
 // times. So the capture logs their events, and each run replays those to the observers, who then
 // hear what they would of eager code: each call, and its tensors coming and going.
 //
-// In a log, buffers have their numbers in the capture's recording. Zero is an empty log.
+// In a log, buffers have their numbers in the capture's recording, and sites are those of nodes,
+// which each run completes with glia_caller's. Zero is an empty log.
 #ifndef GLIA_RUNTIME_CALL_LOG_H
 #define GLIA_RUNTIME_CALL_LOG_H
 
@@ -29,6 +30,9 @@ void glia_call_log_call(glia_call_log_t *log, glia_recording_t *recording, glia_
 
 // Replays the log for a run that the queue has just taken. Every buffer that the log makes has a
 // handle in `run`. Each is announced in its turn, and a temporary is also withdrawn.
+//
+// All the graph's work is queued by then. So an observer that waits for the values of an input
+// that the graph updates gets the new ones, even for a call before the update.
 void glia_call_log_replay(const glia_call_log_t *log, glia_memory_t *memory,
                           const glia_addition_t *run);
 

@@ -113,6 +113,7 @@ glia_status_t glia_lazy_accept_offer(glia_context_t *context, const glia_lazy_fi
   }
   lazy->stage = GLIA_LAZY_ACCEPTED;
   glia_trace_graph(&context->trace, (glia_traced_graph_t){.kind = GLIA_GRAPH_LAZY,
+                                                          .mode = GLIA_MODE_LAZY,
                                                           .name = "",
                                                           .identity = graph->identity,
                                                           .detail = graph->difference,

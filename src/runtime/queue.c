@@ -202,7 +202,7 @@ static void note_attributions(glia_context_t *context, const glia_addition_t *ad
   for (int64_t i = 0; i < addition->attribution_count; i++) {
     const glia_attribution_t *inner = &addition->attributions[i];
     attribution.first = first + inner->first;
-    attribution.caller.site = inner->caller.site;
+    attribution.caller.site = glia_site_of_node(inner->caller.site, glia_caller.site);
     attribution.caller.name = inner->caller.name;
     waiting->attributions.items[waiting->attributions.count++] = attribution;
   }

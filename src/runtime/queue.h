@@ -2,8 +2,8 @@
 // when a value is needed or the queue is due; lazy.h says when that is for the lazy device.
 //
 // Whatever runs the queue may return GLIA_PAUSED. That is no failure, and sets no message. It lets
-// the caller do what it cannot under the lock: handle Ctrl-C, which it gets to every 50 ms between
-// two instructions, or accept a lazy graph. The rest stays queued, and runs before anything newer.
+// the caller do what it cannot under the lock: accept a lazy graph, or handle Ctrl-C, for which a
+// run pauses between instructions every 50 ms. The rest stays queued, and runs before newer work.
 #ifndef GLIA_RUNTIME_QUEUE_H
 #define GLIA_RUNTIME_QUEUE_H
 

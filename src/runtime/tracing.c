@@ -17,17 +17,12 @@ void glia_tracing_set_node(glia_context_t *context, const glia_site_t *site, boo
   if (site) position.node_site = glia_sites_intern(&context->trace.sites, *site);
 }
 
-// A node has the line that it was traced from, if that is the user's, and else its caller's.
-static void place_in_node(glia_traced_call_t *call) {
-  glia_site_t site = position.node_site;
-  if (!site.file) {
-    site.file = call->site.file;
-    site.line = call->site.line;
+void glia_tracing_graph(glia_context_t *context, glia_traced_graph_t graph) {
+  if (graph.launch && position.node_context == context) {
+    graph.site = glia_site_of_node(position.node_site, graph.site);
+    if (graph.mode == GLIA_MODE_EAGER) graph.mode = GLIA_MODE_COMPILED;
   }
-  site.backward = call->site.backward;
-  call->site = site;
-  if (call->mode == GLIA_MODE_EAGER) call->mode = GLIA_MODE_COMPILED;
-  if (position.is_full_graph) call->flags |= GLIA_CALL_FULL_GRAPH;
+  glia_trace_graph(&context->trace, graph);
 }
 
 void glia_tracing_call(glia_context_t *context, glia_event_t event,
@@ -36,13 +31,18 @@ void glia_tracing_call(glia_context_t *context, glia_event_t event,
   position.depth -= event == GLIA_EVENT_CALL_ENDS;
   call.depth = position.depth;
   position.depth += event == GLIA_EVENT_CALL_BEGINS;
-  if (position.node_context == context) place_in_node(&call);
-
   glia_capture_t *capture = glia_capture_current(context);
+  bool is_in_node = position.node_context == context;
+  if ((is_in_node || capture) && call.mode == GLIA_MODE_EAGER) call.mode = GLIA_MODE_COMPILED;
+  if (is_in_node && position.is_full_graph) call.flags |= GLIA_CALL_FULL_GRAPH;
+
   if (capture) {
+    // Each run has a caller of its own, so the log keeps only the node's part of the site.
+    call.site = is_in_node ? position.node_site : (glia_site_t){0};
     if (capture->is_traced) glia_call_log_call(&capture->log, &capture->recording, event, &call);
     return;
   }
+  if (is_in_node) call.site = glia_site_of_node(position.node_site, call.site);
   glia_arena_reset(&context->trace.scratch);
   glia_traced_call_t *copy = glia_call_copy(&context->trace.scratch, &call);
   if (copy) glia_trace_call(&context->trace, event, copy);

@@ -10,8 +10,7 @@ typedef enum glia_event {
   // ---- The program (records.h). It is traced only while someone listens ----
   GLIA_EVENT_CALL_BEGINS,   // glia_traced_call_t, without results
   GLIA_EVENT_CALL_ENDS,     // glia_traced_call_t
-  GLIA_EVENT_CALL_REFUSED,  // glia_traced_call_t, in a process that was forked after using the
-                            // device
+  GLIA_EVENT_CALL_REFUSED,  // glia_traced_call_t: a fork has left the device unusable
   GLIA_EVENT_GRAPH,         // glia_traced_graph_t
   GLIA_EVENT_STEP_ENDS,     // int64_t: its number, from 0
   GLIA_EVENT_SPAN_BEGINS,   // glia_traced_span_t

@@ -101,16 +101,35 @@ typedef enum glia_cause {
   GLIA_CAUSE_SIZE,
 } glia_cause_t;
 
+// A tensor that an NKI kernel takes or makes. Its type may be one that only NKI has.
+typedef struct glia_traced_operand {
+  const char *dtype;  // NKI's name: "bfloat16"
+  const int64_t *shape;
+  int ndim;
+  bool is_written;
+} glia_traced_operand_t;
+
+// What a launch of an NKI kernel has in place of calls.
+typedef struct glia_traced_launch {
+  const struct glia_nki_kernel *kernel;   // its cores' instructions (nki/kernel.h)
+  const glia_traced_operand_t *operands;  // the arguments, and then the outputs
+  int argument_count, operand_count;
+} glia_traced_launch_t;
+
 // One run of something that Trainium compiles as a whole. The calls of a compiled graph follow it
 // in the trace, and those of a lazy graph came before it.
 typedef struct glia_traced_graph {
   glia_graph_kind_t kind;
+  glia_mode_t mode;    // a kernel may be launched in any
   const char *name;    // of the function or kernel, the same for all its versions; or ""
   uint64_t identity;   // of this version
   const char *detail;  // what made this version necessary, or ""
   glia_cause_t cause;  // of a lazy graph
+  const glia_traced_launch_t *launch;  // of a kernel; else NULL
   glia_site_t site;
-  int64_t step;  // the trace fills this in
+  // The trace fills this in. A lazy graph usually runs after the optimizer's step has returned, and
+  // then has the next step's number, unlike its calls.
+  int64_t step;
 } glia_traced_graph_t;
 
 // ---- Work outside the queue ----

@@ -39,4 +39,15 @@ static inline bool glia_same_line(glia_site_t a, glia_site_t b) {
   return a.file == b.file && a.line == b.line;
 }
 
+// A node of a compiled graph has the line that it was traced from if that is the user's, and else
+// the line that runs the graph.
+static inline glia_site_t glia_site_of_node(glia_site_t node, glia_site_t caller) {
+  if (!node.file) {
+    node.file = caller.file;
+    node.line = caller.line;
+  }
+  node.backward = caller.backward;
+  return node;
+}
+
 #endif

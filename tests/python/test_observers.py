@@ -80,11 +80,18 @@ def test_it_sees_the_same_products_at_the_same_lines(hear, mode, shapes_only, gr
     for step in "01":
         assert sorted(product[2:] for product in products if product[1] == step) == PRODUCTS
     assert [event[1] for event in heard if event[0] == "step"] == ["0", "1"]
-    assert [event[1] for event in heard if event[0] == "graph" and event[1] != "nki"] == graphs * 2
-
-
-def test_it_sees_kernels_and_collectives(hear):
-    assert hear("eager", False)[-2:] == [
-        ("graph", "nki", "2"),
-        ("collective", "c10d::allreduce_", "1", "32", line_of("collective")),
+    graphs = graphs * 2 + ["forward"] * mode.startswith("compiled")  # which launches the kernel
+    assert [event[1:3] for event in heard if event[0] == "graph"] == [
+        (graph, mode.split()[0]) for graph in graphs
     ]
+
+
+@pytest.mark.parametrize("mode", ["eager", "compiled", "lazy"])
+def test_it_sees_a_kernel_once_with_its_mode_and_shapes(hear, mode):
+    kernels = [" ".join(event[1:]) for event in hear(mode, False) if event[0] == "kernel"]
+    assert kernels == [f"top_rows {mode} {line_of('kernel')} bfloat16[4][8] -> bfloat16![2][8]"]
+
+
+def test_it_sees_collectives(hear):
+    collective = "collective", "c10d::allreduce_", "1", "32", line_of("collective")
+    assert hear("eager", False)[-1] == collective

@@ -13,8 +13,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from glia import _chips
-from glia._binding import GLIA_GRAPH_NKI
-from glia._trace import here, is_observed, report_graph
 from glia.nki import _arguments, _debug, _hooks, _language, _native, _program, _trace
 from glia.nki._dependencies import Dependencies
 from glia.nki._dtypes import Array
@@ -85,9 +83,6 @@ def program_for(launch: Launch, call: Any, key: Hashable, specs: Sequence[Spec])
             kept[key] = entry
             if len(kept) > MAX_PROGRAMS:
                 kept.popitem(last=False)
-    if is_observed():
-        detail = "each new shape or constant that changes its instructions is another kernel"
-        report_graph(GLIA_GRAPH_NKI, launch.name, hash(entry.program.identity), detail, here())
     return entry.program
 
 

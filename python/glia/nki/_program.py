@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glia import _binding, _library
+from glia._trace import here, is_observed, report_graph
 from glia.nki import _aliases, _arguments, _dtypes, _hooks, _native, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import SHARED_HBM
@@ -226,6 +227,29 @@ class Program:
         """What the kernel returned, with a view in place of each tensor."""
         return _arguments.substitute(self.results, view, _is_result)
 
+    def report_launch(self, *, lazy: bool) -> None:
+        """Tells the trace that it is about to run."""
+        if not is_observed():
+            return
+        storages = [*self.arguments, *self.outputs]
+        operands = (_binding.glia_traced_operand_t * len(storages))()
+        for i, (operand, storage) in enumerate(zip(operands, storages, strict=True)):
+            operand.dtype, operand.ndim = storage.dtype.encode(), len(storage.shape)
+            operand.shape = (ctypes.c_int64 * operand.ndim)(*storage.shape)
+            operand.is_written = i in self.written or i >= len(self.arguments)
+        counts = len(self.arguments), len(storages)
+        report_graph(
+            self.name,
+            "each new shape or constant that changes its instructions is another kernel",
+            kind=_binding.GLIA_GRAPH_NKI,
+            mode=_binding.GLIA_MODE_LAZY if lazy else _binding.GLIA_MODE_EAGER,
+            identity=hash(self.identity),
+            launch=ctypes.pointer(
+                _binding.glia_traced_launch_t(self.build.handle, operands, *counts)
+            ),
+            site=here(),
+        )
+
     def run(self, addresses: Sequence[int], after: Callable[[Machine], None] | None = None) -> None:
         """Runs at once, on the host memory of the arguments and then the outputs."""
         with Machine(self.build) as machine:
@@ -351,5 +375,6 @@ def run_on_arrays(
 ) -> Any:
     check_writes(program, given, arrays)
     arrays = [*arrays, *(np.empty(s.shape, _dtypes.NUMPY[s.dtype]) for s in program.outputs)]
+    program.report_launch(lazy=False)
     program.run([array.ctypes.data for array in arrays], after)
     return deliver(program, given, arrays)

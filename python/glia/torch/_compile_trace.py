@@ -37,8 +37,8 @@ def inside(node: fx.Node, full_graph: bool) -> Iterator[None]:
     """Has the calls within it traced as the node's, with the line that the node came from."""
     lines = [(name, int(line)) for name, line in _TRACED_LINE.findall(node.stack_trace or "")]
     report_node = _library.load().glia_report_node
-    report_node(_trace.site_of(reversed(lines), needs_line=False), full_graph)
     try:
+        report_node(_trace.site_of(reversed(lines), needs_line=False), full_graph)
         yield
     finally:
         report_node(None, False)
@@ -60,7 +60,8 @@ def reported(compiled: Callable[..., Any], *, backward: bool = False) -> Callabl
 
     def run(*args: Any) -> Any:
         if _tracing.is_on:
-            _trace.report_graph(kind, name, identity, detail, _tracing.compiled_caller())
+            mode, site = _binding.GLIA_MODE_COMPILED, _tracing.compiled_caller()
+            _trace.report_graph(name, detail, kind=kind, mode=mode, identity=identity, site=site)
         return compiled(*args)
 
     run._boxed_call = getattr(compiled, "_boxed_call", False)  # type: ignore[attr-defined]

@@ -124,9 +124,12 @@ def execute(program: Program, arguments: list[Tensor]) -> list[Tensor]:
     """Runs the program on prepared tensors, and returns its outputs."""
     outputs = new_outputs(program, arguments[0])
     kind = arguments[0].device.type
+    if kind == "meta":
+        return outputs
+    program.report_launch(lazy=kind == "xla")
     if kind in ("neuron", "xla") and not program.build.host_calls:
         program.enqueue([tensor.data_ptr() for tensor in arguments + outputs], lazy=kind == "xla")
-    elif not arguments[0].is_meta:
+    else:
         program.run([_host_address(tensor) for tensor in arguments + outputs])
     return outputs
 

@@ -167,10 +167,19 @@ class _Segment:
                 traced[node] = _conform(placeholder, _fx.traced_layout(node))
             for call in self.calls:
                 call.run(traced)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:  # if the call itself is wrong, it raises again when run alone
+        except Exception as error:
+            # If the call itself is wrong, it raises again when run alone, where the trace sees it.
+            if isinstance(error, torch.OutOfMemoryError) and not _tracing.is_on:
+                raise
             raise _Uncapturable(call.node) from error
+
+
+def _hides_integers(node: fx.Node) -> bool:
+    """Whether capturing it would keep an observer from an input's old integers (call_log.h)."""
+    if not _tracing.is_on or node.target is not torch.ops.aten.copy_.default:
+        return False
+    updated = node.all_input_nodes[0].meta.get("val")
+    return isinstance(updated, torch.Tensor) and not updated.is_floating_point()
 
 
 def _group(
@@ -181,8 +190,10 @@ def _group(
     for node in (call.node for call in calls):
         if node.target is operator.getitem:
             devices[node] = devices.get(node.all_input_nodes[0])
+        elif node.target is refused or _hides_integers(node):
+            devices[node] = None
         else:
-            devices[node] = None if node.target is refused else _fx.capture_device(node)
+            devices[node] = _fx.capture_device(node)
     steps: list[_Call | _Segment] = []
     for device, group in itertools.groupby(calls, lambda call: devices[call.node]):
         run = list(group)

@@ -15,7 +15,7 @@ typedef struct sizes {
 } sizes_t;
 
 // What a place needs to judge its next call.
-typedef struct history {
+typedef struct recent {
   int64_t iteration, changed_iteration, first_step, run;
   int calls;  // on this iteration
   sizes_t latest, by_call[KEPT_CALLS];

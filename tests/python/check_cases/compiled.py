@@ -1,5 +1,7 @@
 """torch.compile."""
 
+import contextlib
+
 import torch
 from torch.nn import functional as F
 
@@ -12,6 +14,19 @@ def compiled(function, **options):
 
 def scaled(tensor):
     return tensor * 4  # finds: int64-range
+
+
+def shrink_in_place(tensor):
+    tensor.floor_divide_(2**20)  # finds: int64-range
+
+
+def grow_in_place(tensor):
+    small = tensor + 1
+    tensor.copy_(small * 2**30)  # finds: int64-range
+
+
+def outer_sum(vector):
+    return (vector[:, None] * vector).sum()  # finds: out-of-memory
 
 
 def with_nan(weight):
@@ -31,6 +46,16 @@ def long_sort(tensor):
 
 compiled(scaled)(torch.tensor([2**30]).to("neuron")).item()
 compiled(lambda tensor: tensor * 4)(torch.tensor([2**20]).to("neuron")).item()
+compiled(shrink_in_place)(torch.tensor([2**40]).to("neuron"))
+compiled(grow_in_place)(torch.tensor([7]).to("neuron"))
+
+# None of its lines is the user's, so each run has the line that calls it.
+softmax = compiled(torch.nn.Sequential(torch.nn.Softmax(-1)))
+softmax(torch.ones(4).to("neuron")).tolist()
+softmax(torch.full((4,), torch.inf).to("neuron")).tolist()  # finds: nan
+
+with contextlib.suppress(torch.OutOfMemoryError):
+    compiled(outer_sum)(torch.ones(1 << 19, device="neuron"))
 
 weight = torch.zeros(4, device="neuron", requires_grad=True)
 compiled(with_nan)(weight).backward()

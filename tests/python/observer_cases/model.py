@@ -37,21 +37,30 @@ def train(steps):
             torch_xla.sync()
 
 
-def others():
+def launch_kernel():
     import nki
     import nki.isa as nisa
     import nki.language as nl
 
     @nki.jit
-    def copy(x):
-        out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
-        nisa.dma_copy(dst=out, src=x)
+    def top_rows(x):
+        out = nl.ndarray((2, 8), dtype=x.dtype, buffer=nl.shared_hbm)
+        nisa.dma_copy(dst=out, src=x[:2])
         return out
 
+    def launch(x):
+        return top_rows(x)  # kernel
+
+    if mode.startswith("compiled"):
+        launch = torch.compile(launch, backend="neuron", fullgraph=True)
+    launch(torch.ones(4, 8, dtype=torch.bfloat16, device=device))
+
+
+def reduce():
     torch.distributed.init_process_group(
         "neuron", store=torch.distributed.HashStore(), rank=0, world_size=1
     )
-    torch.distributed.all_reduce(copy(torch.ones(4, 8, device=device)))  # collective
+    torch.distributed.all_reduce(torch.ones(4, 8, device=device))  # collective
     torch.distributed.destroy_process_group()
 
 
@@ -63,5 +72,6 @@ if mode == "compiled before":
 ctypes.CDLL(library).listen_to_products()
 _tracing.start()
 train(2)
+launch_kernel()
 if mode == "eager":
-    others()
+    reduce()

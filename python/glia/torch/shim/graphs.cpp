@@ -12,6 +12,7 @@
 #include "generator.h"
 #include "status.h"
 #include "storage.h"
+#include "trace.h"
 #include "values.h"
 
 namespace glia {
@@ -123,6 +124,7 @@ std::optional<Tensors> graph_enqueue(int64_t address, const Tensors &inputs) {
   }
   std::vector<int32_t> buffers(graph.buffer_bytes.size());
   const glia_status_t status = resume([&] {
+    trace_caller();
     return Generator::of(std::nullopt, graph.device).draw([&](glia_random_state_t *random) {
       return glia_graph_enqueue(graph.compiled, graph.device.index(), views.data(), random,
                                 buffers.data());

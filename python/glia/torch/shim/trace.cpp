@@ -236,6 +236,12 @@ void trace_calls(bool on) {
   is_tracing_calls = on;
 }
 
+void trace_caller() {
+  if (!is_tracing_calls) return;
+  const glia_site_t site = site_of(read_frames().site);
+  glia_report_caller(&site);
+}
+
 void on_collective(DescribeCollective describe) {
   describe_collective = describe;
 }

@@ -9,6 +9,9 @@ namespace glia {
 
 void trace_calls(bool on);
 
+// Before a run of a captured graph. It may take the GIL.
+void trace_caller();
+
 // Reads a collective's process group, which only the library for torch.distributed knows how to.
 // False if the call is not for one of our back ends.
 using DescribeCollective = bool (*)(const Operator &op, Values arguments, c10::DeviceType type,
