@@ -33,15 +33,25 @@ bool glia_lazy_offered(glia_lazy_graph_t *out_graph) {
   return offered;
 }
 
+static bool is_still_offered(const glia_lazy_graph_t *graph) {
+  const glia_lazy_t *lazy = &glia_process.lazy;
+  return lazy->stage == GLIA_LAZY_OFFERED && lazy->offer.identity == graph->identity;
+}
+
 glia_status_t glia_lazy_accept(glia_lazy_graph_t *graph, const glia_lazy_files_t *files,
                                const glia_site_t *site, bool *out_accepted) {
-  const glia_lazy_t *lazy = &glia_process.lazy;
   glia_lock();
-  *out_accepted = lazy->stage == GLIA_LAZY_OFFERED && lazy->offer.identity == graph->identity;
+  *out_accepted = is_still_offered(graph);
   if (!*out_accepted) return glia_leave(GLIA_OK);
   glia_status_t status = glia_lazy_accept_offer(&glia_process, files, *site);
-  *graph = lazy->offer;
+  *graph = glia_process.lazy.offer;
   return glia_leave(status);
+}
+
+void glia_lazy_decline(const glia_lazy_graph_t *graph) {
+  glia_lock();
+  if (is_still_offered(graph)) glia_queue_refuse(&glia_process);
+  glia_unlock();
 }
 
 void glia_lazy_want_differences(void) {

@@ -31,6 +31,9 @@ GLIA_API bool glia_lazy_offered(glia_lazy_graph_t *out_graph);
 GLIA_API glia_status_t glia_lazy_accept(glia_lazy_graph_t *graph, const glia_lazy_files_t *files,
                                         const glia_site_t *site, bool *out_accepted);
 
+// For a front end that cannot accept the graph. Its work stays queued, and more calls may join it.
+GLIA_API void glia_lazy_decline(const glia_lazy_graph_t *graph);
+
 // From now on, a new graph says how it differs from earlier ones.
 GLIA_API void glia_lazy_want_differences(void);
 

@@ -6,7 +6,7 @@
 //
 // Python knows the cache's layout and writes the logs, and may do neither under the lock. So the
 // queue *offers* each graph, and pauses. In that one pause the front end looks at the offer, names
-// the files and accepts it. The queue takes no more calls until the graph has run.
+// the files and accepts it. The queue takes no more calls until the graph has run or been declined.
 #ifndef GLIA_RUNTIME_LAZY_H
 #define GLIA_RUNTIME_LAZY_H
 

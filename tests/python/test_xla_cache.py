@@ -153,6 +153,18 @@ def test_a_bad_setting_is_named_and_loses_no_work(cache, monkeypatch, name, valu
     assert pending.item() > 1000
 
 
+def test_a_graph_that_cannot_start_leaves_the_device_usable(cache, monkeypatch):
+    known = torch.tensor([3.0]).to("xla")
+    pending = torch.ones(next(_sizes), device="xla").sum()
+    with monkeypatch.context() as patch:
+        patch.setenv("NEURON_CC_FLAGS", "--model-type=cnn")
+        with pytest.raises(RuntimeError, match="--model-type"):
+            pending.item()
+        assert known.item() == 3
+        later = pending * 0 + known
+    assert later.item() == 3
+
+
 def test_flags_of_awss_samples_pass(monkeypatch):
     flags = "-O1 --auto-cast none --tensorizer-options '--a --b' --internal-x=1 --typo"
     monkeypatch.setenv("NEURON_CC_FLAGS", flags)

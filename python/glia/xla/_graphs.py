@@ -1,4 +1,4 @@
-"""Accepts each graph of the `xla` device that libglia offers, and gives a new one its cache folder."""
+"""Accepts each graph that libglia offers for `xla`, and gives a new one its cache folder."""
 
 import ctypes
 import functools
@@ -143,6 +143,14 @@ def _accept(offer: _binding.glia_lazy_graph_t) -> Graph | None:
 def accept_offer() -> None:
     """For a pause of the queue, which may have a graph to run (runtime/lazy.h)."""
     offer = _binding.glia_lazy_graph_t()
-    if _library.load().glia_lazy_offered(offer) and (graph := _accept(offer)):
+    if not _library.load().glia_lazy_offered(offer):
+        return
+    try:
+        graph = _accept(offer)
+    except BaseException:
+        # Or else every later use of the device would meet the offer, and fail in the same way.
+        _library.load().glia_lazy_decline(offer)
+        raise
+    if graph:
         for observer in list(_observers):
             observer(graph)
