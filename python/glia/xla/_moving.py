@@ -72,7 +72,10 @@ def replace(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
                 object.__setattr__(result, name, value)
         return result
 
-    return visit(data)
+    try:
+        return visit(data)
+    finally:
+        done.clear()  # the two functions form a cycle, which would keep it until a collection
 
 
 def moved(tensor: torch.Tensor, device: torch.device | str) -> torch.Tensor:

@@ -3,11 +3,13 @@
 import collections
 import copy
 import dataclasses
+import gc
 import importlib.metadata
 import importlib.util
 import io
 import pickle
 import pkgutil
+import weakref
 
 import pytest
 import safetensors.torch
@@ -439,3 +441,12 @@ def test_step_trace_is_a_range_of_the_profiler_and_syncs():
         x += 1
     assert runs() == before + 1
     assert "a" in {event.name for event in profile.events()}
+
+
+def test_a_batch_is_freed_without_the_garbage_collector():
+    gc.disable()
+    try:
+        batch = weakref.ref(xm.send_cpu_data_to_device([torch.ones(4)], "xla")[0])
+        assert batch() is None
+    finally:
+        gc.enable()
