@@ -374,6 +374,14 @@ def test_autocast_follows_the_lists_of_cuda():
             F.binary_cross_entropy(matrix, matrix)
 
 
+def test_autocast_promotes_by_the_required_tensors_alone():
+    x, weight = (torch.ones(shape, device="neuron") for shape in [(1, 3), (2, 3, 3)])
+    bias, low = torch.ones(2, device="neuron"), x.bfloat16()
+    with torch.autocast("neuron", dtype=torch.bfloat16):
+        assert F.bilinear(low, low, weight.bfloat16(), bias).dtype == torch.bfloat16
+        assert F.bilinear(low, low, weight, bias.bfloat16()).dtype == torch.float32
+
+
 @pytest.mark.parametrize("fused", [False, True])
 def test_grad_scaler_skips_an_overflowing_step(fused):
     weight = nn.Parameter(torch.ones(2, device="neuron"))

@@ -23,7 +23,7 @@ class AutocastKernel final : public c10::OperatorKernel {
         at::autocast::get_autocast_dispatch_key_from_device_type(device_));
     const std::vector<c10::Argument> &parameters = op.schema().arguments();
     const auto first = stack->end() - std::ssize(parameters);
-    const c10::ScalarType type = type_for(torch::jit::last(*stack, parameters.size()));
+    const c10::ScalarType type = type_for(parameters, torch::jit::last(*stack, parameters.size()));
     for (auto argument = first; argument != stack->end(); ++argument) {
       if (policy_ != GLIA_AUTOCAST_FLOAT32_RESULT) {
         *argument = map_tensors(*argument, [&](const at::Tensor &tensor) {
@@ -38,12 +38,14 @@ class AutocastKernel final : public c10::OperatorKernel {
   }
 
  private:
-  c10::ScalarType type_for(Values arguments) const {
+  c10::ScalarType type_for(const std::vector<c10::Argument> &parameters, Values arguments) const {
     c10::ScalarType type = at::autocast::get_autocast_dtype(device_);
     if (policy_ == GLIA_AUTOCAST_LOWER) return type;
     if (policy_ != GLIA_AUTOCAST_WIDEST) return at::kFloat;
-    for (const c10::IValue &argument : arguments) {
-      for_each_tensor(argument, [&](const at::Tensor &tensor) {
+    for (size_t i = 0; i < arguments.size(); i++) {
+      // As in PyTorch's own kernels, an optional tensor such as a bias has no say.
+      if (parameters[i].type()->kind() == c10::TypeKind::OptionalType) continue;
+      for_each_tensor(arguments[i], [&](const at::Tensor &tensor) {
         type = at::autocast::prioritize(type, tensor, device_);
       });
     }
