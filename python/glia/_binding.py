@@ -116,9 +116,6 @@ GLIA_CAUSE_SIZE: Final = 3
 GLIA_SPAN_HOST_KERNEL: Final = 0
 GLIA_SPAN_COPY: Final = 1
 GLIA_SPAN_NKI: Final = 2
-GLIA_HOST_NEVER: Final = 0
-GLIA_HOST_ALWAYS: Final = 1
-GLIA_HOST_INT64: Final = 2
 GLIA_POOL_ALL: Final = 0
 GLIA_POOL_SMALL: Final = 1
 GLIA_POOL_LARGE: Final = 2
@@ -229,6 +226,18 @@ GLIA_ACCESS_READ: Final = 0
 GLIA_ACCESS_UPDATE: Final = 1
 GLIA_ACCESS_REPLACE: Final = 2
 GLIA_LABEL_BYTES: Final = 64
+GLIA_STACKS_NONE: Final = 0
+GLIA_STACKS_OF_LIVE: Final = 1
+GLIA_STACKS_OF_ALLOCATIONS: Final = 2
+GLIA_STACKS_OF_ALL: Final = 3
+GLIA_HISTORY_LIVE: Final = 0
+GLIA_HISTORY_ALLOCATED: Final = 1
+GLIA_HISTORY_FREED: Final = 2
+GLIA_TALLY_DELEGATED: Final = 0
+GLIA_TALLY_LAZY_FALLBACKS: Final = 1
+GLIA_TALLY_ON_DEVICE: Final = 2
+GLIA_TALLY_ON_HOST: Final = 3
+GLIA_TALLY_COUNT: Final = 4
 GLIA_MAX_LINKS: Final = 4
 GLIA_TOPOLOGY_SWITCHED: Final = 0
 GLIA_TOPOLOGY_TORUS: Final = 1
@@ -256,13 +265,6 @@ GLIA_EVENT_TASK_ENDS: Final = 20
 GLIA_EVENT_RUN_PAUSES: Final = 21
 GLIA_EVENT_RUN_ENDS: Final = 22
 GLIA_EVENT_COUNT: Final = 23
-GLIA_HISTORY_LIVE: Final = 0
-GLIA_HISTORY_ALLOCATED: Final = 1
-GLIA_HISTORY_FREED: Final = 2
-GLIA_STACKS_NONE: Final = 0
-GLIA_STACKS_OF_LIVE: Final = 1
-GLIA_STACKS_OF_ALLOCATIONS: Final = 2
-GLIA_STACKS_OF_ALL: Final = 3
 GLIA_STRIDED_MAX_BYTES: Final = 576460752303423488
 
 class glia_tensor_t(_Struct):
@@ -505,6 +507,10 @@ class glia_host_place_t(_Struct):
 
 class glia_communicator_t(_Struct): ...
 
+class glia_role_t(_Struct):
+    sends: bool
+    receives: bool
+
 class glia_lazy_graph_t(_Struct):
     identity: int
     instructions: int
@@ -608,6 +614,36 @@ class glia_block_t(_Struct):
     device: int
     is_small: bool
 
+class glia_stack_t(_Struct):
+    destroy: glia_stack_destroy
+    references: int
+
+class glia_history_entry_t(_Struct):
+    action: int
+    buffer: int
+    block: glia_block_t
+    microseconds: int
+    stack: Pointer[glia_stack_t]
+
+class glia_snapshot_t(_Struct):
+    items: Pointer[glia_history_entry_t]
+    count: int
+    capacity: int
+
+class glia_counters_t(_Struct):
+    programs_run: int
+    programs_compiled: int
+    program_compile_ns: int
+    program_cache_bytes: int
+    instructions_queued: int
+    instructions_run: int
+    graphs_compiled: int
+    graphs_loaded: int
+    graph_compile_ns: int
+    lazy_run_ns: int
+    host_bytes_used: int
+    host_bytes_kept: int
+
 class glia_instance_t(_Struct):
     name: Bytes | None
     chip: Pointer[glia_chip_t]
@@ -674,6 +710,7 @@ else:
     glia_network_exchange = c.CFUNCTYPE(c.c_char_p, c.c_void_p, c.POINTER(glia_span_t), c.POINTER(glia_span_t), c.c_int64)
 glia_network_t._fields_ = [("exchange", glia_network_exchange), ("context", c.c_void_p)]
 glia_host_place_t._fields_ = [("local_rank", c.c_int), ("local_size", c.c_int), ("shares_memory", c.c_bool)]
+glia_role_t._fields_ = [("sends", c.c_bool), ("receives", c.c_bool)]
 glia_lazy_graph_t._fields_ = [("identity", c.c_uint64), ("instructions", c.c_int64), ("cause", c.c_uint), ("wants_files", c.c_bool), ("outcome", c.c_uint), ("compile_ns", c.c_int64), ("difference", c.c_char * 256), ("cache_error", c.c_char * 256)]
 glia_lazy_files_t._fields_ = [("source", c.c_char_p), ("program", c.c_char_p)]
 glia_evidence_t._fields_ = [("basis", c.c_uint), ("sdk", c.c_char_p), ("source", c.c_char_p)]
@@ -692,6 +729,14 @@ glia_buffer_place_t._fields_ = [("buffer", c.c_int32), ("device", c.c_int), ("of
 glia_profile_event_t._fields_ = [("label", c.c_char * 64), ("origin", c.c_char_p), ("start", c.c_int64), ("end", c.c_int64), ("flops", c.c_double), ("correlation", c.c_uint64), ("device", c.c_int), ("thread", c.c_int)]
 glia_timeline_t._fields_ = [("events", c.POINTER(glia_profile_event_t)), ("count", c.c_int64), ("dropped", c.c_int64)]
 glia_block_t._fields_ = [("requested_bytes", c.c_int64), ("bytes", c.c_int64), ("device_allocated", c.c_int64), ("device_reserved", c.c_int64), ("device", c.c_int), ("is_small", c.c_bool)]
+if TYPE_CHECKING:
+    class glia_stack_destroy(_Callback[[Pointer[glia_stack_t]], None]): ...
+else:
+    glia_stack_destroy = c.CFUNCTYPE(None, c.POINTER(glia_stack_t))
+glia_stack_t._fields_ = [("destroy", glia_stack_destroy), ("references", c.c_int64)]
+glia_history_entry_t._fields_ = [("action", c.c_uint), ("buffer", c.c_int32), ("block", glia_block_t), ("microseconds", c.c_int64), ("stack", c.POINTER(glia_stack_t))]
+glia_snapshot_t._fields_ = [("items", c.POINTER(glia_history_entry_t)), ("count", c.c_int64), ("capacity", c.c_int64)]
+glia_counters_t._fields_ = [("programs_run", c.c_int64), ("programs_compiled", c.c_int64), ("program_compile_ns", c.c_int64), ("program_cache_bytes", c.c_int64), ("instructions_queued", c.c_int64), ("instructions_run", c.c_int64), ("graphs_compiled", c.c_int64), ("graphs_loaded", c.c_int64), ("graph_compile_ns", c.c_int64), ("lazy_run_ns", c.c_int64), ("host_bytes_used", c.c_int64), ("host_bytes_kept", c.c_int64)]
 glia_instance_t._fields_ = [("name", c.c_char_p), ("chip", c.POINTER(glia_chip_t)), ("chip_count", c.c_int), ("topology", c.c_uint), ("cpus", c.c_int), ("numa_nodes", c.c_int), ("evidence", glia_evidence_t)]
 if TYPE_CHECKING:
     class glia_observer_notify(_Callback[[Pointer[glia_observer_t], int, int | None], None]): ...
@@ -721,7 +766,6 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_check_start": [c.c_uint, c.c_char_p],
     "glia_check_find": [c.c_uint, c.c_char_p, c.POINTER(glia_site_t), c.c_char_p],
     "glia_check_ended_well": [None],
-    "glia_operator_host_use": [c.c_uint, c.c_char_p],
     "glia_check_world": [None, c.POINTER(glia_site_t), c.c_int, c.c_int, c.c_int, c.c_int, c.c_bool],
     "glia_check_group": [None, c.POINTER(glia_site_t), c.c_int],
     "glia_check_waited": [None],
@@ -763,6 +807,9 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_communicator_is_ready": [c.c_bool, c.POINTER(glia_communicator_t), c.c_int64],
     "glia_communicator_finish": [c.c_uint, c.POINTER(glia_communicator_t), c.c_int64],
     "glia_communicator_abort": [None, c.POINTER(glia_communicator_t)],
+    "glia_collective_role": [glia_role_t, c.POINTER(glia_call_terms_t), c.c_int],
+    "glia_collective_route": [None, c.POINTER(glia_call_terms_t), c.c_int, c.c_int, c.POINTER(glia_span_t), c.POINTER(glia_span_t)],
+    "glia_collective_overwrites_input": [c.c_bool, c.POINTER(glia_collective_t), c.c_int],
     "glia_rank_take_core": [c.c_uint, c.c_int, c.c_int, c.POINTER(c.c_int)],
     "glia_ranks_fit": [c.c_uint],
     "glia_lazy_read": [c.c_uint, c.c_int32],
@@ -835,8 +882,16 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_profile_correlate": [None, c.c_uint64],
     "glia_profile_is_on": [c.c_bool],
     "glia_buffer_block": [c.c_bool, c.c_int32, c.POINTER(glia_block_t)],
-    "glia_buffer_limit": [c.c_int32],
+    "glia_memory_history_set": [c.c_uint, c.c_int, c.c_uint, c.c_int64, c.POINTER(c.c_bool)],
+    "glia_memory_history_wants_stack": [c.c_bool, c.POINTER(glia_history_entry_t)],
+    "glia_memory_history_add": [None, c.POINTER(glia_history_entry_t)],
+    "glia_snapshot_take": [c.c_uint, c.POINTER(glia_snapshot_t)],
+    "glia_snapshot_release": [None, c.POINTER(glia_snapshot_t)],
     "glia_is_calling_back": [c.c_bool],
+    "glia_tallies_add": [None, c.c_uint, c.c_char_p],
+    "glia_tallies_note_call": [c.POINTER(c.c_int64), c.c_char_p, c.c_bool],
+    "glia_tallies_read": [c.c_uint, c.c_uint, c.POINTER(c.POINTER(c.c_char))],
+    "glia_tallies_clear": [None, c.c_uint],
     "glia_list_chip_names": [c.c_int, c.POINTER(c.POINTER(glia_chip_name_t))],
     "glia_list_instances": [c.c_int, c.POINTER(c.POINTER(glia_instance_t))],
     "glia_default_target": [c.c_char_p, c.c_bool],
@@ -859,7 +914,6 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_shim_seed_all": [None, c.c_uint64],
     "glia_shim_release_graph": [None, c.c_int64],
     "glia_shim_profile_count": [c.c_int],
-    "glia_shim_reset_counters": [None],
     "glia_shim_trace_calls": [None, c.c_bool],
 }
 
@@ -885,7 +939,6 @@ if TYPE_CHECKING:
         def glia_check_start(self, folder: Bytes | None, /) -> int: ...
         def glia_check_find(self, fact: Bytes | None, site: Ref[glia_site_t], text: Bytes | None, /) -> int: ...
         def glia_check_ended_well(self, /) -> None: ...
-        def glia_operator_host_use(self, name: Bytes | None, /) -> int: ...
         def glia_check_world(self, site: Ref[glia_site_t], rank: int, size: int, local_rank: int, local_size: int, lazy: bool, /) -> None: ...
         def glia_check_group(self, site: Ref[glia_site_t], size: int, /) -> None: ...
         def glia_check_waited(self, /) -> None: ...
@@ -927,6 +980,9 @@ if TYPE_CHECKING:
         def glia_communicator_is_ready(self, group: Ref[glia_communicator_t], within_ms: int, /) -> bool: ...
         def glia_communicator_finish(self, group: Ref[glia_communicator_t], timeout_ms: int, /) -> int: ...
         def glia_communicator_abort(self, group: Ref[glia_communicator_t], /) -> None: ...
+        def glia_collective_role(self, terms: Ref[glia_call_terms_t], rank: int, /) -> glia_role_t: ...
+        def glia_collective_route(self, terms: Ref[glia_call_terms_t], rank: int, size: int, send: Ref[glia_span_t], receive: Ref[glia_span_t], /) -> None: ...
+        def glia_collective_overwrites_input(self, call: Ref[glia_collective_t], size: int, /) -> bool: ...
         def glia_rank_take_core(self, local_rank: int, local_size: int, out_core: Ref[c.c_int], /) -> int: ...
         def glia_ranks_fit(self, /) -> int: ...
         def glia_lazy_read(self, buffer: int, /) -> int: ...
@@ -999,8 +1055,16 @@ if TYPE_CHECKING:
         def glia_profile_correlate(self, correlation: int, /) -> None: ...
         def glia_profile_is_on(self, /) -> bool: ...
         def glia_buffer_block(self, buffer: int, out_block: Ref[glia_block_t], /) -> bool: ...
-        def glia_buffer_limit(self, /) -> int: ...
+        def glia_memory_history_set(self, device: int, stacks: int, max_entries: int, out_is_on: Ref[c.c_bool], /) -> int: ...
+        def glia_memory_history_wants_stack(self, entry: Ref[glia_history_entry_t], /) -> bool: ...
+        def glia_memory_history_add(self, entry: Ref[glia_history_entry_t], /) -> None: ...
+        def glia_snapshot_take(self, out_snapshot: Ref[glia_snapshot_t], /) -> int: ...
+        def glia_snapshot_release(self, snapshot: Ref[glia_snapshot_t], /) -> None: ...
         def glia_is_calling_back(self, /) -> bool: ...
+        def glia_tallies_add(self, kind: int, name: Bytes | None, /) -> None: ...
+        def glia_tallies_note_call(self, name: Bytes | None, is_int64: bool, /) -> Pointer[c.c_int64]: ...
+        def glia_tallies_read(self, kind: int, out_json: Ref[Pointer[c.c_char]], /) -> int: ...
+        def glia_tallies_clear(self, kind: int, /) -> None: ...
         def glia_list_chip_names(self, out_rows: Ref[Pointer[glia_chip_name_t]], /) -> int: ...
         def glia_list_instances(self, out_rows: Ref[Pointer[glia_instance_t]], /) -> int: ...
         def glia_default_target(self, for_xla: bool, /) -> Bytes | None: ...
@@ -1024,5 +1088,4 @@ if TYPE_CHECKING:
         def glia_shim_seed_all(self, seed: int, /) -> None: ...
         def glia_shim_release_graph(self, graph: int, /) -> None: ...
         def glia_shim_profile_count(self, /) -> int: ...
-        def glia_shim_reset_counters(self, /) -> None: ...
         def glia_shim_trace_calls(self, on: bool, /) -> None: ...

@@ -54,12 +54,6 @@ void glia_check_ended_well(void) {
   glia_unlock();
 }
 
-glia_host_use_t glia_operator_host_use(const char *name) {
-  uint32_t traits = glia_operator_traits(name);
-  if (glia_has_trait(traits, GLIA_TRAIT_HOST)) return GLIA_HOST_ALWAYS;
-  return glia_has_trait(traits, GLIA_TRAIT_HOST_INT64) ? GLIA_HOST_INT64 : GLIA_HOST_NEVER;
-}
-
 void glia_check_world(const glia_site_t *site, int rank, int size, int local_rank, int local_size,
                       bool lazy) {
   glia_lock();

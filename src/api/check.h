@@ -27,12 +27,6 @@ GLIA_API glia_status_t glia_check_find(const char *fact, const glia_site_t *site
 
 GLIA_API void glia_check_ended_well(void);
 
-// ---- Operators ----
-
-// Whether Trainium runs the operator on its host: always, never, or if its first tensor is int64.
-typedef enum glia_host_use { GLIA_HOST_NEVER, GLIA_HOST_ALWAYS, GLIA_HOST_INT64 } glia_host_use_t;
-GLIA_API glia_host_use_t glia_operator_host_use(const char *name);
-
 // ---- Process groups ----
 
 // `local_size` is 0 if it is not known.

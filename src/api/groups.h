@@ -3,6 +3,7 @@
 #define GLIA_API_GROUPS_H
 
 #include "collective/communicator.h"
+#include "collective/routes.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,9 +1,11 @@
 #include "api/profile.h"
 
+#include "analysis/profile/history.h"
 #include "analysis/profile/timeline.h"
 #include "api/process.h"
 
 static glia_timeline_recorder_t recorder;
+static glia_history_t history;
 
 void glia_profile_start(int64_t max_events) {
   if (!glia_lock_unless_forked()) return;
@@ -57,8 +59,43 @@ bool glia_buffer_block(int32_t buffer, glia_block_t *out_block) {
   return found;
 }
 
-int32_t glia_buffer_limit(void) {
-  return glia_process.memory.slot_count;
+glia_status_t glia_memory_history_set(int device, glia_history_stacks_t stacks, int64_t max_entries,
+                                      bool *out_is_on) {
+  *out_is_on = false;
+  if (!glia_lock_unless_forked()) return GLIA_OK;
+  glia_status_t status = glia_history_set(&history, device, stacks, max_entries);
+  *out_is_on = history.count > 0;
+  return glia_leave(status);
+}
+
+bool glia_memory_history_wants_stack(const glia_history_entry_t *entry) {
+  glia_lock();
+  bool wants = glia_history_wants_stack(&history, entry);
+  glia_unlock();
+  return wants;
+}
+
+void glia_memory_history_add(const glia_history_entry_t *entry) {
+  glia_lock();
+  glia_history_add(&history, *entry);
+  glia_unlock();
+}
+
+glia_status_t glia_snapshot_take(glia_snapshot_t *out_snapshot) {
+  *out_snapshot = (glia_snapshot_t){0};
+  if (!glia_lock_unless_forked()) return GLIA_OK;
+  for (int32_t buffer = 0; buffer < glia_process.memory.slot_count; buffer++) {
+    glia_history_entry_t entry = {.action = GLIA_HISTORY_LIVE, .buffer = buffer};
+    if (!find_block(buffer, &entry.block)) continue;
+    if (!GLIA_PUSH(*out_snapshot, entry)) return glia_leave(GLIA_OUT_OF_MEMORY);
+  }
+  return glia_leave(glia_history_complete(&history, out_snapshot));
+}
+
+void glia_snapshot_release(glia_snapshot_t *snapshot) {
+  glia_lock();
+  glia_history_release_snapshot(snapshot);
+  glia_unlock();
 }
 
 bool glia_is_calling_back(void) {

@@ -30,18 +30,24 @@ GLIA_API bool glia_profile_is_on(void);
 
 // ---- Memory ----
 
-typedef struct glia_block {
-  int64_t requested_bytes, bytes;  // before and after the allocator's rounding
-  int64_t device_allocated, device_reserved;
-  int device;
-  bool is_small;  // its pool
-} glia_block_t;
-
 // False unless the buffer is live and takes up some of a device's memory.
 GLIA_API bool glia_buffer_block(int32_t buffer, glia_block_t *out_block);
 
-// Every buffer's handle is less.
-GLIA_API int32_t glia_buffer_limit(void);
+// Starts to record a device's history, or changes how, keeping the entries that fit. A negative
+// `max_entries` stops, and forgets. `out_is_on` tells whether any device is being recorded.
+GLIA_API glia_status_t glia_memory_history_set(int device, glia_history_stacks_t stacks,
+                                               int64_t max_entries, bool *out_is_on);
+
+// Whether such an entry would keep a stack, which takes time to gather.
+GLIA_API bool glia_memory_history_wants_stack(const glia_history_entry_t *entry);
+
+// Gives the entry its time, and takes over its stack. For lack of memory it may be left out.
+GLIA_API void glia_memory_history_add(const glia_history_entry_t *entry);
+
+// The live buffers of every device, and then each device's history, the oldest entry first. Release
+// it even after a failure.
+GLIA_API glia_status_t glia_snapshot_take(glia_snapshot_t *out_snapshot);
+GLIA_API void glia_snapshot_release(glia_snapshot_t *snapshot);
 
 // Whether this thread is in a callback of the runtime, and so must not wait for another thread.
 GLIA_API bool glia_is_calling_back(void);

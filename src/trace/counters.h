@@ -24,6 +24,16 @@ typedef struct glia_counters {
 } glia_counters_t;
 #undef GLIA_COUNTER_FIELD
 
+// What it counts for each operator (trace/tally.h).
+typedef enum glia_tally_kind {
+  GLIA_TALLY_DELEGATED,       // calls that PyTorch's CPU kernels ran for the device
+  GLIA_TALLY_LAZY_FALLBACKS,  // calls of the lazy device that took their values to the CPU
+  // These two say only whether an operator was called eagerly, by where Trainium would run it.
+  GLIA_TALLY_ON_DEVICE,
+  GLIA_TALLY_ON_HOST,
+  GLIA_TALLY_COUNT,
+} glia_tally_kind_t;
+
 // The counter with this name, or NULL.
 const int64_t *glia_counters_find(const glia_counters_t *counters, const char *name);
 

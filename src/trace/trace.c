@@ -5,6 +5,7 @@ _Static_assert(GLIA_EVENT_COUNT <= 32, "a set of events is one uint32_t");
 _Thread_local glia_caller_t glia_caller = {.name = ""};
 
 void glia_trace_release(glia_trace_t *trace) {
+  for (int t = 0; t < GLIA_TALLY_COUNT; t++) glia_tally_release(&trace->tallies[t]);
   glia_sites_release(&trace->sites);
   glia_arena_release(&trace->scratch);
 }

@@ -11,12 +11,14 @@
 #include "trace/counters.h"
 #include "trace/observer.h"
 #include "trace/sites.h"
+#include "trace/tally.h"
 
 typedef struct glia_trace {
   glia_observer_t *observers;  // in the order of their adding
   _Atomic uint32_t events;     // that any of them hears of
   bool needs_attributions;     // any of them does
   glia_counters_t counters;
+  glia_tally_t tallies[GLIA_TALLY_COUNT];
   int64_t step;
   glia_sites_t sites;
   glia_arena_t scratch;  // holds the call that is being announced

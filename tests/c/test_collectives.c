@@ -13,6 +13,7 @@
 #include "collective/agreement.h"
 #include "collective/combine.h"
 #include "collective/communicator.h"
+#include "collective/routes.h"
 #include "support/testing.h"
 
 enum { MOST_RANKS = 5, PATIENT_MS = 60000, FIRST_NAME = 10 };
@@ -303,9 +304,42 @@ static void lack_of_memory_is_reported(void **state) {
   glia_communicator_destroy(rank.communicator);
 }
 
+static void every_route_of_a_kind_with_a_root_starts_or_ends_there(void **state) {
+  (void)state;
+  const glia_collective_kind_t kinds[] = {GLIA_COLLECTIVE_BROADCAST, GLIA_COLLECTIVE_SCATTER,
+                                          GLIA_COLLECTIVE_GATHER, GLIA_COLLECTIVE_REDUCE};
+  for (int k = 0; k < 4; k++) {
+    glia_call_terms_t terms = {.kind = kinds[k], .root = 1};
+    bool is_from_root = k < 2;
+    for (int rank = 0; rank < 2; rank++) {
+      glia_span_t send[] = {{NULL, 1}, {NULL, 1}}, receive[] = {{NULL, 1}, {NULL, 1}};
+      glia_collective_route(&terms, rank, 2, send, receive);
+      for (int r = 0; r < 2; r++) {
+        assert_int_equal(send[r].count, (is_from_root ? rank : r) == 1);
+        assert_int_equal(receive[r].count, (is_from_root ? r : rank) == 1);
+      }
+      glia_role_t role = glia_collective_role(&terms, rank);
+      assert_int_equal(role.sends, send[1].count);
+      assert_int_equal(role.receives, receive[1].count);
+    }
+  }
+}
+
+static void an_input_is_overwritten_only_by_an_output_that_crosses_it(void **state) {
+  (void)state;
+  float data[6];
+  for (int start = 0; start <= 4; start++) {
+    glia_span_t send = {data + 2, 2}, receive = {data + start, 2};
+    glia_collective_t call = {{.element_bytes = sizeof *data}, &send, &receive};
+    assert_int_equal(glia_collective_overwrites_input(&call, 1), start == 1 || start == 3);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_element_reaches_its_place),
+      cmocka_unit_test(every_route_of_a_kind_with_a_root_starts_or_ends_there),
+      cmocka_unit_test(an_input_is_overwritten_only_by_an_output_that_crosses_it),
       cmocka_unit_test(bfloat16_is_summed_in_float32),
       cmocka_unit_test(each_combiner_has_its_value),
       cmocka_unit_test(disagreement_is_named_and_spoils_nothing),

@@ -1,8 +1,11 @@
-// The timeline of kernels: correlations, limits, and other threads at work meanwhile.
+// The timeline of kernels: correlations, limits, and other threads at work meanwhile. Also the
+// history of memory, and the counts for each operator.
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "api/private.h"
 #include "api/profile.h"
+#include "api/tallies.h"
 #include "api/trace.h"
 #include "base/alloc.h"
 #include "support/public.h"
@@ -96,10 +99,12 @@ static void profiles_start_and_stop_while_threads_train(void **state) {
   }
   for (int joined = 0; joined < 3;) {
     glia_profile_start(1000);
-    glia_block_t block;
-    for (int32_t b = 0; b < glia_buffer_limit(); b++) {
-      if (glia_buffer_block(b, &block)) assert_true(block.bytes >= block.requested_bytes);
+    glia_snapshot_t snapshot;
+    assert_ok(glia_snapshot_take(&snapshot));
+    for (int64_t i = 0; i < snapshot.count; i++) {
+      assert_true(snapshot.items[i].block.bytes >= snapshot.items[i].block.requested_bytes);
     }
+    glia_snapshot_release(&snapshot);
     assert_false(glia_is_calling_back());
     joined += pthread_tryjoin_np(threads[joined], NULL) == 0;
     glia_timeline_t timeline = glia_profile_stop();
@@ -111,12 +116,73 @@ static void profiles_start_and_stop_while_threads_train(void **state) {
   for (int t = 0; t < 3; t++) assert_int_equal(statuses[t], GLIA_OK);
 }
 
+static int live_stacks;
+
+static void destroy_stack(glia_stack_t *stack) {
+  live_stacks--;
+  free(stack);
+}
+
+static void add_to_history(glia_history_action_t action, int32_t buffer) {
+  glia_stack_t *stack = malloc(sizeof *stack);
+  assert_non_null(stack);
+  *stack = (glia_stack_t){.destroy = destroy_stack};
+  live_stacks++;
+  glia_memory_history_add(
+      &(glia_history_entry_t){.action = action, .buffer = buffer, .stack = stack});
+}
+
+static void a_history_keeps_its_latest_entries_and_frees_each_stack_once(void **state) {
+  (void)state;
+  bool is_on;
+  assert_ok(glia_memory_history_set(0, GLIA_STACKS_OF_ALL, 3, &is_on));
+  assert_true(is_on);
+  add_to_history(GLIA_HISTORY_ALLOCATED, 1000);
+  for (int32_t buffer = 1001; buffer <= 1010; buffer++) {
+    add_to_history(GLIA_HISTORY_ALLOCATED, buffer);
+    add_to_history(GLIA_HISTORY_FREED, buffer);
+  }
+  assert_int_equal(live_stacks, 3 + 1);  // the first buffer is still live
+  glia_snapshot_t snapshot;
+  assert_ok(glia_snapshot_take(&snapshot));
+  assert_ok(glia_memory_history_set(0, GLIA_STACKS_NONE, -1, &is_on));
+  assert_false(is_on);
+  assert_int_equal(live_stacks, 3);
+  const glia_history_entry_t *latest = snapshot.items + snapshot.count - 3;
+  for (int i = 0; i < 3; i++) assert_int_equal(latest[i].buffer, i == 0 ? 1009 : 1010);
+  glia_snapshot_release(&snapshot);
+  assert_int_equal(live_stacks, 0);
+}
+
+static void expect_tally(glia_tally_kind_t kind, const char *wanted) {
+  char *json;
+  assert_ok(glia_tallies_read(kind, &json));
+  assert_string_equal(json, wanted);
+  glia_text_free(json);
+}
+
+static void a_count_stays_where_it_is_while_its_tally_grows_and_is_cleared(void **state) {
+  (void)state;
+  const int64_t *count = glia_tallies_note_call("aten::mm", false);
+  expect_tally(GLIA_TALLY_ON_DEVICE, "{\"aten::mm\":1}");
+  for (int i = 0; i < 26 * 26; i++) {
+    glia_tallies_add(GLIA_TALLY_ON_DEVICE, (char[]){(char)('a' + i / 26), (char)('a' + i % 26), 0});
+  }
+  glia_tallies_clear(GLIA_TALLY_ON_DEVICE);
+  assert_int_equal(glia_tally_peek(count), 0);
+  expect_tally(GLIA_TALLY_ON_DEVICE, "{}");
+  assert_ptr_equal(glia_tallies_note_call("aten::mm", false), count);
+  assert_int_equal(glia_tally_peek(count), 1);
+}
+
 int main(void) {
   setenv("TORCH_NEURONX_NEFF_DISABLE_CACHE", "1", 1);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(kernels_get_the_correlations_of_this_run_not_of_the_one_that_compiled),
       cmocka_unit_test(a_product_keeps_its_correlation_when_an_embeddings_gradient_joins_it),
       cmocka_unit_test(what_does_not_fit_is_counted),
+      cmocka_unit_test(a_history_keeps_its_latest_entries_and_frees_each_stack_once),
+      cmocka_unit_test(a_count_stays_where_it_is_while_its_tally_grows_and_is_cleared),
       cmocka_unit_test(profiles_start_and_stop_while_threads_train),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

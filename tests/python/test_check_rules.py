@@ -190,6 +190,45 @@ def test_world_sizes(tmp_path, target, size, severities):
     assert [finding["severity"] for finding in checked.of("world-size")] == severities
 
 
+def test_simulated_ranks_seem_to_hold_what_this_one_does(tmp_path):
+    program = """
+        import torch.distributed as dist
+        dist.init_process_group("neuron")
+
+        def tensor(*values):
+            return torch.tensor(values, dtype=torch.float32, device="neuron")
+
+        x, out, wide = tensor(1, 2), tensor(9, 9), tensor(9, 9, 9, 9)
+        dist.all_reduce(x), dist.broadcast(x, 1), dist.reduce(x, 0), dist.barrier()
+        assert x.tolist() == [1, 2]
+        dist.all_gather_into_tensor(wide, x)
+        assert wide.tolist() == [1, 2, 1, 2]
+        wide = tensor(3, 4, 9, 9)
+        dist.all_gather_into_tensor(wide, wide[:2])
+        assert wide.tolist() == [3, 4, 3, 4]
+        for gather in dist.all_gather, lambda parts, x: dist.gather(x, parts, 0):
+            gather(parts := [tensor(9, 9), tensor(9, 9)], x)
+            assert torch.cat(parts).tolist() == [1, 2, 1, 2]
+        dist.gather(x, None, 1)
+        dist.reduce_scatter_tensor(out, tensor(5, 6, 7, 8))
+        assert out.tolist() == [5, 6]
+        dist.reduce_scatter(out, [x, tensor(7, 8)])
+        assert out.tolist() == [1, 2]
+        dist.scatter(out, [tensor(7, 8), x], 0)
+        assert out.tolist() == [7, 8]
+        dist.scatter(out, None, 1)
+        assert out.tolist() == [0, 0]
+        dist.all_to_all_single(out, x)
+        assert out.tolist() == [1, 2]
+        dist.all_to_all(parts, [tensor(7, 8), x])
+        assert torch.cat(parts).tolist() == [7, 8, 1, 2]
+        dist.send(x, 1), dist.recv(out, 1)
+        assert out.tolist() == [0, 0]
+    """
+    checked = check(tmp_path, script_of(tmp_path, program), options=["--world-size", 2])
+    assert checked.report["command_status"] == 0, checked.output
+
+
 @pytest.mark.slow
 def test_simulated_xla_rank_waits_for_nobody(tmp_path):
     program = """

@@ -9,29 +9,23 @@ import json
 import os
 from pathlib import Path
 
-import torch
-
-from glia import _compile_cache
-from glia.torch import _shim
-
-
-def _names(on_host: bool) -> list[str]:
-    return list(torch.ops.glia.tracked_ops(on_host)) if _shim.is_loaded() else []
+from glia import _binding, _compile_cache
+from glia.torch._counters import clear_tally, read_tally
 
 
 def get_fallback_ops() -> list[str]:
     """The operators so far that Trainium would run on its host CPU, such as "aten::sort"."""
-    return _names(on_host=True)
+    return list(read_tally(_binding.GLIA_TALLY_ON_HOST))
 
 
 def get_executed_ops() -> list[str]:
     """Those that it would run on the device."""
-    return _names(on_host=False)
+    return list(read_tally(_binding.GLIA_TALLY_ON_DEVICE))
 
 
 def clear_op_tracking() -> None:
-    if _shim.is_loaded():
-        torch.ops.glia.clear_op_tracking()
+    clear_tally(_binding.GLIA_TALLY_ON_HOST)
+    clear_tally(_binding.GLIA_TALLY_ON_DEVICE)
 
 
 def _note_operators(folder: str) -> None:

@@ -8,9 +8,8 @@ calls that took values to the host.
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-import torch
-
-from glia import _programs
+from glia import _binding, _programs
+from glia.torch._counters import clear_tally, read_tally
 from glia.torch._samples import Metric
 from glia.xla._graphs import Graph
 
@@ -20,7 +19,6 @@ _PERCENTILES = (1, 5, 10, 20, 50, 80, 90, 95, 99)
 
 _counters: Counter[str] = Counter()
 _metrics: dict[str, Metric] = defaultdict(Metric)
-_cleared_fallbacks: Counter[str] = Counter()
 _latest_run_start: int | None = None  # of libglia's lazy_run_ns, until that run has its sample
 
 
@@ -49,8 +47,7 @@ def count_graph(graph: Graph) -> None:
 
 
 def _fallbacks() -> Counter[str]:
-    with torch._C._DisableTorchDispatch():
-        return Counter(dict(torch.ops.glia.xla_fallbacks())) - _cleared_fallbacks
+    return Counter(read_tally(_binding.GLIA_TALLY_LAZY_FALLBACKS))
 
 
 def counter_names() -> list[str]:
@@ -121,7 +118,7 @@ def short_metrics_report(
 def clear_counters() -> None:
     """Forgets what the counters have counted."""
     _counters.clear()
-    _cleared_fallbacks.update(_fallbacks())
+    clear_tally(_binding.GLIA_TALLY_LAZY_FALLBACKS)
 
 
 def clear_metrics() -> None:

@@ -2,7 +2,10 @@
 #ifndef GLIA_ANALYSIS_PROFILE_EVENT_H
 #define GLIA_ANALYSIS_PROFILE_EVENT_H
 
+#include <stdbool.h>
 #include <stdint.h>
+
+// ---- Kernels ----
 
 enum { GLIA_LABEL_BYTES = 64 };
 
@@ -20,5 +23,48 @@ typedef struct glia_timeline {
   glia_profile_event_t *events;
   int64_t count, dropped;
 } glia_timeline_t;
+
+// ---- Memory ----
+
+typedef struct glia_block {
+  int64_t requested_bytes, bytes;  // before and after the allocator's rounding
+  int64_t device_allocated, device_reserved;
+  int device;
+  bool is_small;  // its pool
+} glia_block_t;
+
+// The start of the caller's own record of a stack of calls. The history counts the references to
+// it, and calls `destroy` with the context's lock held.
+typedef struct glia_stack {
+  void (*destroy)(struct glia_stack *stack);
+  int64_t references;
+} glia_stack_t;
+
+// Which entries keep their stack. Each value includes those before it.
+typedef enum glia_history_stacks {
+  GLIA_STACKS_NONE,
+  GLIA_STACKS_OF_LIVE,
+  GLIA_STACKS_OF_ALLOCATIONS,
+  GLIA_STACKS_OF_ALL,
+} glia_history_stacks_t;
+
+typedef enum glia_history_action {
+  GLIA_HISTORY_LIVE,
+  GLIA_HISTORY_ALLOCATED,
+  GLIA_HISTORY_FREED,
+} glia_history_action_t;
+
+typedef struct glia_history_entry {
+  glia_history_action_t action;
+  int32_t buffer;
+  glia_block_t block;
+  int64_t microseconds;  // since the Unix epoch; 0 for a live buffer
+  glia_stack_t *stack;   // or NULL
+} glia_history_entry_t;
+
+typedef struct glia_snapshot {
+  glia_history_entry_t *items;
+  int64_t count, capacity;
+} glia_snapshot_t;
 
 #endif

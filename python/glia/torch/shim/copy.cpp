@@ -6,7 +6,7 @@
 #include <ATen/ops/_local_scalar_dense_native.h>
 
 #include "aliases.h"
-#include "delegate.h"
+#include "api/tallies.h"
 #include "device.h"
 #include "kernels.h"
 #include "profiler.h"
@@ -75,7 +75,7 @@ void upload(const at::Tensor &to, const at::Tensor &from) {
 void delegate_copy(const at::Tensor &to, const at::Tensor &from) {
   Aliases aliases(to.device(), /*adopts=*/false);
   aliases.to_host(to, /*written=*/true).copy_(aliases.to_host(from, /*written=*/false));
-  count_delegation("aten::copy_");
+  glia_tallies_add(GLIA_TALLY_DELEGATED, "aten::copy_");
 }
 
 at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool /*non_blocking*/) {
@@ -96,7 +96,7 @@ at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool /*non_blocking
 
 c10::Scalar item(const at::Tensor &self) {
   prepare_to_read(self);
-  if (self.is_xla()) count_fallback("aten::_local_scalar_dense");
+  if (self.is_xla()) glia_tallies_add(GLIA_TALLY_LAZY_FALLBACKS, "aten::_local_scalar_dense");
   return at::native::_local_scalar_dense_cpu(host_alias(self, GLIA_ACCESS_READ));
 }
 

@@ -1,8 +1,7 @@
 #include "delegate.h"
 
-#include <mutex>
-
 #include "aliases.h"
+#include "api/tallies.h"
 #include "device.h"
 #include "generator.h"
 #include "host_kernel.h"
@@ -10,16 +9,6 @@
 
 namespace glia {
 namespace {
-
-struct DelegationCounts {
-  std::mutex mutex;
-  std::unordered_map<std::string, int64_t> by_name, fallbacks;
-};
-
-DelegationCounts &delegations() {
-  static auto *const counts = new DelegationCounts;
-  return *counts;
-}
 
 [[noreturn]] void raise_mixed_devices(const Operator &op, size_t argument, c10::Device found,
                                       c10::Device expected) {
@@ -94,33 +83,10 @@ void delegate(const Operator &op, Stack &stack, c10::Device device) {
     stack.push_back(
         map_tensors(result, [&](const at::Tensor &tensor) { return aliases.to_device(tensor); }));
   }
-  count_delegation(op.name);
-  if (device.is_xla()) count_fallback(op.handle.operator_name().name);
-}
-
-void count_delegation(const std::string &name) {
-  const std::scoped_lock lock(delegations().mutex);
-  delegations().by_name[name]++;
-}
-
-std::unordered_map<std::string, int64_t> delegation_counts() {
-  const std::scoped_lock lock(delegations().mutex);
-  return delegations().by_name;
-}
-
-void count_fallback(const std::string &name) {
-  const std::scoped_lock lock(delegations().mutex);
-  delegations().fallbacks[name]++;
-}
-
-std::unordered_map<std::string, int64_t> fallback_counts() {
-  const std::scoped_lock lock(delegations().mutex);
-  return delegations().fallbacks;
-}
-
-void reset_delegation_counts() {
-  const std::scoped_lock lock(delegations().mutex);
-  delegations().by_name.clear();
+  glia_tallies_add(GLIA_TALLY_DELEGATED, op.name.c_str());
+  if (device.is_xla()) {
+    glia_tallies_add(GLIA_TALLY_LAZY_FALLBACKS, op.handle.operator_name().name.c_str());
+  }
 }
 
 }  // namespace glia

@@ -4,9 +4,6 @@
 
 #include <ATen/core/MT19937RNGEngine.h>
 
-#include <string>
-#include <unordered_map>
-
 #include "operator.h"
 
 namespace glia {
@@ -19,14 +16,6 @@ std::optional<at::mt19937> draw_engine(const Operator &op, Values arguments, c10
 
 // Replaces the call's arguments on the stack by its results. `device` is their common one.
 void delegate(const Operator &op, Stack &stack, c10::Device device);
-
-void count_delegation(const std::string &name);
-std::unordered_map<std::string, int64_t> delegation_counts();
-void reset_delegation_counts();
-
-// The calls of the lazy device that took their values to the host, by name without the overload.
-void count_fallback(const std::string &name);
-std::unordered_map<std::string, int64_t> fallback_counts();
 
 }  // namespace glia
 

@@ -8,7 +8,6 @@
 #include <list>
 #include <string>
 
-#include "delegate.h"
 #include "device.h"
 #include "generator.h"
 #include "graphs.h"
@@ -18,7 +17,6 @@
 #include "profiler.h"
 #include "storage.h"
 #include "trace.h"
-#include "tracking.h"
 
 namespace glia {
 namespace {
@@ -61,12 +59,6 @@ void install_device(c10::DeviceType type) {
   }
 }
 
-c10::Dict<std::string, int64_t> to_dict(const std::unordered_map<std::string, int64_t> &counts) {
-  c10::Dict<std::string, int64_t> dict;
-  for (const auto &[name, count] : counts) dict.insert(name, count);
-  return dict;
-}
-
 void define_operators(torch::Library &library) {
   library.def("handle_signals() -> ()");
   // It takes no Device, which would be traced as a use of the device.
@@ -76,10 +68,7 @@ void define_operators(torch::Library &library) {
         return std::optional(default_generator(resolve_device(device)));
       });
   library.def("install_xla() -> ()", [] { install_device(kXla); });
-  library.def("delegated_ops() -> Dict(str, int)", [] { return to_dict(delegation_counts()); });
-  library.def("xla_fallbacks() -> Dict(str, int)", [] { return to_dict(fallback_counts()); });
   define_graph_operators(library);
-  Tracker::define_operators(library);
   define_memory_operators(library);
 }
 
@@ -126,9 +115,5 @@ GLIA_API void glia_shim_release_graph(int64_t graph) {
 
 GLIA_API int glia_shim_profile_count() {
   return glia::profile_count();
-}
-
-GLIA_API void glia_shim_reset_counters() {
-  glia::reset_delegation_counts();
 }
 }

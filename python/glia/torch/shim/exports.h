@@ -1,5 +1,4 @@
-// What Python calls in the shim, and the numbers that they share. It is C, since `make binding`
-// reads it.
+// What Python calls in the shim. It is C, since `make binding` reads it.
 #ifndef GLIA_SHIM_EXPORTS_H
 #define GLIA_SHIM_EXPORTS_H
 
@@ -18,20 +17,8 @@ GLIA_API void glia_shim_hide_devices(bool hidden);
 GLIA_API void glia_shim_seed_all(uint64_t seed);
 GLIA_API void glia_shim_release_graph(int64_t graph);
 GLIA_API int glia_shim_profile_count(void);
-GLIA_API void glia_shim_reset_counters(void);
 // Whether calls are reported to the trace. That takes the GIL, so it must stop before Python does.
 GLIA_API void glia_shim_trace_calls(bool on);
-
-// What a row of the operator glia::memory_entries stands for.
-enum glia_history_action { GLIA_HISTORY_LIVE, GLIA_HISTORY_ALLOCATED, GLIA_HISTORY_FREED };
-
-// The entries that glia::record_memory keeps a stack for. Each value includes those before it.
-enum glia_history_stacks {
-  GLIA_STACKS_NONE,
-  GLIA_STACKS_OF_LIVE,
-  GLIA_STACKS_OF_ALLOCATIONS,
-  GLIA_STACKS_OF_ALL,
-};
 
 #ifdef __cplusplus
 }

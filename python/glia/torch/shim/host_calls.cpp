@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "aliases.h"
+#include "api/tallies.h"
 #include "delegate.h"
 #include "device.h"
 #include "host_kernel.h"
@@ -231,7 +232,7 @@ void record_operator(const Operator &op, Stack &stack, c10::Device device, Recor
   recorder.call().kernel = [op, lazy = device.is_xla(),
                             engine = draw_engine(op, arguments, device)](Stack &host) {
     call_host_kernel(op, host, engine, lazy);
-    count_delegation(op.name);
+    glia_tallies_add(GLIA_TALLY_DELEGATED, op.name.c_str());
     return true;
   };
   recorder.record(device.is_xla());

@@ -7,13 +7,16 @@
 
 #include <ATen/Context.h>
 
+#include <array>
+#include <atomic>
+
+#include "api/tallies.h"
 #include "delegate.h"
 #include "device.h"
 #include "generator.h"
 #include "graphs.h"
 #include "host_calls.h"
 #include "status.h"
-#include "tracking.h"
 #include "values.h"
 
 namespace glia {
@@ -35,7 +38,7 @@ class GenericKernel final : public c10::OperatorKernel {
         trades_accuracy_(row >= 0 && glia_lowered_operator(row)->trades_accuracy) {}
 
   void operator()(const c10::OperatorHandle &handle, c10::DispatchKeySet /*keys*/, Stack *stack) {
-    tracker_.note(op_, *stack);
+    note_call(op_.arguments(*stack));
     const bool at_once = has_host_generator(*stack);
     if (row_ >= 0 && !at_once && enqueue(*stack)) return;
     if (op_.composite) {
@@ -51,6 +54,15 @@ class GenericKernel final : public c10::OperatorKernel {
   }
 
  private:
+  // For torch_neuronx.get_executed_ops and get_fallback_ops. Only the first call goes to libglia.
+  void note_call(Values given) {
+    const bool is_int64 =
+        given.empty() || !given[0].isTensor() || given[0].toTensor().dtype() == at::kLong;
+    std::atomic<const int64_t *> &count = counts_[is_int64 ? 1 : 0];
+    if (glia_tally_peek(count) > 0 || capturing()) return;  // a compiled graph does not fall back
+    count = glia_tallies_note_call(op_.name.c_str(), is_int64);
+  }
+
   // Such a call cannot wait in the queue, since the program may use the generator next.
   bool has_host_generator(Stack &stack) const {
     if (op_.generator_argument < 0) return false;
@@ -91,7 +103,7 @@ class GenericKernel final : public c10::OperatorKernel {
   }
 
   Operator op_;
-  Tracker tracker_;
+  std::array<std::atomic<const int64_t *>, 2> counts_{};
   int row_;
   bool draws_;
   bool trades_accuracy_;  // only then is the precision looked up, which takes time

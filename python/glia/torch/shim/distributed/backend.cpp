@@ -7,32 +7,18 @@
 
 #include <torch/library.h>
 #include <thread>
-#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
-#include "../device.h"
 #include "../host_calls.h"
 #include "../status.h"
-#include "calls.h"
 #include "lazy.h"
+#include "spans.h"
 #include "transfers.h"
 
 namespace glia {
 namespace {
 
-using c10d::OpType;
-using Tensors = std::vector<at::Tensor>;
-using TensorLists = std::vector<Tensors>;
-using Handle = c10::intrusive_ptr<c10d::Work>;
-
 // How long a rank that leaves waits for the collectives and sends that nobody waited for.
 constexpr Milliseconds kParting(10000);
-
-template <typename Item>
-const Item &sole(const std::vector<Item> &items) {
-  TORCH_CHECK_VALUE(items.size() == 1,
-                    "a rank has one device, so expected one tensor or list, not ", items.size());
-  return items.front();
-}
 
 // What outlives a back end for as long as threads use it.
 struct Connections {
@@ -76,12 +62,10 @@ std::vector<std::shared_ptr<Connections>> live_connections() {
   return live;
 }
 
-class Backend final : public c10d::Backend {
+class Backend final : public BackendBase {
  public:
   Backend(const std::shared_ptr<Wire> &wire, Milliseconds timeout)
-      : c10d::Backend(wire->rank(), wire->size()),
-        options_(c10::make_intrusive<Options>("neuron", timeout)),
-        calls_(rank_, size_),
+      : BackendBase(wire->rank(), wire->size(), timeout),
         connections_(std::make_shared<Connections>()) {
     connections_->wire = wire;
     connections_->transfers = std::make_unique<Transfers>(wire);
@@ -96,16 +80,11 @@ class Backend final : public c10d::Backend {
 
   // All ranks call this together.
   glia_host_place_t connect() {
-    connections_->main->connect(options_->timeout);
-    connections_->side->connect(options_->timeout);
+    connections_->main->connect(default_timeout());
+    connections_->side->connect(default_timeout());
     return connections_->main->place();
   }
 
-  // NOLINTNEXTLINE(readability-const-return-type): PyTorch's signature
-  const std::string getBackendName() const override { return "neuron"; }
-  c10::intrusive_ptr<Options> getBackendOptions() override { return options_; }
-  void setTimeout(Milliseconds timeout) override { options_->timeout = timeout; }
-  void setSequenceNumberForGroup() override {}
   uint64_t getSequenceNumberForGroup() override { return submitted_; }
   void abort() override { connections_->close(); }
 
@@ -118,130 +97,30 @@ class Backend final : public c10d::Backend {
   Handle barrier(const c10d::BarrierOptions &options) override {
     Channel &channel = *connections().main;
     if (on_main_thread() && glia_devices_started()) synchronize();
-    Handle work = submit(OpType::BARRIER, "neuron:barrier", {}, options, {calls_.barrier()});
+    Handle work = BackendBase::barrier(options);
     if (on_main_thread() && !options.asyncOp) channel.raise_unheard();
     return work;
   }
 
-  Handle broadcast(Tensors &tensors, const c10d::BroadcastOptions &options) override {
-    return submit(OpType::BROADCAST, "neuron:broadcast", tensors, options,
-                  {calls_.broadcast(sole(tensors), options.rootRank)});
-  }
-
   Handle allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) override {
     if (sole(tensors).is_sparse()) return connections().wire->gloo()->allreduce(tensors, options);
-    return submit(OpType::ALLREDUCE, "neuron:all_reduce", tensors, options,
-                  {calls_.all_reduce(sole(tensors), options.reduceOp)});
-  }
-
-  Handle allreduce_coalesced(Tensors &tensors,
-                             const c10d::AllreduceCoalescedOptions &options) override {
-    return submit(OpType::ALLREDUCE_COALESCED, "neuron:all_reduce", tensors, options,
-                  each(tensors, tensors,
-                       [&](size_t i) { return calls_.all_reduce(tensors[i], options.reduceOp); }));
-  }
-
-  Handle reduce(Tensors &tensors, const c10d::ReduceOptions &options) override {
-    return submit(OpType::REDUCE, "neuron:reduce", tensors, options,
-                  {calls_.reduce(sole(tensors), options.reduceOp, options.rootRank)});
-  }
-
-  Handle allgather(TensorLists &outputs, Tensors &inputs,
-                   const c10d::AllgatherOptions &options) override {
-    return submit(OpType::ALLGATHER, "neuron:all_gather", sole(outputs), options,
-                  {calls_.all_gather(sole(outputs), sole(inputs))});
-  }
-
-  Handle _allgather_base(at::Tensor &output, at::Tensor &input,
-                         const c10d::AllgatherOptions &options) override {
-    return submit(OpType::_ALLGATHER_BASE, "neuron:all_gather", {output}, options,
-                  {calls_.all_gather(Pieces(output), input)});
-  }
-
-  // Here `outputs` has a list for each rank, with a tensor for each input.
-  Handle allgather_coalesced(TensorLists &outputs, Tensors &inputs,
-                             const c10d::AllgatherOptions &options) override {
-    Tensors all;
-    auto collectives = each(inputs, inputs, [&](size_t i) {
-      Tensors gathered;
-      for (const Tensors &of_rank : outputs) gathered.push_back(of_rank.at(i));
-      all.insert(all.end(), gathered.begin(), gathered.end());
-      return calls_.all_gather(gathered, inputs[i]);
-    });
-    return submit(OpType::ALLGATHER_COALESCED, "neuron:all_gather", all, options,
-                  std::move(collectives));
-  }
-
-  Handle allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
-                                         const c10d::AllgatherOptions &options) override {
-    return submit(OpType::ALLGATHER_COALESCED, "neuron:all_gather", outputs, options,
-                  each(outputs, inputs,
-                       [&](size_t i) { return calls_.all_gather(Pieces(outputs[i]), inputs[i]); }));
-  }
-
-  Handle gather(TensorLists &outputs, Tensors &inputs,
-                const c10d::GatherOptions &options) override {
-    const Tensors gathered = rank_ == options.rootRank ? sole(outputs) : Tensors();
-    return submit(OpType::GATHER, "neuron:gather", gathered.empty() ? inputs : gathered, options,
-                  {calls_.gather(gathered, sole(inputs), options.rootRank)});
-  }
-
-  Handle scatter(Tensors &outputs, TensorLists &inputs,
-                 const c10d::ScatterOptions &options) override {
-    const Tensors scattered = rank_ == options.rootRank ? sole(inputs) : Tensors();
-    return submit(OpType::SCATTER, "neuron:scatter", outputs, options,
-                  {calls_.scatter(sole(outputs), scattered, options.rootRank)});
-  }
-
-  Handle reduce_scatter(Tensors &outputs, TensorLists &inputs,
-                        const c10d::ReduceScatterOptions &options) override {
-    return submit(OpType::REDUCE_SCATTER, "neuron:reduce_scatter", outputs, options,
-                  {calls_.reduce_scatter(sole(outputs), sole(inputs), options.reduceOp)});
-  }
-
-  Handle _reduce_scatter_base(at::Tensor &output, at::Tensor &input,
-                              const c10d::ReduceScatterOptions &options) override {
-    return submit(OpType::_REDUCE_SCATTER_BASE, "neuron:reduce_scatter", {output}, options,
-                  {calls_.reduce_scatter(output, Pieces(input), options.reduceOp)});
-  }
-
-  Handle reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
-                                         const c10d::ReduceScatterOptions &options) override {
-    return submit(OpType::COALESCED, "neuron:reduce_scatter", outputs, options,
-                  each(outputs, inputs, [&](size_t i) {
-                    return calls_.reduce_scatter(outputs[i], Pieces(inputs[i]), options.reduceOp);
-                  }));
-  }
-
-  Handle alltoall_base(at::Tensor &output, at::Tensor &input, std::vector<int64_t> &output_rows,
-                       std::vector<int64_t> &input_rows,
-                       const c10d::AllToAllOptions &options) override {
-    c10d::checkSplitSizes(input_rows, input, size_);
-    c10d::checkSplitSizes(output_rows, output, size_);
-    return submit(OpType::ALLTOALL_BASE, "neuron:all_to_all", {output}, options,
-                  {calls_.all_to_all(Pieces(output, output_rows), Pieces(input, input_rows))});
-  }
-
-  Handle alltoall(Tensors &outputs, Tensors &inputs,
-                  const c10d::AllToAllOptions &options) override {
-    return submit(OpType::ALLTOALL, "neuron:all_to_all", outputs, options,
-                  {calls_.all_to_all(outputs, inputs)});
+    return BackendBase::allreduce(tensors, options);
   }
 
   Handle send(Tensors &tensors, int peer, int tag) override {
     finish_lazy_collectives();
-    return noted(connections().transfers->send(sole(tensors), peer, tag, options_->timeout));
+    return noted(connections().transfers->send(sole(tensors), peer, tag, default_timeout()));
   }
 
   Handle recv(Tensors &tensors, int peer, int tag) override {
     TORCH_CHECK_VALUE(peer >= 0, "there is no rank ", peer);
     finish_lazy_collectives();
-    return noted(connections().transfers->receive(sole(tensors), peer, tag, options_->timeout));
+    return noted(connections().transfers->receive(sole(tensors), peer, tag, default_timeout()));
   }
 
   Handle recvAnysource(Tensors &tensors, int tag) override {
     finish_lazy_collectives();
-    return noted(connections().transfers->receive(sole(tensors), kAnyRank, tag, options_->timeout));
+    return noted(connections().transfers->receive(sole(tensors), kAnyRank, tag, default_timeout()));
   }
 
   // Each call starts as it is made. Coalescing only gives them one handle.
@@ -260,17 +139,6 @@ class Backend final : public c10d::Backend {
   }
 
  private:
-  template <typename Make>
-  static std::vector<Collective> each(const Tensors &outputs, const Tensors &inputs,
-                                      const Make &make) {
-    TORCH_CHECK_VALUE(!inputs.empty() && outputs.size() == inputs.size(),
-                      "a coalesced collective needs an output for each input, and at least one");
-    std::vector<Collective> collectives;
-    collectives.reserve(inputs.size());
-    for (size_t i = 0; i < inputs.size(); i++) collectives.push_back(make(i));
-    return collectives;
-  }
-
   // A forked child has the parent's sockets, and none of its threads.
   const Connections &connections() const {
     if (connections_->process != getpid()) {
@@ -289,23 +157,22 @@ class Backend final : public c10d::Backend {
     return work;
   }
 
-  template <typename CallOptions>
-  Handle submit(OpType type, const char *title, const Tensors &results, const CallOptions &options,
-                std::vector<Collective> collectives) {
+  Handle submit(const Request &request, Milliseconds timeout, bool is_async) override {
+    std::vector<Collective> collectives;
+    collectives.reserve(request.calls.size());
+    for (const Call &call : request.calls) collectives.push_back(to_spans(call, rank_, size_));
+    const Tensors &results = request.results;
     const bool on_device = in_host_call() || (!results.empty() && !results.front().is_cpu());
     if (on_device || std::this_thread::get_id() == creator_) finish_lazy_collectives();
     Channel &channel = *(on_device || on_main_thread() ? connections().main : connections().side);
-    const Milliseconds timeout = options.timeout.count() > 0 ? options.timeout : options_->timeout;
-    WorkPtr work = c10::make_intrusive<Work>(rank_, type, title, results);
+    WorkPtr work = c10::make_intrusive<Work>(rank_, request.type, request.title, results);
     submitted_++;
     channel.submit(std::make_unique<Job>(Job{std::move(collectives), timeout, work}));
     // A failure that is known already is not left to a wait that may never come.
-    if ((!options.asyncOp && !in_host_call()) || work->exception()) work->wait();
+    if ((!is_async && !in_host_call()) || work->exception()) work->wait();
     return noted(std::move(work));
   }
 
-  c10::intrusive_ptr<Options> options_;
-  Calls calls_;
   std::shared_ptr<Connections> connections_;
   std::thread::id creator_ = std::this_thread::get_id();
   std::atomic<uint64_t> submitted_ = 0;
@@ -318,8 +185,6 @@ void await_collectives() {
     connections->main->raise_unheard();
   }
 }
-
-constexpr auto kKind = c10d::ProcessGroup::BackendType::CUSTOM;
 
 c10::intrusive_ptr<Backend> make_backend(c10d::ProcessGroup &gloo,
                                          const std::vector<int64_t> &names, int64_t timeout_ms) {
@@ -335,17 +200,15 @@ std::tuple<int64_t, int64_t> attach_backend(const c10::intrusive_ptr<c10d::Proce
                                             const std::vector<int64_t> &names, int64_t timeout_ms) {
   const auto backend = make_backend(*gloo, names, timeout_ms);
   const glia_host_place_t place = backend->connect();
-  group->setBackend(kNeuron, kKind, backend);
-  group->setBackend(c10::DeviceType::CPU, kKind, backend);
-  if (c10::impl::hasDeviceGuardImpl(kXla)) group->setBackend(kXla, kKind, backend);
-  group->setDefaultBackend(kKind);
+  set_backend(*group, backend);
   return {place.local_rank, place.local_size};
 }
 
 // Lets a Gloo group take device tensors too. Nothing is sent or shared until it gets one.
 void attach_standby_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &group,
                             const std::vector<int64_t> &names, int64_t timeout_ms) {
-  group->setBackend(kNeuron, kKind, make_backend(*group, names, timeout_ms));
+  group->setBackend(kNeuron, c10d::ProcessGroup::BackendType::CUSTOM,
+                    make_backend(*group, names, timeout_ms));
 }
 
 void finish_transfers() {

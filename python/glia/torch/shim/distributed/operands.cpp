@@ -29,19 +29,6 @@ void copy_quietly(const at::Tensor &to, const at::Tensor &from) {
   to.copy_(from);
 }
 
-struct Range {
-  Range(const void *data, int64_t bytes)
-      : first(std::bit_cast<intptr_t>(data)), end(first + bytes) {}
-
-  bool holds(Range other) const { return first <= other.first && other.end <= end; }
-
-  bool crosses(Range other) const {
-    return first != other.first && std::max(first, other.first) < std::min(end, other.end);
-  }
-
-  intptr_t first, end;
-};
-
 }  // namespace
 
 Operands::Operands(const at::Tensor &first, bool computes)
@@ -78,23 +65,16 @@ glia_span_t Operands::add(const at::Tensor &tensor, glia_access_t access) {
   return {(copy.defined() ? copy : host).data_ptr(), host.numel() * parts_};
 }
 
-void Operands::protect_inputs(std::vector<glia_span_t> &send,
-                              const std::vector<glia_span_t> &receive) {
-  const auto range = [bytes = element_bytes()](glia_span_t span) {
-    return Range(span.data, span.count * bytes);
-  };
-  const auto is_crossed = [&](glia_span_t out) {
-    return std::ranges::any_of(receive,
-                               [&](glia_span_t in) { return range(in).crosses(range(out)); });
-  };
-  if (std::ranges::none_of(send, is_crossed)) return;
+void Operands::copy_inputs(std::vector<glia_span_t> &send) {
   for (auto &[memory, host, copy, access] : operands_) {
     if (access != GLIA_ACCESS_READ || copy.defined()) continue;
     copy = at::empty(host.sizes(), host.options());
-    const Range whole(host.const_data_ptr(), static_cast<int64_t>(host.nbytes()));
     for (glia_span_t &span : send) {
-      if (!whole.holds(range(span))) continue;
-      span.data = static_cast<char *>(copy.data_ptr()) + (range(span).first - whole.first);
+      const auto offset =
+          std::bit_cast<uintptr_t>(span.data) - std::bit_cast<uintptr_t>(host.const_data_ptr());
+      if (offset < host.nbytes() && offset + span.count * element_bytes() <= host.nbytes()) {
+        span.data = static_cast<char *>(copy.data_ptr()) + offset;
+      }
     }
   }
 }

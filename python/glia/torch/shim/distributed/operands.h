@@ -21,12 +21,12 @@ class Operands {
   // Runs the queued work that stands in the way. Inputs must be added before outputs.
   glia_span_t add(const at::Tensor &tensor, glia_access_t access);
 
-  // Makes the inputs go through copies, and points `send` at those, if a span that is received
-  // would overwrite one that is yet to be sent. Spans that start at one address never do.
-  void protect_inputs(std::vector<glia_span_t> &send, const std::vector<glia_span_t> &receive);
+  // Makes the inputs go through copies, and points `send` at those.
+  void copy_inputs(std::vector<glia_span_t> &send);
 
   // Sets the type and size of an element.
   void describe(glia_call_terms_t &terms) const;
+  int64_t element_bytes() const;
 
   void before_call() const;
   void after_call() const;
@@ -37,8 +37,6 @@ class Operands {
     at::Tensor host, copy;
     glia_access_t access;
   };
-
-  int64_t element_bytes() const;
 
   c10::ScalarType dtype_, carrier_;
   c10::DeviceType device_;

@@ -5,17 +5,10 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/library.h>
 
-#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
-
-#include "../device.h"
-#include "work.h"
+#include "calls.h"
 
 namespace glia {
 namespace {
-
-using Tensors = std::vector<at::Tensor>;
-using TensorLists = std::vector<Tensors>;
-using Handle = c10::intrusive_ptr<c10d::Work>;
 
 // Fills `to` with the elements of `from`, from `start` on and round again if need be.
 void stand_in(const at::Tensor &to, const at::Tensor &from, int64_t start = 0) {
@@ -32,49 +25,60 @@ void stand_in(const at::Tensor &to, const at::Tensor &from, int64_t start = 0) {
   }
 }
 
-class SimulatedBackend final : public c10d::Backend {
- public:
-  SimulatedBackend(int rank, int size) : c10d::Backend(rank, size) {}
+void fill_with_zeros(const Tensors &tensors) {
+  for (const at::Tensor &tensor : tensors) stand_in(tensor, tensor.new_empty({0}));
+}
 
-  // NOLINTNEXTLINE(readability-const-return-type): PyTorch's signature
-  const std::string getBackendName() const override { return "neuron"; }
-  c10::intrusive_ptr<Options> getBackendOptions() override { return options_; }
-  void setTimeout(std::chrono::milliseconds timeout) override { options_->timeout = timeout; }
-  void setSequenceNumberForGroup() override {}
+class SimulatedBackend final : public BackendBase {
+ public:
+  SimulatedBackend(int rank, int size) : BackendBase(rank, size, kBackendDefaultTimeout) {}
+
   uint64_t getSequenceNumberForGroup() override { return 0; }
   void startCoalescing() override {}
   Handle endCoalescing() override { return done({}); }
 
-  Handle barrier(const c10d::BarrierOptions & /*options*/) override { return done({}); }
   Handle send(Tensors &tensors, int /*peer*/, int /*tag*/) override { return done(tensors); }
-  Handle recv(Tensors &tensors, int /*peer*/, int /*tag*/) override { return zeroed(tensors); }
-  Handle recvAnysource(Tensors &tensors, int /*tag*/) override { return zeroed(tensors); }
+  Handle recv(Tensors &tensors, int /*peer*/, int tag) override {
+    return recvAnysource(tensors, tag);
+  }
 
-  Handle broadcast(Tensors &tensors, const c10d::BroadcastOptions & /*options*/) override {
+  Handle recvAnysource(Tensors &tensors, int /*tag*/) override {
+    fill_with_zeros(tensors);
     return done(tensors);
   }
 
-  Handle allreduce(Tensors &tensors, const c10d::AllreduceOptions & /*options*/) override {
-    return done(tensors);
+ private:
+  Handle submit(const Request &request, Milliseconds /*timeout*/, bool /*is_async*/) override {
+    for (const Call &call : request.calls) {
+      if (call.input) simulate(call, *call.input);
+    }
+    return done(request.results);
   }
 
-  Handle allreduce_coalesced(Tensors &tensors,
-                             const c10d::AllreduceCoalescedOptions & /*options*/) override {
-    return done(tensors);
+  // It works on tensors rather than spans, so a dry run needs no memory for them.
+  void simulate(const Call &call, const Pieces &pieces) const {
+    const Tensors &outputs = call.output.tensors;
+    const Tensors &inputs = pieces.tensors;
+    if (inputs.empty()) {
+      fill_with_zeros(outputs);  // only the root of a scatter has its data
+    } else if (call.kind == GLIA_COLLECTIVE_ALL_TO_ALL) {
+      for (size_t i = 0; i < outputs.size(); i++) stand_in(outputs[i], inputs.at(i));
+    } else if (call.output.form == Pieces::kCut) {
+      gather_into(outputs.front(), inputs.front());
+    } else if (call.output.form == Pieces::kListed) {
+      for (const at::Tensor &output : outputs) stand_in(output, inputs.front());
+    } else if (pieces.form == Pieces::kListed) {
+      stand_in(outputs.front(), inputs.at(rank_));
+    } else {
+      const int64_t count = outputs.front().numel();
+      TORCH_CHECK_VALUE(inputs.front().numel() == count * size_, "a tensor of ",
+                        inputs.front().numel(), " elements cannot give ", count, " to each of ",
+                        size_, " ranks");
+      stand_in(outputs.front(), inputs.front(), rank_ * count);
+    }
   }
 
-  Handle reduce(Tensors &tensors, const c10d::ReduceOptions & /*options*/) override {
-    return done(tensors);
-  }
-
-  Handle allgather(TensorLists &outputs, Tensors &inputs,
-                   const c10d::AllgatherOptions & /*options*/) override {
-    for (const at::Tensor &output : outputs.at(0)) stand_in(output, inputs.at(0));
-    return done(outputs.at(0));
-  }
-
-  Handle _allgather_base(at::Tensor &output, at::Tensor &input,
-                         const c10d::AllgatherOptions & /*options*/) override {
+  void gather_into(const at::Tensor &output, const at::Tensor &input) const {
     // FSDP's input is a part of its output, which copy_ would refuse.
     if (input.is_alias_of(output)) {
       const at::Tensor rows = output.view({size_, -1});
@@ -83,86 +87,20 @@ class SimulatedBackend final : public c10d::Backend {
     } else {
       stand_in(output, input);
     }
-    return done({output});
   }
 
-  Handle allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
-                                         const c10d::AllgatherOptions &options) override {
-    for (size_t i = 0; i < outputs.size(); i++) _allgather_base(outputs[i], inputs.at(i), options);
-    return done(outputs);
-  }
-
-  Handle gather(TensorLists &outputs, Tensors &inputs,
-                const c10d::GatherOptions &options) override {
-    return rank_ == options.rootRank ? allgather(outputs, inputs, {}) : done(inputs);
-  }
-
-  Handle scatter(Tensors &outputs, TensorLists &inputs,
-                 const c10d::ScatterOptions &options) override {
-    return rank_ == options.rootRank ? reduce_scatter(outputs, inputs, {}) : zeroed(outputs);
-  }
-
-  Handle reduce_scatter(Tensors &outputs, TensorLists &inputs,
-                        const c10d::ReduceScatterOptions & /*options*/) override {
-    stand_in(outputs.at(0), inputs.at(0).at(rank_));
-    return done(outputs);
-  }
-
-  Handle _reduce_scatter_base(at::Tensor &output, at::Tensor &input,
-                              const c10d::ReduceScatterOptions & /*options*/) override {
-    TORCH_CHECK_VALUE(input.numel() == output.numel() * size_, "a tensor of ", input.numel(),
-                      " elements cannot give ", output.numel(), " to each of ", size_, " ranks");
-    stand_in(output, input, rank_ * output.numel());
-    return done({output});
-  }
-
-  Handle reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
-                                         const c10d::ReduceScatterOptions &options) override {
-    for (size_t i = 0; i < outputs.size(); i++) {
-      _reduce_scatter_base(outputs[i], inputs.at(i), options);
-    }
-    return done(outputs);
-  }
-
-  Handle alltoall_base(at::Tensor &output, at::Tensor &input,
-                       std::vector<int64_t> & /*output_rows*/,
-                       std::vector<int64_t> & /*input_rows*/,
-                       const c10d::AllToAllOptions & /*options*/) override {
-    stand_in(output, input);
-    return done({output});
-  }
-
-  Handle alltoall(Tensors &outputs, Tensors &inputs,
-                  const c10d::AllToAllOptions & /*options*/) override {
-    for (size_t i = 0; i < outputs.size(); i++) stand_in(outputs[i], inputs.at(i));
-    return done(outputs);
-  }
-
- private:
   Handle done(const Tensors &results) const {
     auto work =
         c10::make_intrusive<Work>(rank_, c10d::OpType::UNKNOWN, "neuron:simulated", results);
     work->succeed();
     return work;
   }
-
-  Handle zeroed(const Tensors &results) const {
-    for (const at::Tensor &result : results) stand_in(result, result.new_empty({0}));
-    return done(results);
-  }
-
-  c10::intrusive_ptr<Options> options_ = c10::make_intrusive<Options>("neuron");
 };
 
 void attach_simulated_backend(const c10::intrusive_ptr<c10d::ProcessGroup> &group, int64_t rank,
                               int64_t size) {
-  constexpr auto kind = c10d::ProcessGroup::BackendType::CUSTOM;
-  const auto backend =
-      c10::make_intrusive<SimulatedBackend>(static_cast<int>(rank), static_cast<int>(size));
-  for (const c10::DeviceType type : {kNeuron, c10::DeviceType::CPU, kXla}) {
-    if (c10::impl::hasDeviceGuardImpl(type)) group->setBackend(type, kind, backend);
-  }
-  group->setDefaultBackend(kind);
+  set_backend(*group, c10::make_intrusive<SimulatedBackend>(static_cast<int>(rank),
+                                                            static_cast<int>(size)));
 }
 
 }  // namespace
