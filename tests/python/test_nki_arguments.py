@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import importlib
 import os
+import pickle
 import random
 import types
 
@@ -461,3 +463,10 @@ def test_a_compiled_function_tells_kernels_apart():
         kernel = nki.jit(lambda x, gain=gain: scaled(x, gain))
         for each in kernel, wrap_nki(kernel):
             same(function(each, ones()).cpu().numpy(), np.full((2, 2), gain))
+
+
+@pytest.mark.parametrize("module", ["nki.language", "neuronxcc.nki.language"])
+def test_operators_can_be_sent_to_another_process(module):
+    language = importlib.import_module(module)
+    for op in (language.add, language.exp, language.sum):
+        assert pickle.loads(pickle.dumps(op)) is op

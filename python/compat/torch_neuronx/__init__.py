@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from glia import startup as _startup
+from glia.torch import _memory
 from glia.torch._devices import (
     current_device,
     device,
@@ -13,21 +14,7 @@ from glia.torch._devices import (
 )
 from glia.torch._devices import is_initialized as is_neuron_runtime_initialized
 from glia.torch._graph_metrics import get_dynamo_metrics, reset_dynamo_metrics
-from glia.torch._memory import (
-    empty_cache,
-    max_memory_allocated,
-    max_memory_reserved,
-    memory_allocated,
-    memory_reserved,
-    memory_stats,
-    memory_stats_as_nested_dict,
-    memory_summary,
-    peak_memory_stats,
-    reset_accumulated_memory_stats,
-    reset_peak_memory_stats,
-    segment_pool_analysis,
-    segment_pool_analysis_summary,
-)
+from glia.torch._memory import *
 from glia.torch._memory_history import _dump_snapshot, _record_memory_history, _snapshot
 from glia.torch._streams import Event, Stream, current_stream, default_stream, set_stream, stream
 from glia.torch._tracking import clear_op_tracking, get_executed_ops, get_fallback_ops
@@ -50,30 +37,17 @@ __all__ = [
     "default_stream",
     "device",
     "device_count",
-    "empty_cache",
     "get_device_properties",
     "get_dynamo_metrics",
     "get_executed_ops",
     "get_fallback_ops",
     "is_neuron_runtime_initialized",
-    "max_memory_allocated",
-    "max_memory_reserved",
     "memory",
-    "memory_allocated",
-    "memory_reserved",
-    "memory_stats",
-    "memory_stats_as_nested_dict",
-    "memory_summary",
     "metrics",
     "neuron_dynamo_backend",
     "nki_op",
-    "peak_memory_stats",
     "profiling",
-    "reset_accumulated_memory_stats",
     "reset_dynamo_metrics",
-    "reset_peak_memory_stats",
-    "segment_pool_analysis",
-    "segment_pool_analysis_summary",
     "set_device",
     "set_stream",
     "stream",
@@ -82,6 +56,7 @@ __all__ = [
     "utils",
     "wrap_nki",
 ]
+__all__ += _memory.__all__
 
 
 def __getattr__(name: str) -> object:

@@ -1,145 +1,20 @@
-"""The computing functions of nki.language. Each returns a new tile, and is a few instructions.
-
-The functions also serve as the `op=` arguments of nki.isa. The legacy front end builds on the
-helpers at the top, which broadcast as NumPy does.
-"""
+"""The functions of nki.language that move, select or fold. Each returns a new tile."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from glia.nki import _dtypes, _isa, _operators, _trace
+from glia.nki._broadcasting import Function, combine, stretched
+from glia.nki._elementwise import exp, rsqrt
 from glia.nki._enums import PSUM
 from glia.nki._isa._reductions import trailing_axes
-from glia.nki._shapes import Shape, as_shape
+from glia.nki._shapes import as_shape
 from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate, assign, tensor
 from glia.nki._trace import composing, is_number
-
-Function = Callable[..., NkiTensor]
-
-
-def stretched(x: NkiTensor, shape: Shape) -> NkiTensor:
-    """A view with axes of size 1 repeated, the partition axis too. Use it while composing."""
-    if x.shape == shape:
-        return x
-    if x.ndim != len(shape) or any(a not in (1, b) for a, b in zip(x.shape, shape, strict=True)):
-        fail(f"the shape {x.shape} cannot be broadcast to {shape}")
-    return x._view(shape, [step * (n > 1) for n, step in zip(x.shape, x.strides, strict=True)])
-
-
-def combine(dst: NkiTensor, op: Any, x: Any, y: Any) -> NkiTensor:
-    """dst = op(x, y), for numbers or tiles that broadcast to dst. Call it while composing."""
-    if is_number(x):
-        _isa.tensor_scalar(dst, stretched(tensor(y), dst.shape), op, x, reverse0=True)
-    elif is_number(y):
-        _isa.tensor_scalar(dst, stretched(tensor(x), dst.shape), op, y)
-    else:
-        _isa.tensor_tensor(
-            dst, stretched(tensor(x), dst.shape), stretched(tensor(y), dst.shape), op
-        )
-    return dst
-
-
-def apply(dst: NkiTensor, op: Any, x: NkiTensor) -> NkiTensor:
-    """dst = op(x). Call it while composing."""
-    if x.dtype == _dtypes.bool_ and _operators.name_of(op) == "invert":
-        _isa.activation(dst, logical_not, x)
-    elif _operators.is_bitwise(op):
-        _isa.tensor_scalar(dst, x, op)
-    else:
-        _isa.activation(dst, op, x)
-    return dst
-
-
-# ---- Element-wise ----
-
-
-def _binary(name: str) -> Function:
-    def function(x: Any, y: Any, dtype: Any = None) -> NkiTensor:
-        first = tensor(y if is_number(x) else x)
-        if isinstance(y, NkiTensor) and y.shape != first.shape:
-            fail(f"the tiles must have one shape, and have {first.shape} and {y.shape}")
-        with composing():
-            return combine(allocate(first.shape, dtype or first.dtype), function, x, y)
-
-    _operators.register(function, name)
-    return named(
-        function, name, f"{name}(x, y), for two tiles of one shape or a tile and a number."
-    )
-
-
-def _unary(name: str) -> Function:
-    def function(x: NkiTensor, dtype: Any = None) -> NkiTensor:
-        if name == "rsqrt" and tensor(x).buffer is PSUM:
-            fail("x is in psum, and must be in sbuf")
-        with composing():
-            return apply(allocate(tensor(x).shape, dtype or x.dtype), function, x)
-
-    _operators.register(function, name)
-    return named(function, name, f"{name}(x), element by element.")
-
-
-add = _binary("add")
-subtract = _binary("subtract")
-multiply = _binary("multiply")
-divide = _binary("divide")
-maximum = _binary("maximum")
-minimum = _binary("minimum")
-abs_max = _binary("abs_max")
-abs_min = _binary("abs_min")
-power = _binary("power")
-equal = _binary("equal")
-not_equal = _binary("not_equal")
-less = _binary("less")
-less_equal = _binary("less_equal")
-greater = _binary("greater")
-greater_equal = _binary("greater_equal")
-bitwise_and = _binary("bitwise_and")
-bitwise_or = _binary("bitwise_or")
-bitwise_xor = _binary("bitwise_xor")
-left_shift = _binary("left_shift")
-right_shift = _binary("right_shift")
-logical_and = _binary("logical_and")
-logical_or = _binary("logical_or")
-logical_xor = _binary("logical_xor")
-fmod = _binary("fmod")
-mod = _binary("mod")
-
-abs = _unary("abs")
-square = _unary("square")
-invert = _unary("invert")
-logical_not = _unary("logical_not")
-exp = _unary("exp")
-log = _unary("log")
-sqrt = _unary("sqrt")
-rsqrt = _unary("rsqrt")
-tanh = _unary("tanh")
-sigmoid = _unary("sigmoid")
-relu = _unary("relu")
-gelu = _unary("gelu")
-gelu_apprx_sigmoid = _unary("gelu_apprx_sigmoid")
-gelu_apprx_tanh = _unary("gelu_apprx_tanh")
-gelu_dx = _unary("gelu_dx")
-gelu_apprx_sigmoid_dx = _unary("gelu_apprx_sigmoid_dx")
-silu = _unary("silu")
-silu_dx = _unary("silu_dx")
-softplus = _unary("softplus")
-mish = _unary("mish")
-erf = _unary("erf")
-erf_dx = _unary("erf_dx")
-reciprocal = _unary("reciprocal")
-sin = _unary("sin")
-cos = _unary("cos")
-tan = _unary("tan")
-arctan = _unary("arctan")
-ceil = _unary("ceil")
-floor = _unary("floor")
-trunc = _unary("trunc")
-negative = _unary("negative")
-sign = _unary("sign")
 
 
 def copy(x: NkiTensor, dtype: Any = None) -> NkiTensor:

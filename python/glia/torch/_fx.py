@@ -11,6 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from torch.utils._pytree import tree_map_only
 
+from glia import _strided
 from glia.torch._devices import KINDS
 
 aten = torch.ops.aten
@@ -90,11 +91,8 @@ def traced_layout(node: fx.Node) -> tuple[tuple[int, ...], tuple[int, ...]] | No
     if value.is_conj() or value.is_neg():
         return None  # a copy would lose the bit
     shape, strides = tuple(map(int, value.shape)), tuple(map(int, value.stride()))
-    reach = 1
-    for stride, size in sorted(zip(strides, shape, strict=True)):
-        if size == 0 or (size > 1 and stride < reach):
-            return None  # empty, or its elements may overlap
-        reach += stride * (size - 1)
+    if 0 in shape or _strided.elements_may_overlap(_strided.describe(0, shape, strides, 1)):
+        return None
     return shape, strides
 
 

@@ -12,6 +12,7 @@ from glia.nki._shapes import DynamicSlice, as_shape, check_stored
 from glia.nki._sites import fail, named
 from glia.nki._tensor import NkiTensor, allocate
 from glia.nki.legacy import grids, isa, tiles
+from glia.nki.legacy.elementwise import divide, exp, multiply, rsqrt, square, subtract
 from glia.nki.legacy.grids import EVERYWHERE, as_mask
 from glia.nki.legacy.isa._matmul import split_mask
 from glia.nki.legacy.keywords import lenient
@@ -24,15 +25,6 @@ Function = Callable[..., Tile]
 sbuf, psum, private_hbm = _enums.SBUF, _enums.PSUM, _enums.PRIVATE_HBM
 hbm = shared_hbm = _enums.SHARED_HBM  # older kernels return their results in `hbm`
 
-bool_, float16, float32 = np.bool_, np.float16, np.float32
-int8, int16, int32, uint8, uint16, uint32 = (
-    np.int8,
-    np.int16,
-    np.int32,
-    np.uint8,
-    np.uint16,
-    np.uint32,
-)
 bfloat16, tfloat32 = NUMPY["bfloat16"], NUMPY["tfloat32"]
 float8_e4m3, float8_e4m3fn, float8_e5m2 = (
     NUMPY["float8_e4m3"],
@@ -40,8 +32,7 @@ float8_e4m3, float8_e4m3fn, float8_e5m2 = (
     NUMPY["float8_e5m2"],
 )
 
-finfo = ml_dtypes.finfo
-fp32, bfp16 = finfo(float32), finfo(bfloat16)
+fp32, bfp16 = ml_dtypes.finfo(np.float32), ml_dtypes.finfo(bfloat16)
 
 
 def static_cast(input_data: Any, dtype: Any) -> Array:
@@ -150,86 +141,6 @@ def device_print(prefix: str, x: Any, *, mask: Any = None) -> None:
 # ---- Element-wise ----
 
 
-def _binary(name: str, default: Any = None) -> Function:
-    @lenient
-    def function(x: Any, y: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
-        return tiles.binary(function, x, y, default if dtype is None else dtype, as_mask(mask))
-
-    _operators.register(function, name)
-    return named(function, name, f"{name}(x, y), for tiles and numbers that broadcast together.")
-
-
-def _unary(name: str, default: Any = None) -> Function:
-    @lenient
-    def function(x: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
-        tile, mask = as_tile(x), as_mask(mask)
-        dtype = (default or tile.dtype) if dtype is None else dtype
-        return compute(
-            tile.shape, dtype, mask, lambda dst: _math.apply(dst, function, read(tile, mask))
-        )
-
-    _operators.register(function, name)
-    return named(function, name, f"{name}(x), element by element.")
-
-
-add = _binary("add")
-subtract = _binary("subtract")
-multiply = _binary("multiply")
-divide = _binary("divide")
-maximum = _binary("maximum")
-minimum = _binary("minimum")
-power = _binary("power")
-equal = _binary("equal", bool_)
-not_equal = _binary("not_equal", bool_)
-less = _binary("less", bool_)
-less_equal = _binary("less_equal", bool_)
-greater = _binary("greater", bool_)
-greater_equal = _binary("greater_equal", bool_)
-bitwise_and = _binary("bitwise_and")
-bitwise_or = _binary("bitwise_or")
-bitwise_xor = _binary("bitwise_xor")
-left_shift = _binary("left_shift")
-right_shift = _binary("right_shift")
-logical_and = _binary("logical_and", bool_)
-logical_or = _binary("logical_or", bool_)
-logical_xor = _binary("logical_xor", bool_)
-fmod = _binary("fmod")
-mod = _binary("mod")
-
-abs = _unary("abs")
-square = _unary("square")
-invert = _unary("invert")
-logical_not = _unary("logical_not", bool_)
-exp = _unary("exp")
-log = _unary("log")
-sqrt = _unary("sqrt")
-rsqrt = _unary("rsqrt")
-tanh = _unary("tanh")
-sigmoid = _unary("sigmoid")
-relu = _unary("relu")
-gelu = _unary("gelu")
-gelu_apprx_sigmoid = _unary("gelu_apprx_sigmoid")
-gelu_apprx_tanh = _unary("gelu_apprx_tanh")
-gelu_dx = _unary("gelu_dx")
-gelu_apprx_sigmoid_dx = _unary("gelu_apprx_sigmoid_dx")
-silu = _unary("silu")
-silu_dx = _unary("silu_dx")
-softplus = _unary("softplus")
-mish = _unary("mish")
-erf = _unary("erf")
-erf_dx = _unary("erf_dx")
-reciprocal = _unary("reciprocal")
-sin = _unary("sin")
-cos = _unary("cos")
-tan = _unary("tan")
-arctan = _unary("arctan")
-ceil = _unary("ceil")
-floor = _unary("floor")
-trunc = _unary("trunc")
-negative = _unary("negative")
-sign = _unary("sign")
-
-
 @lenient
 def copy(src: Any, *, mask: Any = None, dtype: Any = None) -> Tile:
     """A copy in SBUF."""
@@ -303,7 +214,7 @@ def _fold(name: str, op: str) -> Function:
     def function(
         x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bool = False
     ) -> Tile:
-        dtype = bool_ if dtype is None and name == "all" else dtype
+        dtype = np.bool_ if dtype is None and name == "all" else dtype
         return isa.tensor_reduce(function, x, axis, mask=mask, dtype=dtype, keepdims=keepdims)
 
     _operators.register(function, op)
@@ -318,10 +229,10 @@ all = _fold("all", "logical_and")
 @lenient
 def mean(x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bool = False) -> Tile:
     """The mean over free axes, of the elements that the mask leaves."""
-    total = sum(x, axis, dtype=float32, mask=mask, keepdims=keepdims)
+    total = sum(x, axis, dtype=np.float32, mask=mask, keepdims=keepdims)
     count: Any = x.size // total.size
     if as_mask(mask) is not EVERYWHERE:
-        ones = isa.memset(x.shape, 1, float32)
+        ones = isa.memset(x.shape, 1, np.float32)
         ones.axes = as_tile(x).axes
         count = sum(ones, axis, mask=mask, keepdims=keepdims)
     return divide(total, count, dtype=x.dtype if dtype is None else dtype, mask=total.mask)
@@ -330,7 +241,7 @@ def mean(x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bo
 @lenient
 def var(x: Any, axis: Any, *, dtype: Any = None, mask: Any = None, keepdims: bool = False) -> Tile:
     """The population variance over free axes."""
-    centred = subtract(x, mean(x, axis, dtype=float32, mask=mask, keepdims=True), mask=mask)
+    centred = subtract(x, mean(x, axis, dtype=np.float32, mask=mask, keepdims=True), mask=mask)
     dtype = x.dtype if dtype is None else dtype
     return mean(square(centred), axis, dtype=dtype, mask=mask, keepdims=keepdims)
 
@@ -340,7 +251,7 @@ def softmax(
     x: Any, axis: Any, *, dtype: Any = None, compute_dtype: Any = None, mask: Any = None
 ) -> Tile:
     """The softmax over free axes."""
-    inner = float32 if compute_dtype is None else compute_dtype
+    inner = np.float32 if compute_dtype is None else compute_dtype
     powers = exp(subtract(x, max(x, axis, mask=mask, keepdims=True), dtype=inner, mask=mask))
     total = sum(powers, axis, mask=mask, keepdims=True)
     return divide(powers, total, dtype=x.dtype if dtype is None else dtype, mask=mask)
@@ -359,8 +270,8 @@ def rms_norm(
     mask: Any = None,
 ) -> Tile:
     """x * w / sqrt(sum(x * x) / n + epsilon)."""
-    inner = float32 if compute_dtype is None else compute_dtype
-    total = sum(square(x, dtype=inner, mask=mask), axis, dtype=float32, mask=mask, keepdims=True)
+    inner = np.float32 if compute_dtype is None else compute_dtype
+    total = sum(square(x, dtype=inner, mask=mask), axis, dtype=np.float32, mask=mask, keepdims=True)
     scaled = multiply(
         x, isa.activation(rsqrt, total, bias=epsilon, scale=1 / n), dtype=inner, mask=mask
     )

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from glia.nki import _isa, _language, _math, _operators, _trace
+from glia.nki import _broadcasting, _isa, _language, _math, _operators, _trace
 from glia.nki._dtypes import Array
 from glia.nki._enums import SHARED_HBM
 from glia.nki._native import NkiValidationError
@@ -218,7 +218,7 @@ def all_reduce(
     first, *others = np.arange(trace.build.cores).reshape(grid)[tuple(place)].reshape(-1)
     total = _language.load(slots[first], "float32" if value.dtype.startswith(("f", "b")) else None)
     for core in others:
-        _math.combine(total, op, total, _language.load(slots[core]))
+        _broadcasting.combine(total, op, total, _language.load(slots[core]))
     return Tile(_math.copy(total, value.dtype if dtype is None else dtype), mask)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glia.nki import _dtypes, _math, _operators
+from glia.nki import _broadcasting, _dtypes, _elementwise, _math, _operators
 from glia.nki._dtypes import Array
 from glia.nki._enums import SBUF
 from glia.nki._shapes import Shape, as_shape, check_stored
@@ -16,10 +16,13 @@ from glia.nki._tensor import NkiTensor, allocate
 from glia.nki._trace import is_number
 from glia.nki.legacy import grids
 from glia.nki.legacy.folds import Term
-from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Index, Mask
+from glia.nki.legacy.grids import EVERYWHERE, NOWHERE, Index, Mask, as_mask
 from glia.nki.legacy.indexing import indexed
+from glia.nki.legacy.keywords import lenient
 from glia.nki.legacy.promotion import dtype_of, promote
 from glia.nki.legacy.views import View, as_view, checked_part, read, stretch, write
+
+_HOME = "glia.nki.legacy.elementwise"  # where pickle and _pure.py look for the functions made here
 
 
 class Tile(View):
@@ -48,7 +51,7 @@ class Tile(View):
         return binary(np.multiply, self, -1, self.dtype)
 
     def __invert__(self) -> "Tile":
-        return Tile(_math.invert(read(self)))
+        return Tile(_elementwise.invert(read(self)))
 
     def assert_shape(self, shape: Sequence[int]) -> "Tile":
         if self.shape != tuple(shape):
@@ -73,7 +76,7 @@ class Tile(View):
     def __getitem__(self, key: Any) -> "Tile":
         self.mask, self.term = EVERYWHERE, None  # it may be written from now on
         if isinstance(key, Mask | bool):
-            mask = grids.as_mask(key)
+            mask = as_mask(key)
             masked = Tile(read(self, mask, fill=0), mask)
             masked.axes = self.axes
             return masked
@@ -84,10 +87,10 @@ class Tile(View):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         is_mask = isinstance(key, Mask | bool)
-        mask, dst = (grids.as_mask(key), self[...]) if is_mask else (EVERYWHERE, self[key])
+        mask, dst = (as_mask(key), self[...]) if is_mask else (EVERYWHERE, self[key])
         if isinstance(value, Tile) and value.term and value.term.is_current:
             term = value.term
-            mask = grids.as_mask(mask & term.value.mask)
+            mask = as_mask(mask & term.value.mask)
             term.start(dst, mask)
             _update(dst, term.op, Tile(term.value.tensor, mask))
         elif not (isinstance(value, Tile) and _is_same(dst.tensor, value.tensor)):
@@ -152,7 +155,7 @@ def binary(op: Any, x: Any, y: Any, dtype: Any = None, mask: Mask = EVERYWHERE) 
         x, y = (_sign_extended(value, promote(x, y), mask) for value in (x, y))
 
     def run(result: NkiTensor) -> None:
-        _math.combine(result, op, operand(x, shape, mask), operand(y, shape, mask))
+        _broadcasting.combine(result, op, operand(x, shape, mask), operand(y, shape, mask))
 
     if dtype is None:
         dtype = promote(x, y)
@@ -161,13 +164,40 @@ def binary(op: Any, x: Any, y: Any, dtype: Any = None, mask: Mask = EVERYWHERE) 
     return compute(shape, dtype, mask, run)
 
 
+def binary_function(name: str, default: Any = None) -> Callable[..., Tile]:
+    @lenient
+    def function(x: Any, y: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
+        return binary(function, x, y, default if dtype is None else dtype, as_mask(mask))
+
+    _operators.register(function, name)
+    function.__module__ = _HOME
+    return named(function, name, f"{name}(x, y), for tiles and numbers that broadcast together.")
+
+
+def unary_function(name: str, default: Any = None) -> Callable[..., Tile]:
+    @lenient
+    def function(x: Any, *, dtype: Any = None, mask: Any = None) -> Tile:
+        tile, mask = as_tile(x), as_mask(mask)
+        dtype = (default or tile.dtype) if dtype is None else dtype
+        return compute(
+            tile.shape,
+            dtype,
+            mask,
+            lambda dst: _broadcasting.apply(dst, function, read(tile, mask)),
+        )
+
+    _operators.register(function, name)
+    function.__module__ = _HOME
+    return named(function, name, f"{name}(x), element by element.")
+
+
 def _update(dst: Tile, op: Any, value: Any) -> Tile:
     """dst = op(dst, value), where the value's mask holds."""
     mask = EVERYWHERE if is_number(value) else as_view(value).mask
     if not is_number(value) and value.size == dst.size and value.shape != dst.shape:
         value = Tile(read(value).reshape(dst.shape))
     if mask is EVERYWHERE and dst.tensor._on_chip:
-        _math.combine(read(dst), op, read(dst), operand(value, dst.shape, mask))
+        _broadcasting.combine(read(dst), op, read(dst), operand(value, dst.shape, mask))
     elif mask is not NOWHERE:
         write(dst, binary(op, dst, value, dst.dtype, mask))
     return dst

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glia import _binding
-from glia.nki import _dtypes, _isa, _math, _tensor
+from glia.nki import _broadcasting, _dtypes, _isa, _tensor
 from glia.nki._dtypes import SIZES
 from glia.nki._shapes import Shape, dense_strides, reshaped_strides
 from glia.nki._sites import fail
@@ -129,7 +129,7 @@ def stretch(tensor: NkiTensor, shape: Shape) -> NkiTensor:
     """Broadcasts. The partition axis stays first, so missing axes come after it."""
     while tensor.ndim < len(shape):
         tensor = tensor.expand_dim(int(tensor._on_chip))
-    return _math.stretched(tensor, shape)
+    return _broadcasting.stretched(tensor, shape)
 
 
 def _fit(tensor: NkiTensor, shape: Shape) -> NkiTensor:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from glia.nki import _dtypes, _isa, _math
+from glia.nki import _broadcasting, _dtypes, _isa, _math
 from glia.nki._enums import reduce_cmd
 from glia.nki._isa._arguments import FLOAT32_MIN
 from glia.nki._shapes import Shape
@@ -50,7 +50,9 @@ def tensor_tensor(
 def column(value: Any, like: NkiTensor) -> Any:
     """A column of one element serves every partition."""
     is_single = isinstance(value, NkiTensor) and value.size == 1
-    return _math.stretched(value.reshape((1, 1)), (like.shape[0], 1)) if is_single else value
+    return (
+        _broadcasting.stretched(value.reshape((1, 1)), (like.shape[0], 1)) if is_single else value
+    )
 
 
 @lenient
