@@ -64,8 +64,13 @@ def load() -> "_binding.Library":
     return cast("_binding.Library", Functions(ctypes.CDLL(str(LIBRARY_PATH))))
 
 
+def text(value: bytes | None) -> str:
+    """A `const char *` that libglia keeps."""
+    return (value or b"").decode(errors="replace")
+
+
 def last_error() -> str:
-    return (load().glia_last_error() or b"").decode(errors="replace")
+    return text(load().glia_last_error())
 
 
 def check(status: int) -> None:
@@ -89,12 +94,12 @@ def resume(call: Callable[[], int]) -> None:
 
 def take_text(call: Callable[["ctypes._Pointer[ctypes.c_char]"], int]) -> bytes:
     """Calls a function that allocates a text, and frees that."""
-    text = ctypes.POINTER(ctypes.c_char)()
-    check(call(text))
-    value = ctypes.string_at(text) if text else b""
-    load().glia_text_free(text)
+    pointer = ctypes.POINTER(ctypes.c_char)()
+    check(call(pointer))
+    value = ctypes.string_at(pointer) if pointer else b""
+    load().glia_text_free(pointer)
     return value
 
 
 def version() -> str:
-    return (load().glia_version() or b"").decode()
+    return text(load().glia_version())

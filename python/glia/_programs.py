@@ -55,6 +55,4 @@ def lowered_operators() -> list[LoweredOperator]:
     """The rows of the operator table."""
     library = _library.load()
     rows = map(library.glia_lowered_operator, range(library.glia_lowered_operator_count()))
-    return [
-        LoweredOperator((row.contents.name or b"").decode(), row.contents.draws) for row in rows
-    ]
+    return [LoweredOperator(_library.text(row.contents.name), row.contents.draws) for row in rows]

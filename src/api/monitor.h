@@ -23,6 +23,10 @@ GLIA_API void glia_monitor_sample_free(struct glia_sample *sample);
 GLIA_API glia_status_t glia_monitor_report(const struct glia_sample *before,
                                            const struct glia_sample *after, char **out_json);
 
+// The `instance_info` and `neuron_hardware_info` that every report of neuron-monitor repeats, as
+// one JSON object for glia_text_free. They describe the instance that this process emulates.
+GLIA_API glia_status_t glia_monitor_hardware(char **out_json);
+
 #ifdef __cplusplus
 }
 #endif

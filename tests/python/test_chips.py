@@ -41,7 +41,7 @@ def test_neuron_ls_agrees_with_the_table(name):
 ASK_EVERYONE = """
     import json, os, torch
     import nki.isa as nisa, nki.language as nl
-    from glia.cli import _instance
+    from glia import _chips
     from glia.xla import _native, _runtime
     from torch_neuronx.utils import get_logical_neuron_cores, get_platform_target
 
@@ -54,7 +54,7 @@ ASK_EVERYONE = """
             "torch": [properties.name, get_platform_target(), get_logical_neuron_cores()],
             "memory": [properties.total_memory, _runtime.get_memory_info()["bytes_limit"]],
             "xla": _runtime.xla_device_kind(),
-            "monitor": _instance.monitor_fields()["neuron_hardware_info"],
+            "monitor": _chips.monitor_fields()["neuron_hardware_info"],
             "nki": [nisa.get_nc_version(), nl.tile_size.sbuf_size_bytes],
         }
     print(json.dumps(answers))

@@ -18,7 +18,8 @@ from subprocess import PIPE
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from glia.cli import _instance, _monitor_config, _reports
+from glia import _chips
+from glia.cli import _monitor_config, _reports
 from glia.cli._top_view import View
 
 BIN = Path(sys.executable).parent
@@ -295,7 +296,7 @@ def test_the_exporter_serves_reports_on_loopback(job):
         return found.value
 
     sample = _reports.Sample()
-    machine = sample.since(sample) | _instance.monitor_fields()
+    machine = sample.since(sample) | _chips.monitor_fields()
     with running("neuron-monitor-prometheus.py", "--port", "0") as exporter:
         port = int(exporter.stderr.readline().split()[-1])
         assert f" 0100007F:{port:04X} " in Path("/proc/net/tcp").read_text()

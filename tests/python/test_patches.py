@@ -146,9 +146,8 @@ def test_module_that_is_importing_torch_is_patched_later(run_python, tmp_path):
         import sys
         sys.path.insert(0, "{tmp_path}")
         from transformers.trainer import Trainer, torch
-        torch.manual_seed(0)
+        torch.nn.Linear(1, 1).to("neuron")
         assert Trainer._save_rng_state.__wrapped__ is print
-        torch.ones(1, device="neuron")
     """)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 import glia
+from glia import _chips
 from glia._text import format_bytes, printable
 from glia.cli import _instance, _reports
 from glia.cli._reports import Json
@@ -62,7 +63,7 @@ def _used(process: Json) -> Json:
 class View:
     def __init__(self, unfolded: bool = False) -> None:
         self._instance = _instance.describe()
-        self._hardware = _instance.monitor_fields()["neuron_hardware_info"]
+        self._core_version = _chips.core_version()
         self._report: Json = {}
         self._tab = 0  # a process's id, or 0 for all
         self._shows_flops = False
@@ -150,7 +151,7 @@ class View:
         columns = max(1, min(width // _CORE_WIDTH, len(cores)))
         room = columns * max(2, height - _LINES_BESIDE_CORES) if height else len(cores)
         shown = sorted(sorted(cores, key=lambda core: core not in percent)[:room])
-        title = f"NeuronCore {self._hardware['neuroncore_version']} Utilization"
+        title = f"NeuronCore {self._core_version} Utilization"
         left_out = f"  ({len(shown)} of {len(cores)} cores)" if len(shown) < len(cores) else ""
         yield _heading(title) + Text(
             f"  total {_flops(flops.total())}{left_out}", "not bold default"

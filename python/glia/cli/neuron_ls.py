@@ -12,6 +12,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, set_cell_size
 
+from glia import _chips
 from glia._text import printable
 from glia.cli import _instance, _reports
 from glia.cli._reports import Json
@@ -161,7 +162,7 @@ def run(args: argparse.Namespace) -> int:
         print(*notes, sep="\n", file=sys.stderr)
         return 0
     print(f"instance-type: {instance.name}")
-    print(f"instance-id: {_instance.ID}")
+    print(f"instance-id: {_chips.monitor_fields()['instance_info']['instance_id']}")
     if instance.logical_nc_config:
         print(f"logical-neuroncore-config: {instance.logical_nc_config}")
     print(_table([_rows(record, 80 if args.wide else 40) for record in records]))

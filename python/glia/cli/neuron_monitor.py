@@ -10,7 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from glia.cli import _instance, _monitor_config, _reports
+from glia import _chips
+from glia.cli import _monitor_config, _reports
 from glia.cli._monitor_config import SYSTEM_GROUPS, Metric
 from glia.cli._reports import Json
 
@@ -71,7 +72,7 @@ def _select(metrics: list[Metric], newest: Json, latest: dict[float, Json]) -> J
 def run(args: argparse.Namespace) -> int:
     path = args.config_file
     metrics = _monitor_config.read(path) if path else _monitor_config.DEFAULT
-    machine = _instance.monitor_fields()
+    machine = _chips.monitor_fields()
     if args.verbose:
         for metric in metrics:
             tags = (

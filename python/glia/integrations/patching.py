@@ -119,12 +119,6 @@ def raise_failures() -> None:
         raise PatchError("\n".join(_failures.values()))
 
 
-def raise_failures_if_asked() -> None:
-    """For a patch that comes too late for the device's first use to report it."""
-    if _accelerator.is_asked():
-        raise_failures()
-
-
 class _Loader:
     """Stands in for a module's loader until the module runs.
 
@@ -142,7 +136,8 @@ class _Loader:
         self._loader.exec_module(module)
         if self._spec.name in sys.modules:  # a program may also run a copy of its own
             _patch_module(self._spec.name, is_whole=True)
-            raise_failures_if_asked()
+            if _accelerator.is_asked():  # the device's first use may be over, and cannot report it
+                raise_failures()
 
 
 class _Finder:

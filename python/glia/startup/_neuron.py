@@ -65,19 +65,18 @@ def _start_checking() -> None:
 
 
 def _patch_late_modules() -> None:
+    """Such as Trainer's, if it is the one that imported torch."""
     patching.catch_up()
-    patching.raise_failures_if_asked()
+    patching.raise_failures()
 
 
 def _register(libraries: list[Path]) -> None:
     # These reach into PyTorch, so under one that is not supported they may not even import.
-    from glia.torch import _devices, _distributed, _memory, _meta_kernels, _neuron, _random
+    from glia.torch import _devices, _distributed, _memory, _meta_kernels, _neuron
 
     _shim.load(*libraries)
     patching.apply(When.DEVICE)
     _devices.at_first_use.append(_patch_late_modules)
-    # Trainer's module may be the one that is importing torch. Every Trainer seeds as it is made.
-    _random.on_seeding_all.append(_patch_late_modules)
     backend_registration.rename_privateuse1_backend("neuron")
     torch._register_device_module("neuron", _neuron)
     sys.modules["torch.neuron.memory"] = _memory

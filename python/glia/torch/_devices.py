@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
-from glia import _library, _properties
+from glia import _binding, _library
 from glia.torch import _accelerator, _shim
 
 Device = torch.device | str | int | None
@@ -135,15 +135,21 @@ def get_device_name(device: Device = 0) -> str:
     return f"neuron:{device_index(device)}"
 
 
+def _properties(device: Device) -> _binding.glia_device_properties_t:
+    found = _binding.glia_device_properties_t()
+    _library.check(_library.load().glia_device_properties(device_index(device), found))
+    return found
+
+
 def get_device_properties(device: Device = None) -> DeviceProperties:
     """The instance type and the memory of the emulated core."""
-    found = _properties.of(device_index(device))
-    return DeviceProperties(found.instance_type, found.total_memory)
+    found = _properties(device)
+    return DeviceProperties(_library.text(found.instance_type), found.total_memory)
 
 
 def get_platform_target() -> str:
     """The emulated chip's generation, such as "trn2"."""
-    return _properties.of(current_device()).platform
+    return _library.text(_properties(None).platform)
 
 
 def get_logical_neuron_cores() -> int:

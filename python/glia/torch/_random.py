@@ -1,14 +1,12 @@
 """The devices' default random generators."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import torch
 
 from glia.torch import _devices, _shim
 from glia.torch._devices import Device
-
-on_seeding_all: list[Callable[[], None]] = []
 
 
 @functools.cache
@@ -30,8 +28,6 @@ def manual_seed(seed: int) -> None:
 def manual_seed_all(seed: int) -> None:
     """Seeds every device, as `torch.manual_seed` does."""
     _shim.handle().glia_shim_seed_all(int(seed))
-    for hook in on_seeding_all:
-        hook()
 
 
 def seed() -> None:

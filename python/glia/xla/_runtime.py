@@ -123,8 +123,7 @@ def xla_device_hw(device: Device) -> str:
 def xla_device_kind(device: Device = None) -> str:
     """The emulated core's generation, such as "NC_v2"."""
     _devices.index_of(device)
-    chip = _chips.named(_cores.get_platform_target())
-    return f"NC_{_chips.core_version(chip, _cores.get_logical_neuron_cores())}"
+    return f"NC_{_chips.core_version()}"
 
 
 def get_memory_info(device: Device = None) -> dict[str, int]:
