@@ -187,11 +187,11 @@ class BackendBase : public c10d::Backend {
  protected:
   using OpType = c10d::OpType;
 
-  virtual Handle submit(const Request &request, Milliseconds timeout, bool is_async) = 0;
-
   Milliseconds default_timeout() const { return options_->timeout; }
 
  private:
+  virtual Handle submit(const Request &request, Milliseconds timeout, bool is_async) = 0;
+
   template <typename CallOptions>
   Handle run(const CallOptions &options, const Request &request) {
     const Milliseconds timeout = options.timeout.count() > 0 ? options.timeout : default_timeout();
