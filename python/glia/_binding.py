@@ -116,9 +116,6 @@ GLIA_CAUSE_SIZE: Final = 3
 GLIA_SPAN_HOST_KERNEL: Final = 0
 GLIA_SPAN_COPY: Final = 1
 GLIA_SPAN_NKI: Final = 2
-GLIA_HOST_NEVER: Final = 0
-GLIA_HOST_ALWAYS: Final = 1
-GLIA_HOST_INT64: Final = 2
 GLIA_POOL_ALL: Final = 0
 GLIA_POOL_SMALL: Final = 1
 GLIA_POOL_LARGE: Final = 2
@@ -231,6 +228,18 @@ GLIA_ACCESS_READ: Final = 0
 GLIA_ACCESS_UPDATE: Final = 1
 GLIA_ACCESS_REPLACE: Final = 2
 GLIA_LABEL_BYTES: Final = 64
+GLIA_STACKS_NONE: Final = 0
+GLIA_STACKS_OF_LIVE: Final = 1
+GLIA_STACKS_OF_ALLOCATIONS: Final = 2
+GLIA_STACKS_OF_ALL: Final = 3
+GLIA_HISTORY_LIVE: Final = 0
+GLIA_HISTORY_ALLOCATED: Final = 1
+GLIA_HISTORY_FREED: Final = 2
+GLIA_TALLY_DELEGATED: Final = 0
+GLIA_TALLY_LAZY_FALLBACKS: Final = 1
+GLIA_TALLY_ON_DEVICE: Final = 2
+GLIA_TALLY_ON_HOST: Final = 3
+GLIA_TALLY_COUNT: Final = 4
 GLIA_MAX_LINKS: Final = 4
 GLIA_TOPOLOGY_SWITCHED: Final = 0
 GLIA_TOPOLOGY_TORUS: Final = 1
@@ -258,13 +267,6 @@ GLIA_EVENT_TASK_ENDS: Final = 20
 GLIA_EVENT_RUN_PAUSES: Final = 21
 GLIA_EVENT_RUN_ENDS: Final = 22
 GLIA_EVENT_COUNT: Final = 23
-GLIA_HISTORY_LIVE: Final = 0
-GLIA_HISTORY_ALLOCATED: Final = 1
-GLIA_HISTORY_FREED: Final = 2
-GLIA_STACKS_NONE: Final = 0
-GLIA_STACKS_OF_LIVE: Final = 1
-GLIA_STACKS_OF_ALLOCATIONS: Final = 2
-GLIA_STACKS_OF_ALL: Final = 3
 GLIA_STRIDED_MAX_BYTES: Final = 576460752303423488
 
 class glia_tensor_t(_Struct):
@@ -374,12 +376,28 @@ class glia_traced_call_t(_Struct):
     input_count: int
     tensor_count: int
 
+class glia_traced_operand_t(_Struct):
+    dtype: Bytes | None
+    shape: Pointer[c.c_int64]
+    ndim: int
+    is_written: bool
+
+class glia_traced_launch_t(_Struct):
+    kernel: Pointer[glia_nki_kernel_t]
+    operands: Pointer[glia_traced_operand_t]
+    argument_count: int
+    operand_count: int
+
+class glia_nki_kernel_t(_Struct): ...
+
 class glia_traced_graph_t(_Struct):
     kind: int
+    mode: int
     name: Bytes | None
     identity: int
     detail: Bytes | None
     cause: int
+    launch: Pointer[glia_traced_launch_t]
     site: glia_site_t
     step: int
 
@@ -491,6 +509,10 @@ class glia_host_place_t(_Struct):
 
 class glia_communicator_t(_Struct): ...
 
+class glia_role_t(_Struct):
+    sends: bool
+    receives: bool
+
 class glia_lazy_graph_t(_Struct):
     identity: int
     instructions: int
@@ -538,8 +560,6 @@ class glia_nki_work_t(_Struct):
     hbm_read_bytes: int
     hbm_written_bytes: int
     on_chip_dma_bytes: int
-
-class glia_nki_kernel_t(_Struct): ...
 
 class glia_nki_machine_t(_Struct): ...
 
@@ -596,6 +616,36 @@ class glia_block_t(_Struct):
     device: int
     is_small: bool
 
+class glia_stack_t(_Struct):
+    destroy: glia_stack_destroy
+    references: int
+
+class glia_history_entry_t(_Struct):
+    action: int
+    buffer: int
+    block: glia_block_t
+    microseconds: int
+    stack: Pointer[glia_stack_t]
+
+class glia_snapshot_t(_Struct):
+    items: Pointer[glia_history_entry_t]
+    count: int
+    capacity: int
+
+class glia_counters_t(_Struct):
+    programs_run: int
+    programs_compiled: int
+    program_compile_ns: int
+    program_cache_bytes: int
+    instructions_queued: int
+    instructions_run: int
+    graphs_compiled: int
+    graphs_loaded: int
+    graph_compile_ns: int
+    lazy_run_ns: int
+    host_bytes_used: int
+    host_bytes_kept: int
+
 class glia_instance_t(_Struct):
     name: Bytes | None
     chip: Pointer[glia_chip_t]
@@ -632,7 +682,9 @@ glia_traced_operator_t._fields_ = [("name", c.c_char_p), ("overload", c.c_char_p
 glia_traced_tensor_t._fields_ = [("view", glia_view_t), ("position", c.c_int), ("is_written", c.c_bool)]
 glia_traced_collective_t._fields_ = [("function", c.c_char_p), ("group_size", c.c_int), ("reduce_op", c.c_int)]
 glia_traced_call_t._fields_ = [("op", c.POINTER(glia_traced_operator_t)), ("collective", c.POINTER(glia_traced_collective_t)), ("mode", c.c_uint), ("flags", c.c_int), ("device", c.c_int), ("site", glia_site_t), ("arguments", c.POINTER(glia_value_t)), ("results", c.POINTER(glia_value_t)), ("argument_count", c.c_int), ("result_count", c.c_int), ("step", c.c_int64), ("depth", c.c_int), ("tensors", c.POINTER(glia_traced_tensor_t)), ("input_count", c.c_int), ("tensor_count", c.c_int)]
-glia_traced_graph_t._fields_ = [("kind", c.c_uint), ("name", c.c_char_p), ("identity", c.c_uint64), ("detail", c.c_char_p), ("cause", c.c_uint), ("site", glia_site_t), ("step", c.c_int64)]
+glia_traced_operand_t._fields_ = [("dtype", c.c_char_p), ("shape", c.POINTER(c.c_int64)), ("ndim", c.c_int), ("is_written", c.c_bool)]
+glia_traced_launch_t._fields_ = [("kernel", c.POINTER(glia_nki_kernel_t)), ("operands", c.POINTER(glia_traced_operand_t)), ("argument_count", c.c_int), ("operand_count", c.c_int)]
+glia_traced_graph_t._fields_ = [("kind", c.c_uint), ("mode", c.c_uint), ("name", c.c_char_p), ("identity", c.c_uint64), ("detail", c.c_char_p), ("cause", c.c_uint), ("launch", c.POINTER(glia_traced_launch_t)), ("site", glia_site_t), ("step", c.c_int64)]
 glia_traced_span_t._fields_ = [("kind", c.c_uint), ("name", c.c_char_p), ("device", c.c_int), ("is_in_program", c.c_bool), ("start", c.c_int64), ("end", c.c_int64)]
 glia_device_properties_t._fields_ = [("instance_type", c.c_char_p), ("platform", c.c_char_p), ("core", c.c_int64), ("total_memory", c.c_int64)]
 glia_memory_stat_t._fields_ = [("current", c.c_int64), ("peak", c.c_int64), ("allocated", c.c_int64), ("freed", c.c_int64)]
@@ -660,6 +712,7 @@ else:
     glia_network_exchange = c.CFUNCTYPE(c.c_char_p, c.c_void_p, c.POINTER(glia_span_t), c.POINTER(glia_span_t), c.c_int64)
 glia_network_t._fields_ = [("exchange", glia_network_exchange), ("context", c.c_void_p)]
 glia_host_place_t._fields_ = [("local_rank", c.c_int), ("local_size", c.c_int), ("shares_memory", c.c_bool)]
+glia_role_t._fields_ = [("sends", c.c_bool), ("receives", c.c_bool)]
 glia_lazy_graph_t._fields_ = [("identity", c.c_uint64), ("instructions", c.c_int64), ("cause", c.c_uint), ("wants_files", c.c_bool), ("outcome", c.c_uint), ("compile_ns", c.c_int64), ("difference", c.c_char * 256), ("cache_error", c.c_char * 256)]
 glia_lazy_files_t._fields_ = [("source", c.c_char_p), ("program", c.c_char_p)]
 glia_evidence_t._fields_ = [("basis", c.c_uint), ("sdk", c.c_char_p), ("source", c.c_char_p)]
@@ -678,6 +731,14 @@ glia_buffer_place_t._fields_ = [("buffer", c.c_int32), ("device", c.c_int), ("of
 glia_profile_event_t._fields_ = [("label", c.c_char * 64), ("origin", c.c_char_p), ("start", c.c_int64), ("end", c.c_int64), ("flops", c.c_double), ("correlation", c.c_uint64), ("device", c.c_int), ("thread", c.c_int)]
 glia_timeline_t._fields_ = [("events", c.POINTER(glia_profile_event_t)), ("count", c.c_int64), ("dropped", c.c_int64)]
 glia_block_t._fields_ = [("requested_bytes", c.c_int64), ("bytes", c.c_int64), ("device_allocated", c.c_int64), ("device_reserved", c.c_int64), ("device", c.c_int), ("is_small", c.c_bool)]
+if TYPE_CHECKING:
+    class glia_stack_destroy(_Callback[[Pointer[glia_stack_t]], None]): ...
+else:
+    glia_stack_destroy = c.CFUNCTYPE(None, c.POINTER(glia_stack_t))
+glia_stack_t._fields_ = [("destroy", glia_stack_destroy), ("references", c.c_int64)]
+glia_history_entry_t._fields_ = [("action", c.c_uint), ("buffer", c.c_int32), ("block", glia_block_t), ("microseconds", c.c_int64), ("stack", c.POINTER(glia_stack_t))]
+glia_snapshot_t._fields_ = [("items", c.POINTER(glia_history_entry_t)), ("count", c.c_int64), ("capacity", c.c_int64)]
+glia_counters_t._fields_ = [("programs_run", c.c_int64), ("programs_compiled", c.c_int64), ("program_compile_ns", c.c_int64), ("program_cache_bytes", c.c_int64), ("instructions_queued", c.c_int64), ("instructions_run", c.c_int64), ("graphs_compiled", c.c_int64), ("graphs_loaded", c.c_int64), ("graph_compile_ns", c.c_int64), ("lazy_run_ns", c.c_int64), ("host_bytes_used", c.c_int64), ("host_bytes_kept", c.c_int64)]
 glia_instance_t._fields_ = [("name", c.c_char_p), ("chip", c.POINTER(glia_chip_t)), ("chip_count", c.c_int), ("topology", c.c_uint), ("cpus", c.c_int), ("numa_nodes", c.c_int), ("evidence", glia_evidence_t)]
 if TYPE_CHECKING:
     class glia_observer_notify(_Callback[[Pointer[glia_observer_t], int, int | None], None]): ...
@@ -707,7 +768,6 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_check_start": [c.c_uint, c.c_char_p],
     "glia_check_find": [c.c_uint, c.c_char_p, c.POINTER(glia_site_t), c.c_char_p],
     "glia_check_ended_well": [None],
-    "glia_operator_host_use": [c.c_uint, c.c_char_p],
     "glia_check_world": [None, c.POINTER(glia_site_t), c.c_int, c.c_int, c.c_int, c.c_int, c.c_bool],
     "glia_check_group": [None, c.POINTER(glia_site_t), c.c_int],
     "glia_check_waited": [None],
@@ -749,6 +809,9 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_communicator_is_ready": [c.c_bool, c.POINTER(glia_communicator_t), c.c_int64],
     "glia_communicator_finish": [c.c_uint, c.POINTER(glia_communicator_t), c.c_int64],
     "glia_communicator_abort": [None, c.POINTER(glia_communicator_t)],
+    "glia_collective_role": [glia_role_t, c.POINTER(glia_call_terms_t), c.c_int],
+    "glia_collective_route": [None, c.POINTER(glia_call_terms_t), c.c_int, c.c_int, c.POINTER(glia_span_t), c.POINTER(glia_span_t)],
+    "glia_collective_overwrites_input": [c.c_bool, c.POINTER(glia_collective_t), c.c_int],
     "glia_rank_take_core": [c.c_uint, c.c_int, c.c_int, c.POINTER(c.c_int)],
     "glia_ranks_fit": [c.c_uint],
     "glia_lazy_read": [c.c_uint, c.c_int32],
@@ -759,11 +822,13 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_lazy_precision": [c.c_uint, c.c_uint, c.POINTER(c.c_uint)],
     "glia_lazy_offered": [c.c_bool, c.POINTER(glia_lazy_graph_t)],
     "glia_lazy_accept": [c.c_uint, c.POINTER(glia_lazy_graph_t), c.POINTER(glia_lazy_files_t), c.POINTER(glia_site_t), c.POINTER(c.c_bool)],
+    "glia_lazy_decline": [None, c.POINTER(glia_lazy_graph_t)],
     "glia_lazy_want_differences": [None],
     "glia_monitor_join": [None],
     "glia_monitor_sample": [c.c_uint, c.POINTER(c.POINTER(glia_sample))],
     "glia_monitor_sample_free": [None, c.POINTER(glia_sample)],
     "glia_monitor_report": [c.c_uint, c.POINTER(glia_sample), c.POINTER(glia_sample), c.POINTER(c.POINTER(c.c_char))],
+    "glia_monitor_hardware": [c.c_uint, c.POINTER(c.POINTER(c.c_char))],
     "glia_nki_name": [c.c_char_p, c.c_char_p, c.c_int],
     "glia_nki_find_target": [c.c_uint, c.c_char_p, c.c_bool, c.POINTER(glia_nki_target_info_t)],
     "glia_nki_create": [c.c_uint, c.c_int, c.c_int, c.POINTER(c.POINTER(glia_nki_kernel_t))],
@@ -822,8 +887,16 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_profile_correlate": [None, c.c_uint64],
     "glia_profile_is_on": [c.c_bool],
     "glia_buffer_block": [c.c_bool, c.c_int32, c.POINTER(glia_block_t)],
-    "glia_buffer_limit": [c.c_int32],
+    "glia_memory_history_set": [c.c_uint, c.c_int, c.c_uint, c.c_int64, c.POINTER(c.c_bool)],
+    "glia_memory_history_wants_stack": [c.c_bool, c.POINTER(glia_history_entry_t)],
+    "glia_memory_history_add": [None, c.POINTER(glia_history_entry_t)],
+    "glia_snapshot_take": [c.c_uint, c.POINTER(glia_snapshot_t)],
+    "glia_snapshot_release": [None, c.POINTER(glia_snapshot_t)],
     "glia_is_calling_back": [c.c_bool],
+    "glia_tallies_add": [None, c.c_uint, c.c_char_p],
+    "glia_tallies_note_call": [c.POINTER(c.c_int64), c.c_char_p, c.c_bool],
+    "glia_tallies_read": [c.c_uint, c.c_uint, c.POINTER(c.POINTER(c.c_char))],
+    "glia_tallies_clear": [None, c.c_uint],
     "glia_list_chip_names": [c.c_int, c.POINTER(c.POINTER(glia_chip_name_t))],
     "glia_list_instances": [c.c_int, c.POINTER(c.POINTER(glia_instance_t))],
     "glia_default_target": [c.c_char_p, c.c_bool],
@@ -835,6 +908,7 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_report_call_begins": [None, c.POINTER(glia_traced_call_t)],
     "glia_report_call_ends": [None, c.POINTER(glia_traced_call_t)],
     "glia_report_node": [None, c.POINTER(glia_site_t), c.c_bool],
+    "glia_report_caller": [None, c.POINTER(glia_site_t)],
     "glia_report_graph": [None, c.POINTER(glia_traced_graph_t)],
     "glia_report_step_ends": [None],
     "glia_report_span_begins": [None, c.POINTER(glia_traced_span_t)],
@@ -845,7 +919,6 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_shim_seed_all": [None, c.c_uint64],
     "glia_shim_release_graph": [None, c.c_int64],
     "glia_shim_profile_count": [c.c_int],
-    "glia_shim_reset_counters": [None],
     "glia_shim_trace_calls": [None, c.c_bool],
 }
 
@@ -871,7 +944,6 @@ if TYPE_CHECKING:
         def glia_check_start(self, folder: Bytes | None, /) -> int: ...
         def glia_check_find(self, fact: Bytes | None, site: Ref[glia_site_t], text: Bytes | None, /) -> int: ...
         def glia_check_ended_well(self, /) -> None: ...
-        def glia_operator_host_use(self, name: Bytes | None, /) -> int: ...
         def glia_check_world(self, site: Ref[glia_site_t], rank: int, size: int, local_rank: int, local_size: int, lazy: bool, /) -> None: ...
         def glia_check_group(self, site: Ref[glia_site_t], size: int, /) -> None: ...
         def glia_check_waited(self, /) -> None: ...
@@ -913,6 +985,9 @@ if TYPE_CHECKING:
         def glia_communicator_is_ready(self, group: Ref[glia_communicator_t], within_ms: int, /) -> bool: ...
         def glia_communicator_finish(self, group: Ref[glia_communicator_t], timeout_ms: int, /) -> int: ...
         def glia_communicator_abort(self, group: Ref[glia_communicator_t], /) -> None: ...
+        def glia_collective_role(self, terms: Ref[glia_call_terms_t], rank: int, /) -> glia_role_t: ...
+        def glia_collective_route(self, terms: Ref[glia_call_terms_t], rank: int, size: int, send: Ref[glia_span_t], receive: Ref[glia_span_t], /) -> None: ...
+        def glia_collective_overwrites_input(self, call: Ref[glia_collective_t], size: int, /) -> bool: ...
         def glia_rank_take_core(self, local_rank: int, local_size: int, out_core: Ref[c.c_int], /) -> int: ...
         def glia_ranks_fit(self, /) -> int: ...
         def glia_lazy_read(self, buffer: int, /) -> int: ...
@@ -923,11 +998,13 @@ if TYPE_CHECKING:
         def glia_lazy_precision(self, dtype: int, out_held: Ref[c.c_uint], /) -> int: ...
         def glia_lazy_offered(self, out_graph: Ref[glia_lazy_graph_t], /) -> bool: ...
         def glia_lazy_accept(self, graph: Ref[glia_lazy_graph_t], files: Ref[glia_lazy_files_t], site: Ref[glia_site_t], out_accepted: Ref[c.c_bool], /) -> int: ...
+        def glia_lazy_decline(self, graph: Ref[glia_lazy_graph_t], /) -> None: ...
         def glia_lazy_want_differences(self, /) -> None: ...
         def glia_monitor_join(self, /) -> None: ...
         def glia_monitor_sample(self, out_sample: Ref[Pointer[glia_sample]], /) -> int: ...
         def glia_monitor_sample_free(self, sample: Ref[glia_sample], /) -> None: ...
         def glia_monitor_report(self, before: Ref[glia_sample], after: Ref[glia_sample], out_json: Ref[Pointer[c.c_char]], /) -> int: ...
+        def glia_monitor_hardware(self, out_json: Ref[Pointer[c.c_char]], /) -> int: ...
         def glia_nki_name(self, table: Bytes | None, number: int, /) -> Bytes | None: ...
         def glia_nki_find_target(self, name: Bytes | None, simulates: bool, out_info: Ref[glia_nki_target_info_t], /) -> int: ...
         def glia_nki_create(self, generation: int, cores: int, out_kernel: Ref[Pointer[glia_nki_kernel_t]], /) -> int: ...
@@ -986,8 +1063,16 @@ if TYPE_CHECKING:
         def glia_profile_correlate(self, correlation: int, /) -> None: ...
         def glia_profile_is_on(self, /) -> bool: ...
         def glia_buffer_block(self, buffer: int, out_block: Ref[glia_block_t], /) -> bool: ...
-        def glia_buffer_limit(self, /) -> int: ...
+        def glia_memory_history_set(self, device: int, stacks: int, max_entries: int, out_is_on: Ref[c.c_bool], /) -> int: ...
+        def glia_memory_history_wants_stack(self, entry: Ref[glia_history_entry_t], /) -> bool: ...
+        def glia_memory_history_add(self, entry: Ref[glia_history_entry_t], /) -> None: ...
+        def glia_snapshot_take(self, out_snapshot: Ref[glia_snapshot_t], /) -> int: ...
+        def glia_snapshot_release(self, snapshot: Ref[glia_snapshot_t], /) -> None: ...
         def glia_is_calling_back(self, /) -> bool: ...
+        def glia_tallies_add(self, kind: int, name: Bytes | None, /) -> None: ...
+        def glia_tallies_note_call(self, name: Bytes | None, is_int64: bool, /) -> Pointer[c.c_int64]: ...
+        def glia_tallies_read(self, kind: int, out_json: Ref[Pointer[c.c_char]], /) -> int: ...
+        def glia_tallies_clear(self, kind: int, /) -> None: ...
         def glia_list_chip_names(self, out_rows: Ref[Pointer[glia_chip_name_t]], /) -> int: ...
         def glia_list_instances(self, out_rows: Ref[Pointer[glia_instance_t]], /) -> int: ...
         def glia_default_target(self, for_xla: bool, /) -> Bytes | None: ...
@@ -999,6 +1084,7 @@ if TYPE_CHECKING:
         def glia_report_call_begins(self, call: Ref[glia_traced_call_t], /) -> None: ...
         def glia_report_call_ends(self, call: Ref[glia_traced_call_t], /) -> None: ...
         def glia_report_node(self, site: Ref[glia_site_t], is_full_graph: bool, /) -> None: ...
+        def glia_report_caller(self, site: Ref[glia_site_t], /) -> None: ...
         def glia_report_graph(self, graph: Ref[glia_traced_graph_t], /) -> None: ...
         def glia_report_step_ends(self, /) -> None: ...
         def glia_report_span_begins(self, span: Ref[glia_traced_span_t], /) -> None: ...
@@ -1010,5 +1096,4 @@ if TYPE_CHECKING:
         def glia_shim_seed_all(self, seed: int, /) -> None: ...
         def glia_shim_release_graph(self, graph: int, /) -> None: ...
         def glia_shim_profile_count(self, /) -> int: ...
-        def glia_shim_reset_counters(self, /) -> None: ...
         def glia_shim_trace_calls(self, on: bool, /) -> None: ...

@@ -55,5 +55,5 @@ def lowered_operators() -> list[LoweredOperator]:
     """The rows of the operator table that are ATen's operators."""
     library = _library.load()
     rows = map(library.glia_lowered_operator, range(library.glia_lowered_operator_count()))
-    found = [LoweredOperator((r.contents.name or b"").decode(), r.contents.draws) for r in rows]
+    found = [LoweredOperator(_library.text(r.contents.name), r.contents.draws) for r in rows]
     return [row for row in found if not row.name.startswith("glia::")]

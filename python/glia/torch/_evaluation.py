@@ -1,8 +1,8 @@
 """`torch_neuronx.trace`, with which training scripts evaluate a model.
 
 The result is plain TorchScript, which PyTorch's CPU kernels run. It has two parts: the recorded
-operators, over a flat list of tensors, and a `forward` that checks its inputs and packs the results.
-That is written as source because the tracer would take a dictionary's values by their order.
+operators, over a flat list of tensors, and a `forward` that checks its inputs and packs the
+results. That is written as source because the tracer would take a dictionary's values in order.
 """
 
 import warnings
@@ -170,8 +170,8 @@ def trace(
     """A module that does what `func` does now, for CPU tensors with the examples' shapes and types.
 
     A tuple of examples is the arguments, and anything else is the only one. The module has its own
-    copy of the weights, and `torch.jit.save` accepts it. The options direct AWS's compiler, and have
-    no effect, except that `input_output_aliases` is refused.
+    copy of the weights, and `torch.jit.save` accepts it. The options direct AWS's compiler, and
+    have no effect, except that `input_output_aliases` is refused.
     """
     if input_output_aliases:
         raise NotImplementedError(

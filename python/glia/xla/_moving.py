@@ -78,7 +78,10 @@ def replace(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
         _set_fields(result, fields)
         return result
 
-    return visit(data)
+    try:
+        return visit(data)
+    finally:
+        done.clear()  # the two functions form a cycle, which would keep it until a collection
 
 
 def _snapshot(data: Any, select: Callable[[Any], bool], convert: Callable[[Any], Any]) -> Any:

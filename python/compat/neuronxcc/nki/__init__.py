@@ -1,6 +1,5 @@
 """The first generation of NKI. It never imports `nki`, which a script of that name would hide."""
 
-# ruff: noqa: F401
 from glia import _lacking
 from glia import startup as _startup
 from glia.nki._typing import tensor

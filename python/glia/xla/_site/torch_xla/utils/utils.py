@@ -9,6 +9,4 @@ from glia.xla._utilities import (
     getenv_as,
 )
 
-__all__ = ["SampleGenerator", "check_env_flag", "eprint", "get_free_tcp_ports", "getenv_as"]
-
 __getattr__ = _lacking.attributes(__name__)
