@@ -145,7 +145,7 @@ MODULES: dict[str, dict[str, object]] = {
     "torch_xla._internal.tpu": {"num_available_devices": _no_devices},
     "torch_xla.core.xla_env_vars": {"TPU_NUM_DEVICES": "TPU_NUM_DEVICES"},
     "torch_xla.distributed.fsdp": _refused(
-        "XlaFullyShardedDataParallel checkpoint_module consolidate_sharded_model_checkpoints"
+        "XlaFullyShardedDataParallel consolidate_sharded_model_checkpoints"
         " consolidate_sharded_state_dicts",
         _NO_FSDP,
     ),

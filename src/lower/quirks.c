@@ -103,6 +103,29 @@ static const glia_quirk_row_t rows[] = {
     {"nll_loss2d_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
     {"binary_cross_entropy_backward", NULL, GLIA_QUIRK_MIXES_FLOATS},
     {"huber_loss_backward.out", NULL, GLIA_QUIRK_MIXES_FLOATS},
+
+    // PyTorch/XLA refuses them elsewhere, as in comparisons and where.
+    {"add.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"add_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"sub.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"sub_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"rsub.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"mul.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"mul_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"div.Tensor*", NULL, GLIA_QUIRK_UPLOADS},
+    {"div_.Tensor*", NULL, GLIA_QUIRK_UPLOADS},
+    {"floor_divide", NULL, GLIA_QUIRK_UPLOADS},
+    {"floor_divide_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"fmod.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"fmod_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"pow.Tensor_Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"pow_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"bitwise_and.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"bitwise_and_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"bitwise_or.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"bitwise_or_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"bitwise_xor.Tensor", NULL, GLIA_QUIRK_UPLOADS},
+    {"bitwise_xor_.Tensor", NULL, GLIA_QUIRK_UPLOADS},
 };
 
 const glia_quirk_row_t *glia_quirks_row(int index) {

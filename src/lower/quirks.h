@@ -14,13 +14,14 @@ typedef enum glia_quirk {
   GLIA_QUIRK_TRUSTS_CTC_TARGETS = 1 << 4,  // its CPU kernel indexes by them, unchecked
   GLIA_QUIRK_TRUSTS_PIVOTS = 1 << 5,       // LAPACK follows them, so made-up ones are unsafe
   GLIA_QUIRK_MIXES_FLOATS = 1 << 6,  // on the lazy device, its operands' float types may differ
+  GLIA_QUIRK_UPLOADS = 1 << 7,       // on the lazy device, it reads CPU tensors of any shape
   // Of a parameter.
-  GLIA_QUIRK_WRITTEN = 1 << 7,        // the operator updates it
-  GLIA_QUIRK_MAY_BE_ON_CPU = 1 << 8,  // CUDA takes a CPU tensor of any shape here
-  GLIA_QUIRK_STEP_COUNTS = 1 << 9,    // a list whose tensors are not shaped like the others
+  GLIA_QUIRK_WRITTEN = 1 << 8,        // the operator updates it
+  GLIA_QUIRK_MAY_BE_ON_CPU = 1 << 9,  // CUDA takes a CPU tensor of any shape here
+  GLIA_QUIRK_STEP_COUNTS = 1 << 10,   // a list whose tensors are not shaped like the others
   // Where float types are mixed, the first result has this operand's, and not the widest. If two
   // operands have this quirk, they must agree.
-  GLIA_QUIRK_GIVES_TYPE = 1 << 10,
+  GLIA_QUIRK_GIVES_TYPE = 1 << 11,
 } glia_quirk_t;
 
 typedef struct glia_quirk_row {

@@ -263,8 +263,9 @@ glia_status_t glia_mirrors_add(glia_context_t *context, const glia_addition_t *a
   for (int64_t b = 0; b < count; b++) {
     member_t *member = written_member(context, addition, b);
     if (member) {
-      member->family->host_written = NULL;
+      member->family->host_written = member;  // so that a failed copy is tried again
       GLIA_TRY(publish(context, member));
+      member->family->host_written = NULL;
     }
     glia_mirrors_prune(context, addition->handles[b]);
   }

@@ -119,7 +119,7 @@ def test_errors_name_their_cause():
     with pytest.raises(RuntimeError, match="xla:0 and neuron:0"):
         x + torch.ones(3, device="neuron")
     with pytest.raises(RuntimeError, match="xla:0 and cpu"):
-        x + torch.ones(3)
+        torch.maximum(x, torch.ones(3))
     picked = x[torch.tensor([5]).to("xla")]
     with pytest.raises(IndexError, match="index 5 is out of bounds"):
         picked.cpu()

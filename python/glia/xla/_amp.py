@@ -1,5 +1,6 @@
 """Mixed precision and activation checkpointing: PyTorch's own, with PyTorch/XLA's defaults."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -61,3 +62,17 @@ def checkpoint(
 ) -> Any:
     """`torch.utils.checkpoint.checkpoint`, which is reentrant here by default."""
     return torch.utils.checkpoint.checkpoint(function, *args, use_reentrant=use_reentrant, **kwargs)
+
+
+def _call_checkpointed(forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    # Only positional arguments are searched for the device whose random state is to be restored.
+    def call(given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        return forward(*given, **named)
+
+    return checkpoint(call, args, kwargs, use_reentrant=False, early_stop=False)
+
+
+def checkpoint_module(module: torch.nn.Module) -> torch.nn.Module:
+    """Makes the module compute its activations again in the backward pass, and returns it."""
+    module.forward = functools.partial(_call_checkpointed, module.forward)
+    return module

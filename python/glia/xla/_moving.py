@@ -1,5 +1,6 @@
 """Moves the tensors inside batches and checkpoints between the host and the device."""
 
+import abc
 import copy
 import dataclasses
 import enum
@@ -16,6 +17,18 @@ from glia.xla import _devices, _steps
 from glia.xla._devices import Device
 
 _OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType)
+
+
+class DataWrapper(abc.ABC):
+    """Lets a loader move an object of any class: it gives up its tensors, and is rebuilt."""
+
+    @abc.abstractmethod
+    def get_tensors(self) -> Sequence[torch.Tensor]:
+        """The tensors to move."""
+
+    @abc.abstractmethod
+    def from_tensors(self, tensors: Sequence[torch.Tensor]) -> Any:
+        """What takes the wrapper's place, given those tensors after the move."""
 
 
 def _differ(old: Any, new: Any) -> bool:
@@ -60,6 +73,8 @@ def replace(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
             for key, value in zip(keys, values, strict=True):
                 result[key] = value
             return result
+        if isinstance(item, DataWrapper):
+            return item.from_tensors([visit(tensor) for tensor in item.get_tensors()])
         if isinstance(item, PackedSequence):  # PyTorch reads its batch_sizes on the host, unchecked
             return PackedSequence(*(x if x is item.batch_sizes else visit(x) for x in item))
         if isinstance(item, list | tuple | set | frozenset | deque):

@@ -37,15 +37,24 @@ def stop_trace() -> None:
 
 
 class Trace(torch.profiler.record_function):
-    """A named range, as a `with` block or a decorator."""
+    """A named range, as a `with` block or a decorator. No step may end inside it."""
 
     def __init__(self, name: str, **_labels: object) -> None:
         super().__init__(name)
+
+    def __enter__(self) -> "Trace":
+        super().__enter__()  # type: ignore[no-untyped-call]
+        _steps.enter_scope(self.name)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _steps.leave_scope()
+        super().__exit__(*error)
 
 
 @contextlib.contextmanager
 def StepTrace(name: str, **_labels: object) -> Iterator[None]:
     """A named range that ends with a sync."""
-    with Trace(name):
+    with torch.profiler.record_function(name):
         yield
         _steps.sync()

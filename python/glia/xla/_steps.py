@@ -15,6 +15,7 @@ _closures: list[Callable[[], object]] = []
 
 class _Thread(threading.local):
     whole: str | None = None  # the name of the step that must be one graph, while inside it
+    scopes: tuple[str, ...] = ()  # the profiler's named ranges that are open
 
 
 _this_thread = _Thread()
@@ -26,6 +27,14 @@ def _refuse_cut(name: str, cause: str) -> None:
     )
 
 
+def enter_scope(name: str) -> None:
+    _this_thread.scopes += (name,)
+
+
+def leave_scope() -> None:
+    _this_thread.scopes = _this_thread.scopes[:-1]
+
+
 def run_pending() -> None:
     """Runs the pending graph, without ending the step."""
     if _this_thread.whole is not None:
@@ -35,6 +44,13 @@ def run_pending() -> None:
 
 def sync(wait: bool = False, reset_scope: bool = True) -> None:
     """Runs the pending graph to its end, whatever `wait` says, and then the step's closures."""
+    if reset_scope and _this_thread.scopes:
+        # PyTorch/XLA's words, in which a scope's name ends with its count.
+        path = "/".join(f"{name}.1" for name in _this_thread.scopes)
+        raise RuntimeError(
+            f"Expecting scope to be empty but it is {path}: a step cannot end inside a Trace. Use"
+            " StepTrace, or pass reset_scope=False"
+        )
     _metrics.count("MarkStep")
     run_pending()
     due = _closures.copy()

@@ -505,3 +505,35 @@ def test_a_batch_is_freed_without_the_garbage_collector():
         assert batch() is None
     finally:
         gc.enable()
+
+
+def test_no_step_ends_inside_a_trace():
+    with torch_xla.debug.profiler.Trace("layer"):
+        torch_xla.sync(reset_scope=False)
+        with pytest.raises(RuntimeError, match="Expecting scope to be empty but it is layer"):
+            torch_xla.sync()
+    torch_xla.sync()
+
+
+def test_checkpoint_module_repeats_the_forward_pass_with_its_dropout():
+    from torch_xla.distributed.fsdp import checkpoint_module
+
+    model = torch.nn.Sequential(torch.nn.Linear(1, 64), torch.nn.Dropout()).to("xla")
+    calls = []
+    model[1].register_forward_hook(lambda *call: calls.append(call[2].detach()))
+    result = checkpoint_module(model)(input=on_device(1))
+    result.sum().backward()
+    assert len(calls) == 2 and torch.equal(*calls)
+    assert torch.equal(model[0].bias.grad, (result != 0) * 2.0)
+
+
+def test_a_data_wrapper_is_replaced_by_what_it_builds():
+    class Wrapper(torch_xla.utils.utils.DataWrapper):
+        def get_tensors(self):
+            return [torch.ones(2), torch.zeros(1)]
+
+        def from_tensors(self, tensors):
+            return Pair(*tensors)
+
+    [pair] = xm.send_cpu_data_to_device([Wrapper()], "xla")
+    assert pair.first.is_xla and pair.second.tolist() == [0]

@@ -45,6 +45,7 @@ void install_device(c10::DeviceType type) {
   register_autograd_kernels(autograd);
   if (type == kXla) {
     register_lazy_views(aten);
+    register_dense_gradients(aten);
     register_whole_operators(aten);
     register_whole_operators(autograd);
   } else {

@@ -16,7 +16,7 @@
 #include "generator.h"
 #include "graphs.h"
 #include "host_calls.h"
-#include "mixed_floats.h"
+#include "mixed_operands.h"
 #include "status.h"
 #include "values.h"
 
@@ -42,6 +42,10 @@ class GenericKernel final : public c10::OperatorKernel {
     note_call(op_.arguments(*stack));
     const bool at_once = has_host_generator(*stack);
     if (row_ >= 0 && !at_once && enqueue(*stack)) return;
+    if (op_.has(GLIA_QUIRK_UPLOADS) && upload_operands(op_, *stack) && row_ >= 0 &&
+        enqueue(*stack)) {
+      return;
+    }
     if (op_.has(GLIA_QUIRK_MIXES_FLOATS) && call_in_widest_type(op_, *stack)) return;
     if (op_.composite) {
       handle.callBoxedForDispatchKey(*op_.composite, *stack);

@@ -19,6 +19,9 @@ void register_cell_choice(torch::Library &aten);
 // PyTorch takes attention and dropout apart on `xla`. These keep them whole.
 void register_whole_operators(torch::Library &aten);
 
+// On `xla` an embedding bag's gradient is dense, whatever was asked for.
+void register_dense_gradients(torch::Library &aten);
+
 // Comes last, and takes the operators that the others have left.
 void register_generic_kernels(torch::Library &aten, c10::DispatchKey key);
 

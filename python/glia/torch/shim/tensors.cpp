@@ -116,7 +116,22 @@ bool can_nest(const at::Tensor & /*batch*/, const at::Tensor & /*mask*/) {
   return false;
 }
 
+void dense_bag_gradient(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+  const c10::FunctionSchema &schema = op.schema();
+  const int place = schema.argumentIndexWithName("sparse").value_or(0);
+  c10::IValue &sparse = torch::jit::peek(*stack, place, schema.arguments().size());
+  if (sparse.toBool()) TORCH_WARN("xla has no sparse tensors, so EmbeddingBag's gradient is dense");
+  sparse = false;
+  // This kernel only chooses between the operators for dense and sparse gradients.
+  op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
+}
+
 }  // namespace
+
+void register_dense_gradients(torch::Library &aten) {
+  aten.impl("_embedding_bag_backward",
+            torch::CppFunction::makeFromBoxedFunction<&dense_bag_gradient>());
+}
 
 void register_tensor_kernels(torch::Library &aten) {
   aten.impl("empty.memory_format", TORCH_FN(empty));

@@ -1,6 +1,7 @@
 """Small helpers."""
 
 from glia import _lacking
+from glia.xla._moving import DataWrapper
 from glia.xla._utilities import (
     SampleGenerator,
     check_env_flag,

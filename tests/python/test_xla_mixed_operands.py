@@ -1,7 +1,9 @@
-"""On xla, operands may differ in their float types where they may on PyTorch/XLA.
+"""On xla, operands may differ in their float types, or be on the CPU, where they may on PyTorch/XLA.
 
 The results' types are those that PyTorch/XLA 2.9 gives on its CPU plug-in.
 """
+
+import operator
 
 import pytest
 import torch
@@ -104,3 +106,41 @@ def test_running_statistics_keep_their_type():
 def test_other_mixtures_are_refused_at_the_call(device, formula):
     with pytest.raises(RuntimeError, match=r"type"):
         run(formula, torch.float64, torch.float32, device)
+
+
+@pytest.mark.parametrize(
+    "name", "add sub mul truediv floordiv pow and_ or_ xor iadd isub imul ifloordiv iand".split()
+)
+def test_arithmetic_takes_an_operand_from_the_cpu(name):
+    apply, left, right = getattr(operator, name), torch.tensor([[6], [9]]), torch.tensor([2])
+    results = [(apply(left.to("xla"), right), apply(left.clone(), right))]
+    if not name.startswith("i"):
+        results.append((apply(left, right.to("xla")), apply(left, right)))
+    right.zero_()  # the graph has yet to run
+    for found, wanted in results:
+        assert found.is_xla
+        torch.testing.assert_close(found.cpu(), wanted, atol=0, rtol=0)
+
+
+def test_other_operands_on_the_cpu_are_refused():
+    host = torch.ones(3)
+    for call in (host.to("xla").gt, host.to("xla").maximum, host.to("neuron").add):
+        with pytest.raises(RuntimeError, match="on the same device"):
+            call(host)
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_an_embedding_bag_has_a_dense_gradient(mode):
+    table, bags = torch.rand(4, 2, requires_grad=True), torch.tensor([[0, 1], [1, 3]])
+    F.embedding_bag(bags, table, mode=mode).sum().backward()
+    moved = table.detach().to("xla").requires_grad_()
+    with pytest.warns(UserWarning, match="gradient is dense"):
+        F.embedding_bag(bags.to("xla"), moved, mode=mode, sparse=True).sum().backward()
+    assert torch.equal(moved.grad.cpu(), table.grad)
+
+
+@pytest.mark.parametrize("extreme", [torch.max, torch.min, torch.argmax, torch.amin])
+def test_an_extreme_of_nothing_raises_at_the_call(extreme):
+    with pytest.raises(IndexError, match="non-zero size"):
+        extreme(torch.ones(2, 0, 4, device="xla"), dim=1)
+    assert torch.ones(2, device="xla").sum().item() == 2

@@ -1,8 +1,10 @@
 // This runs below autograd. So a backward pass meets the same mixture, and autograd then gives each
 // gradient the type of its tensor.
-#include "mixed_floats.h"
+#include "mixed_operands.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
+
+#include <algorithm>
 
 namespace glia {
 namespace {
@@ -60,6 +62,24 @@ bool call_in_widest_type(const Operator &op, Stack &stack) {
   torch::jit::drop(stack, given.size());
   for (c10::IValue &result : results) stack.push_back(std::move(result));
   return true;
+}
+
+bool upload_operands(const Operator &op, Stack &stack) {
+  const Values given = op.arguments(stack);
+  const auto *const lazy = std::ranges::find_if(given, [](const c10::IValue &value) {
+    return value.isTensor() && value.toTensor().is_xla();
+  });
+  if (lazy == given.end()) return false;
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  bool uploaded = false;
+  for (size_t i = 0; i < given.size(); i++) {
+    if (!given[i].isTensor() || op.parameters[i].written) continue;
+    const at::Tensor &tensor = given[i].toTensor();
+    if (!tensor.is_cpu() || tensor.dim() == 0) continue;
+    torch::jit::peek(stack, i, given.size()) = tensor.to(lazy->toTensor().device());
+    uploaded = true;
+  }
+  return uploaded;
 }
 
 }  // namespace glia
