@@ -1,4 +1,4 @@
-"""On xla, operands may differ in their float types, or be on the CPU, where they may on PyTorch/XLA.
+"""On xla, operands may differ in float type, or be on the CPU, where PyTorch/XLA allows it.
 
 The results' types are those that PyTorch/XLA 2.9 gives on its CPU plug-in.
 """
@@ -108,13 +108,14 @@ def test_other_mixtures_are_refused_at_the_call(device, formula):
         run(formula, torch.float64, torch.float32, device)
 
 
-@pytest.mark.parametrize(
-    "name", "add sub mul truediv floordiv pow and_ or_ xor iadd isub imul ifloordiv iand".split()
-)
+FUNCTIONAL = ["add", "sub", "mul", "truediv", "floordiv", "pow", "and_", "or_", "xor"]
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONAL, "iadd", "isub", "imul", "ifloordiv", "iand"])
 def test_arithmetic_takes_an_operand_from_the_cpu(name):
     apply, left, right = getattr(operator, name), torch.tensor([[6], [9]]), torch.tensor([2])
     results = [(apply(left.to("xla"), right), apply(left.clone(), right))]
-    if not name.startswith("i"):
+    if name in FUNCTIONAL:
         results.append((apply(left, right.to("xla")), apply(left, right)))
     right.zero_()  # the graph has yet to run
     for found, wanted in results:

@@ -120,7 +120,9 @@ void dense_bag_gradient(const c10::OperatorHandle &op, torch::jit::Stack *stack)
   const c10::FunctionSchema &schema = op.schema();
   const int place = schema.argumentIndexWithName("sparse").value_or(0);
   c10::IValue &sparse = torch::jit::peek(*stack, place, schema.arguments().size());
-  if (sparse.toBool()) TORCH_WARN("xla has no sparse tensors, so EmbeddingBag's gradient is dense");
+  if (sparse.toBool()) {
+    TORCH_WARN("xla has no sparse tensors, so EmbeddingBag's gradient is dense");
+  }
   sparse = false;
   // This kernel only chooses between the operators for dense and sparse gradients.
   op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
