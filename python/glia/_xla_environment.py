@@ -6,6 +6,7 @@ Face program to its XLA path.
 
 import importlib.util
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -22,6 +23,17 @@ def with_xla(env: Mapping[str, str]) -> dict[str, str]:
     given = env.get("PYTHONPATH")
     others = [entry for entry in given.split(os.pathsep) if entry != str(SITE)] if given else []
     return {**env, "PYTHONPATH": os.pathsep.join([str(SITE), *others])}
+
+
+def reach_in_wrapper() -> None:
+    """Lets the `neuron_parallel_compile` script that optimum-neuron installs over Glia's start.
+
+    It imports torch and then `torch_xla` before it calls Glia's tool. Only its own process gets the
+    folder: the command that it runs must find what it would find in the real run.
+    """
+    is_wrapper = any(Path(name).name == "neuron_parallel_compile" for name in sys.argv[:1])
+    if is_wrapper and str(SITE) not in sys.path:
+        sys.path.append(str(SITE))
 
 
 def is_reachable() -> bool:

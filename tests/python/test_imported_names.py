@@ -6,13 +6,13 @@ import sys
 
 import pytest
 import torch
-from test_xla_api import CASES, python, run  # noqa: F401 (python is a fixture)
+from test_xla_api import CASES, FINDS, python, run  # noqa: F401 (python is a fixture)
 
 import torch_neuronx
 
 # What optimum-neuron's script of the same name does.
 WRAPPER = """
-import sys, torch_neuronx
+import sys, torch, torch_xla, torch_neuronx
 from torch_neuronx.parallel_compile.neuron_parallel_compile import LOGGER, main
 torch_neuronx.parallel_compile.neuron_parallel_compile.get_hlos_from_run_log = LOGGER.info
 sys.exit(main())
@@ -49,7 +49,9 @@ def test_nki_alone_imports_its_stand_ins_without_torch(python):  # noqa: F811
     python("-c", "import sys, neuronxcc.nki.nccl; assert 'torch' not in sys.modules")
 
 
-def test_another_script_can_wrap_neuron_parallel_compile(tmp_path):
-    command = sys.executable, "-c", WRAPPER, "sh", "-c", "exit $((NEURON_EXTRACT_GRAPHS_ONLY + 6))"
-    done = run(*command, status=7, NEURON_COMPILE_CACHE_URL=str(tmp_path))
+def test_optimum_neurons_script_starts_and_leaves_its_command_without_torch_xla(tmp_path):
+    (script := tmp_path / "neuron_parallel_compile").write_text(WRAPPER)
+    command = sys.executable, script, sys.executable, "-c", f"{FINDS}; exit(7)"
+    done = run(*command, status=7, NEURON_COMPILE_CACHE_URL=str(tmp_path / "cache"))
+    assert "False" in done.stdout.splitlines()
     assert "The trial run failed with exit status 7" in done.stdout

@@ -18,6 +18,7 @@ def autoload() -> None:
     from glia.startup import _neuron
     from glia.torch import _shim
 
+    _xla_environment.reach_in_wrapper()
     _neuron.start()
     try:
         if _shim.is_loaded() and _xla_environment.is_reachable():
