@@ -123,7 +123,7 @@ class _Recording:
             warnings.warn(
                 "trace: the function reads a tensor's value in Python. Whatever depends on that,"
                 " such as a branch, stays as it was for the examples",
-                torch.jit.TracerWarning,
+                torch.jit._trace.TracerWarning,
                 stacklevel=5,
             )
         for node in graph.graph.find_nodes(op="get_attr"):

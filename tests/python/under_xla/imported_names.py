@@ -13,6 +13,7 @@ import pytest
 import torch
 from libneuronxla import neuron_cc_cache
 
+import torch_neuronx
 from glia._import_only import MODULES, Decorator, Refused
 
 
@@ -113,10 +114,16 @@ def test_the_cache_classes_show_where_graphs_are_compiled(monkeypatch):
     assert (torch.ones(3).to("xla") * 2).sum().item() == 6
     assert isinstance(cache, neuron_cc_cache.CompileCacheFs) and not cache.cache_url.is_s3()
     assert cache.cache_path == os.environ["NEURON_COMPILE_CACHE_URL"]
-    (module,) = Path(cache.cache_path).glob("*/MODULE_*")
+    module = next(Path(cache.cache_path).glob("*/MODULE_*"))
     assert cache.get_cache_dir_with_cache_key(module.name) == str(module)
     assert cache.exists(str(module)) and not cache.exists(f"{module}0")
     assert neuron_cc_cache.CacheUrl.get_cache_url(cache_dir="/else/where").url == "/else/where"
+
+
+def test_trace_takes_a_model_that_is_still_on_the_device():
+    model, x = torch.nn.Linear(4, 3).to("xla"), torch.randn(2, 4)
+    traced = torch_neuronx.trace(model, x.to("xla"))
+    torch.testing.assert_close(traced(x), model(x.to("xla")).cpu())
 
 
 def test_a_cache_on_s3_is_refused(monkeypatch):

@@ -4,6 +4,4 @@ from glia import _lacking
 from glia.cli import _neuron_parallel_compile as main
 from glia.cli.neuron_parallel_compile import LOGGER
 
-__all__ = ["LOGGER", "main"]
-
 __getattr__ = _lacking.attributes(__name__)

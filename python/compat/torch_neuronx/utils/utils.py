@@ -3,6 +3,4 @@
 from glia import _lacking
 from glia.torch._devices import get_platform_target
 
-__all__ = ["get_platform_target"]
-
 __getattr__ = _lacking.attributes(__name__)

@@ -9,6 +9,4 @@ from glia.xla._cache_classes import (
     create_compile_cache,
 )
 
-__all__ = ["CacheUrl", "CompileCache", "CompileCacheFs", "CompileCacheS3", "create_compile_cache"]
-
 __getattr__ = _lacking.attributes(__name__)

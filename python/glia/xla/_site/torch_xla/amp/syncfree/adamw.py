@@ -3,6 +3,4 @@
 from glia import _lacking
 from glia.xla._amp import AdamW
 
-__all__ = ["AdamW"]
-
 __getattr__ = _lacking.attributes(__name__)
