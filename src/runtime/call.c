@@ -99,15 +99,17 @@ glia_status_t glia_call_add(glia_context_t *context, const glia_addition_t *addi
 
 // The results' buffers are made only once the queue has room, since making room may pause.
 static glia_status_t record(glia_context_t *context, int device, const glia_graph_t *graph,
-                            bool lazy) {
+                            const glia_call_t *call) {
   glia_handle_list_t *list = &context->call.buffers;
   int64_t first_new = list->handles.count;
   if (!GLIA_RESERVE(list->handles, graph->buffers.count - first_new)) return GLIA_OUT_OF_MEMORY;
   int32_t *all = list->handles.items;
   for (int64_t b = first_new; b < graph->buffers.count; b++) all[b] = GLIA_NO_HANDLE;
-  glia_addition_t addition = {.graph = graph, .handles = all, .lazy = lazy};
-  // Declined, a _foreach_ operator writes its tensors one at a time.
-  if (glia_mirrors_conflict(context, &addition)) return GLIA_UNSUPPORTED;
+  glia_addition_t addition = {.graph = graph, .handles = all, .lazy = call->lazy};
+  // Declined, a _foreach_ operator writes its tensors one at a time, and each sees those before it.
+  bool is_foreach =
+      strncmp(glia_operator_info(call->op)->name, "_foreach_", strlen("_foreach_")) == 0;
+  if (glia_mirrors_conflict(context, &addition, is_foreach)) return GLIA_UNSUPPORTED;
   if (!glia_capture_current(context)) GLIA_TRY(glia_queue_make_room(context, &addition));
   glia_status_t status = GLIA_OK;
   for (int64_t b = first_new; b < graph->buffers.count && status == GLIA_OK; b++) {
@@ -156,7 +158,7 @@ static glia_status_t lower_and_record(glia_context_t *context, int device, glia_
   if (context->config.verify && glia_graph_verify(graph) != GLIA_OK) {
     return glia_fail(GLIA_INVALID, "%s: %s", glia_operator_info(call->op)->name, glia_message());
   }
-  GLIA_TRY(record(context, device, graph, call->lazy));
+  GLIA_TRY(record(context, device, graph, call));
   name_results(context->call.buffers.handles.items, call->results, GLIA_MAX_RESULTS);
   return GLIA_OK;
 }

@@ -234,13 +234,15 @@ static member_t *written_member(const glia_context_t *context, const glia_additi
   return member && is_written(addition->graph, b) ? member : NULL;
 }
 
-bool glia_mirrors_conflict(const glia_context_t *context, const glia_addition_t *addition) {
-  for (int64_t b = 0; context->linked_buffers > 0 && b < addition->graph->buffers.count; b++) {
+bool glia_mirrors_conflict(const glia_context_t *context, const glia_addition_t *addition,
+                           bool counts_reads) {
+  int64_t count = addition->graph->buffers.count;
+  for (int64_t b = 0; context->linked_buffers > 0 && b < count; b++) {
     const member_t *member = written_member(context, addition, b);
-    for (int64_t c = 0; member && c < b; c++) {
+    for (int64_t c = 0; member && c < count; c++) {
       const member_t *other = member_of(context, addition->handles[c]);
       if (other && other != member && other->family == member->family &&
-          is_written(addition->graph, c)) {
+          (counts_reads || is_written(addition->graph, c))) {
         return true;
       }
     }
@@ -250,7 +252,7 @@ bool glia_mirrors_conflict(const glia_context_t *context, const glia_addition_t 
 
 glia_status_t glia_mirrors_add(glia_context_t *context, const glia_addition_t *addition) {
   if (context->linked_buffers == 0) return glia_queue_add(context, addition);
-  if (glia_mirrors_conflict(context, addition))
+  if (glia_mirrors_conflict(context, addition, false))
     return glia_fail(GLIA_INVALID, GLIA_MIRROR_CONFLICT);
   int64_t count = addition->graph->buffers.count;
   for (int64_t b = 0; b < count; b++) {

@@ -22,7 +22,9 @@ glia_status_t glia_mirrors_create(struct glia_context *context, const glia_view_
 int32_t glia_mirrors_family(const struct glia_context *context, int32_t handle);
 
 // Whether the addition writes two members of a family, so that one's copy could undo the other's.
-bool glia_mirrors_conflict(const struct glia_context *context, const glia_addition_t *addition);
+// With `counts_reads`, also whether it writes one and reads another, which would not see the write.
+bool glia_mirrors_conflict(const struct glia_context *context, const glia_addition_t *addition,
+                           bool counts_reads);
 
 // As glia_queue_add, with the copies that the addition needs before it and after it.
 glia_status_t glia_mirrors_add(struct glia_context *context, const glia_addition_t *addition);

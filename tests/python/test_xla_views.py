@@ -122,6 +122,12 @@ def test_gradients_pass_through_writes_to_random_views(seed):
     assert torch.equal(weight.grad.cpu(), host_weight.grad)
 
 
+def test_a_list_operator_reads_what_it_wrote_through_another_view():
+    base, total = counting(2, 3).to("xla"), torch.zeros(2, 3, device="xla")
+    torch._foreach_add_([base.t().view(-1), total], [torch.ones(6, device="xla"), base])
+    assert torch.equal(total.cpu(), counting(2, 3) + 1)
+
+
 def test_a_write_through_the_view_invalidates_what_autograd_saved():
     saved = counting(2, 3).to("xla").requires_grad_().exp()
     saved.detach().t().view(-1).zero_()
