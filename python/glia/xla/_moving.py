@@ -99,42 +99,47 @@ def replace(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
         done.clear()  # the two functions form a cycle, which would keep it until a collection
 
 
-def _snapshot(data: Any, select: Callable[[Any], bool], convert: Callable[[Any], Any]) -> Any:
-    """A copy of `data` with each selected item converted, once.
+class _Snapshot:
+    """Makes a copy of data with each selected item converted, once.
 
     Unlike `replace`, it copies every container, and makes plain dictionaries, sets and lists of
     them. NxD relies on both: it writes the copy while training goes on, and its converter of
     checkpoints compares saved shapes with lists.
-    """
-    done: dict[int, tuple[Any, Any]] = {}  # the original is kept, so that its id stays its own
 
-    def note(item: Any, result: Any) -> Any:
-        done[id(item)] = item, result  # before its parts are visited, so that a cycle ends
+    It is a class because recursive closures would keep the items alive until a collection.
+    """
+
+    def __init__(self, select: Callable[[Any], bool], convert: Callable[[Any], Any]) -> None:
+        self._select, self._convert = select, convert
+        # The original is kept, so that its id stays its own.
+        self._done: dict[int, tuple[Any, Any]] = {}
+
+    def _note(self, item: Any, result: Any) -> Any:
+        self._done[id(item)] = item, result  # before its parts are visited, so that a cycle ends
         return result
 
-    def visit(item: Any) -> Any:
-        if id(item) in done:
+    def of(self, item: Any) -> Any:
+        if id(item) in self._done:
             pass
-        elif select(item):
-            note(item, convert(item))
+        elif self._select(item):
+            self._note(item, self._convert(item))
         elif isinstance(item, dict):
-            note(item, {}).update((hashable(key), visit(value)) for key, value in item.items())
+            pairs = ((self._hashable(key), self.of(value)) for key, value in item.items())
+            self._note(item, {}).update(pairs)
         elif isinstance(item, set):
-            note(item, set()).update(map(hashable, item))
+            self._note(item, set()).update(map(self._hashable, item))
         elif isinstance(item, list | tuple):
-            note(item, []).extend(map(visit, item))
+            self._note(item, []).extend(map(self.of, item))
         elif not isinstance(item, (*_OPAQUE, torch.Tensor, enum.Enum)) and _fields(item):
-            result = note(item, copy.copy(item))
-            _set_fields(result, {name: visit(value) for name, value in _fields(item).items()})
+            result = self._note(item, copy.copy(item))
+            _set_fields(result, {name: self.of(value) for name, value in _fields(item).items()})
         else:
             return item
-        return done[id(item)][1]
+        return self._done[id(item)][1]
 
-    def hashable(item: Any) -> Any:
-        is_plain_tuple = isinstance(item, tuple) and not select(item)
-        return tuple(map(hashable, item)) if is_plain_tuple else visit(item)
-
-    return visit(data)
+    def _hashable(self, item: Any) -> Any:
+        is_plain_tuple = isinstance(item, tuple) and not self._select(item)
+        return tuple(map(self._hashable, item)) if is_plain_tuple else self.of(item)
 
 
 class ToXlaTensorArena:
@@ -148,12 +153,12 @@ class ToXlaTensorArena:
     def transform(self, inputs: Any) -> Any:
         """A copy with the results in their items' places. Its tuples have become lists."""
         found: list[Any] = []
-        _snapshot(inputs, self._select, found.append)
+        _Snapshot(self._select, found.append).of(inputs)
         numbers = {id(item): number for number, item in enumerate(found)}
         results = self._convert(found) if found else []
         if len(results) != len(numbers):
             raise ValueError(f"convert_fn was given {len(numbers)} items, but gave {len(results)}")
-        return _snapshot(inputs, lambda x: id(x) in numbers, lambda x: results[numbers[id(x)]])
+        return _Snapshot(lambda x: id(x) in numbers, lambda x: results[numbers[id(x)]]).of(inputs)
 
 
 def sync_multi(

@@ -415,6 +415,18 @@ def test_an_arena_converts_each_item_once_and_copies_every_container():
     assert calls == [2] and data["a"][1].values.is_xla
 
 
+def test_an_arena_keeps_no_tensor_until_a_collection():
+    arena = xm.ToXlaTensorArena(lambda tensors: [x.cpu() for x in tensors], torch.is_tensor)
+    given = [on_device(1)]
+    gc.disable()
+    try:
+        tensors = [weakref.ref(x) for x in given + arena.transform(given)]
+        given.clear()
+        assert [each() for each in tensors] == [None, None]
+    finally:
+        gc.enable()
+
+
 def test_libraries_find_the_file_of_a_saved_tensor(tmp_path):
     xser.save([on_device(1), on_device(2)], path := str(tmp_path / "state.pt"))
     file = xser._get_tensor_file(xser._get_tensors_folder(path), 1)
