@@ -98,6 +98,26 @@ def test_a_branch_stays_as_the_example_took_it(trace):
     assert traced(-torch.ones(1)).item() == -2
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: x.tolist()[0],
+        lambda x: float(x.numpy()[0]),
+        lambda x: len(x[x > 0]),
+        lambda x: len(x.nonzero()),
+    ],
+)
+def test_any_other_read_of_values_warns_too(trace, read):
+    with pytest.warns(torch.jit.TracerWarning, match="stays as it was for the examples"):
+        trace(lambda x: x * read(x), torch.ones(2))
+
+
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
+def test_indexing_by_integers_does_not_warn(trace):
+    traced = trace(lambda x, i: x[:, i][torch.tensor([0])], (torch.eye(2), torch.tensor([0])))
+    assert traced(torch.eye(2), torch.tensor([1])).item() == 0
+
+
 def test_a_transformer(trace):
     transformers = pytest.importorskip("transformers")
     config = transformers.BertConfig(

@@ -70,7 +70,24 @@ def _copy(tensor: Tensor) -> Tensor:
 
 
 def _reads_values(node: torch.fx.Node) -> bool:
-    return torch.Tag.data_dependent_output in getattr(node.target, "tags", ())
+    """Whether Python gets a value from it, or a shape that depends on values."""
+    if node.target is torch.ops.aten.index.Tensor:  # which has the tag even if it has no mask
+        indices: Any = node.args[1]
+        return any(x and x.meta["val"].dtype in (torch.bool, torch.uint8) for x in indices)
+    tags = getattr(node.target, "tags", ())
+    return torch.Tag.data_dependent_output in tags or torch.Tag.dynamic_output_shape in tags
+
+
+class _DirectReads(torch.overrides.TorchFunctionMode):
+    """Notices the methods that hand values to Python without an operator."""
+
+    found = False
+
+    def __torch_function__(
+        self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        self.found |= function in (Tensor.tolist, Tensor.numpy, Tensor.__array__)
+        return function(*args, **(kwargs or {}))
 
 
 def _on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -117,12 +134,12 @@ class _Recording:
         capture = make_fx(lambda *tensors: self._call(*tensors), _error_on_data_dependent_ops=False)
         # Libraries ask whether they are being compiled before they take a shortcut that depends on
         # values, as transformers does to drop a mask that is all ones.
-        with torch.compiler._compile_session_context():
+        with torch.compiler._compile_session_context(), _DirectReads() as reads:
             graph = capture(*map(_copy, self.inputs.values()))
-        if any(map(_reads_values, graph.graph.nodes)):
+        if reads.found or any(map(_reads_values, graph.graph.nodes)):
             warnings.warn(
-                "trace: the function reads a tensor's value in Python. Whatever depends on that,"
-                " such as a branch, stays as it was for the examples",
+                "trace: the function reads a tensor's value in Python, or makes a shape from it."
+                " Whatever depends on that, such as a branch, stays as it was for the examples",
                 torch.jit._trace.TracerWarning,
                 stacklevel=5,
             )
