@@ -113,6 +113,7 @@ def test_interrupt_reaches_a_busy_program():
             x.add_(1)
     """
     command = [GLIA, "check", "--", sys.executable, "-c", textwrap.dedent(program)]
+    command = ["env", "--default-signal=INT", *command]  # which a background job ignores
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, start_new_session=True, **pipes) as process:
         process.stdout.readline()

@@ -401,7 +401,9 @@ def test_a_script_may_name_an_interpreter_that_the_run_made(top):
 
 def test_signals_stop_continue_and_end_a_run(top):
     script = "trap 'echo heard; exit 5' INT; echo ready; while :; do sleep 0.01; done"
-    with subprocess.Popen(launch("/bin/sh", "-c", script), stdout=subprocess.PIPE) as process:
+    # A shell's background jobs ignore SIGINT, and this suite may be one.
+    command = ["env", "--default-signal=INT", *launch("/bin/sh", "-c", script)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(signal.SIGSTOP)
         assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
