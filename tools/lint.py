@@ -55,7 +55,7 @@ def tidy_c(source: str) -> Command:
 
 
 def tidy_cpp(sources: list[str]) -> Command:
-    """As one unit, which is how the shim is built, so that PyTorch's headers are parsed once."""
+    """As one unit, so that PyTorch's headers are parsed once."""
     unit = Path("build/UnifiedSource.cpp")  # the analyzer follows includes under this name only
     unit.parent.mkdir(exist_ok=True)
     unit.write_text("".join(f'#include "../{name}"  // NOLINT\n' for name in sources))

@@ -26,7 +26,7 @@ class FlashConfig:
 
     seq_tile_size: int = 2048
     attn_core_tile_size: int = 256
-    training: bool = True  # without it there is no dropout, and only the output is returned
+    training: bool = True  # without it dropout is refused, and only the output is returned
     should_transpose_v: bool = False
     lse_dtype: str = ""
 

@@ -243,7 +243,7 @@ void trace_caller() {
   glia_report_caller(&site);
 }
 
-void on_collective(DescribeCollective describe) {
+void on_collective(DescribeCollective describe) noexcept {
   describe_collective = describe;
 }
 

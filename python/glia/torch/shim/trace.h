@@ -16,7 +16,7 @@ void trace_caller();
 // False if the call is not for one of our back ends.
 using DescribeCollective = bool (*)(const Operator &op, Values arguments, c10::DeviceType type,
                                     glia_traced_collective_t &collective);
-GLIA_API void on_collective(DescribeCollective describe);
+GLIA_API void on_collective(DescribeCollective describe) noexcept;
 
 }  // namespace glia
 

@@ -14,8 +14,8 @@ bool is_on_our_back_end(c10d::ProcessGroup &group, c10::DeviceType type) {
   return group.getBackend(type) == group.getBackend(kNeuron);
 }
 
-bool describe_collective(const Operator &op, Values arguments, c10::DeviceType type,
-                         glia_traced_collective_t &collective) {
+bool describe_call(const Operator &op, Values arguments, c10::DeviceType type,
+                   glia_traced_collective_t &collective) {
   const c10::FunctionSchema &schema = op.handle.schema();
   const std::optional<int> group_at = schema.argumentIndexWithName("process_group");
   if (!group_at) return false;
@@ -27,7 +27,7 @@ bool describe_collective(const Operator &op, Values arguments, c10::DeviceType t
   return is_on_our_back_end(*group, type);
 }
 
-[[maybe_unused]] const bool kRegistered = (on_collective(describe_collective), true);
+[[maybe_unused]] const bool kRegistered = (on_collective(describe_call), true);
 
 }  // namespace
 }  // namespace glia
