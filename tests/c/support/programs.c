@@ -1,5 +1,6 @@
+#include "support/programs.h"
+
 #include "api/process.h"
-#include "cache/source_file.h"
 #include "lower/lower.h"
 #include "runtime/compiled_graph.h"
 #include "support/calls.h"
