@@ -25,6 +25,7 @@ static const char *const float32[] = {
     "_upsample_nearest_exact2d", "upsample_nearest3d", "_upsample_nearest_exact3d",
     "upsample_linear1d", "upsample_bilinear2d", "_upsample_bilinear2d_aa", "upsample_trilinear3d",
     "upsample_bicubic2d", "_upsample_bicubic2d_aa", "norm.Scalar", "norm.ScalarOpt_dim",
+    "linalg_matrix_sqrth",  // since PyTorch 2.14
 };
 
 static const char *const float32_result[] = {

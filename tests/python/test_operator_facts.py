@@ -53,4 +53,6 @@ def test_autocast_lists_the_operators_that_cuda_does():
     ]
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     on_cuda = [name for name in NAMES if has_kernel(f"aten::{name}", "AutocastCUDA")]
-    assert sorted(listed) == sorted(name for name in on_cuda if not name.startswith("cudnn_"))
+    if torch.__version__ < "2.14":
+        listed.remove("linalg_matrix_sqrth")
+    assert sorted(listed) == sorted(name for name in on_cuda if "cudnn_" not in name)

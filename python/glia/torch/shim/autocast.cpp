@@ -3,6 +3,7 @@
 // This is a library of its own, which registers as it is loaded: its header brings in all of ATen,
 // and so is slow to compile.
 #include <ATen/autocast_mode.h>
+#include <torch/csrc/jit/frontend/function_schema_parser.h>
 
 #include "api/operators.h"
 #include "operator.h"
@@ -67,6 +68,10 @@ void install_autocast() {
   for (int list = 0; list < GLIA_AUTOCAST_POLICY_COUNT; list++) {
     const auto policy = static_cast<glia_autocast_policy_t>(list);
     for (int i = 0; const char *name = glia_autocast_operator(policy, i); i++) {
+      const c10::OperatorName full = torch::jit::parseName(std::string("aten::") + name);
+      if (!c10::Dispatcher::singleton().findSchema(full)) {
+        continue;  // an operator of a later PyTorch
+      }
       aten->impl(name, torch::CppFunction::makeFromBoxedFunctor(
                            std::make_unique<AutocastKernel>(kDevice, policy)));
     }
