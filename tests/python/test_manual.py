@@ -46,7 +46,7 @@ def test_named_source_files_exist(page):
 
 
 def test_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.+\]\(docs/(.+)\)", prose(PAGES["README.md"]), re.MULTILINE)
+    listed = re.findall(r"^\| \[.+\]\(docs/([^)]+)\)", prose(PAGES["README.md"]), re.MULTILINE)
     assert {"README.md", *listed} == set(PAGES)
 
 
