@@ -293,7 +293,7 @@ void glia_pass_multiply(const glia_pass_t *pass, glia_matrix_t c, bool accumulat
                         glia_prefetch_t *ahead) {
   // c is scratch memory, with room for whole vectors.
   int64_t lanes = pass->gemm->lanes;
-  pass->gemm->multiply(&(glia_block_product_t){
+  pass->gemm->tiles->multiply(&(glia_block_product_t){
       .rows = rows_columns_depth[0],
       .columns = (rows_columns_depth[1] + lanes - 1) & -lanes,
       .depth = rows_columns_depth[2],

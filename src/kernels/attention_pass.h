@@ -107,7 +107,8 @@ static inline glia_panels_t glia_pass_as_panels(const glia_pass_t *pass, glia_ma
 }
 
 static inline int64_t glia_pass_tiles(const glia_pass_t *pass, int64_t rows, int64_t columns) {
-  return glia_ceil_div(rows, GLIA_TILE_ROWS) * glia_ceil_div(columns, pass->gemm->panel);
+  const glia_gemm_tile_t *tile = pass->gemm->tiles;
+  return glia_ceil_div(rows, tile->rows) * glia_ceil_div(columns, tile->columns);
 }
 
 #endif

@@ -1,21 +1,19 @@
 // The pieces that matmul and attention are built from: a product of blocks that are in cache, and
 // the copies that bring blocks there and back. The simd/gemm_ files define them once per ISA.
 //
-// The product runs in *tiles* of up to GLIA_TILE_ROWS rows and `panel` columns, whose sums stay in
-// registers. Elements of a are broadcast one at a time, so a may have any strides and often needs
-// no copy. Rows of b are loaded as vectors, so b is *packed*: float32, in panels of `panel`
-// columns.
+// The product runs in *tiles* of a few rows and columns, whose sums stay in registers. Elements of
+// a are broadcast one at a time, so a may have any strides and often needs no copy. Rows of b are
+// loaded as vectors, so b is *packed*, in panels as wide as a tile.
 //
-// Some CPUs multiply two *pairs* of bfloat16 and add both products in the time of one float32
-// multiply-add. Their packed operands hold, in the place of each float, two neighbours of the
-// depth.
+// Each ISA has a table of tiles. The first multiplies float32, and takes any operands by widening
+// them. The others are faster for some operands, which they pack in forms of their own.
 #ifndef GLIA_KERNELS_GEMM_H
 #define GLIA_KERNELS_GEMM_H
 
 #include "base/isa.h"
 #include "kernels/operand.h"
 
-enum { GLIA_TILE_ROWS = 6, GLIA_LINE_FLOATS = GLIA_CACHE_LINE / sizeof(float) };
+enum { GLIA_LINE_FLOATS = GLIA_CACHE_LINE / sizeof(float) };
 
 // A matrix of floats of any type, with any strides.
 typedef struct glia_matrix {
@@ -86,7 +84,8 @@ static inline glia_prefetch_t glia_prefetch_plan(glia_matrix_t matrix, int64_t r
   return plan;
 }
 
-// c = a @ b + initial, all float32. Only the `rows` x `columns` elements of c are touched.
+// c = a @ b + initial. Only the `rows` x `columns` elements of c are touched. Strides count floats,
+// whatever a tile packs into them.
 typedef struct glia_block_product {
   int64_t rows, columns, depth;
   const float *a;
@@ -102,16 +101,15 @@ typedef struct glia_block_product {
 
 // The rows of the next strip of tiles, when `left` remain. A short tile has too few sums to
 // keep the multipliers busy, so the last strips share the shortfall evenly.
-static inline int64_t glia_strip_rows(int64_t left) {
-  if (left <= GLIA_TILE_ROWS) return left;
-  int64_t strips = glia_ceil_div(left, GLIA_TILE_ROWS);
-  return GLIA_TILE_ROWS - (left <= (GLIA_TILE_ROWS - 1) * strips) -
-         (left <= (GLIA_TILE_ROWS - 2) * strips);
+static inline int64_t glia_strip_rows(int64_t tile_rows, int64_t left) {
+  if (left <= tile_rows) return left;
+  int64_t strips = glia_ceil_div(left, tile_rows);
+  return tile_rows - (left <= (tile_rows - 1) * strips) - (left <= (tile_rows - 2) * strips);
 }
 
 // The floats from one packed strip to the next.
-static inline int64_t glia_strip_stride(int64_t depth) {
-  return glia_round_up(depth * GLIA_TILE_ROWS, GLIA_LINE_FLOATS) + GLIA_LINE_FLOATS;
+static inline int64_t glia_strip_stride(int64_t tile_rows, int64_t packed_depth) {
+  return glia_round_up(packed_depth * tile_rows, GLIA_LINE_FLOATS) + GLIA_LINE_FLOATS;
 }
 
 // sums += a @ b for a few rows of a, reading b once, where it lies.
@@ -124,29 +122,43 @@ typedef struct glia_thin_product {
   int64_t sums_stride;
 } glia_thin_product_t;
 
-// As their namesakes below, for bfloat16 sources with a stride of 1. Each depth counts pairs.
-typedef struct glia_pair_kernels {
-  void (*multiply)(const glia_block_product_t *product);
-  void (*pack_a)(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t depth);
-  void (*pack_b)(glia_panels_t target, glia_matrix_t source, int64_t depth, int64_t columns);
+// Copies `rows` x `columns` of `source` into `target`, and fills each row's last vector with zeros.
+typedef void glia_pack_fn(glia_panels_t target, glia_matrix_t source, int64_t rows,
+                          int64_t columns);
+
+// One row of an ISA's table of tiles.
+typedef struct glia_gemm_tile {
+  const char *name;
+  bool (*runs_here)(void);  // NULL: wherever its ISA does
+  // The type that both factors must have, along with a stride of 1. GLIA_F32 stands for any floats.
+  glia_dtype_t input;
+  int64_t rows, columns;
+  int64_t depth_step;  // divides every depth that it is given
+  double cost;         // of a multiply-add, where the float32 tile's is 1
+
+  // The floats that a row of a, or a column of b, takes when it is packed.
+  int64_t (*packed_depth)(int64_t depth);
+  glia_pack_fn *pack_a, *pack_b;
+  // Copies `source`, whose row_stride is 1, into strips of [packed depth][rows].
   void (*pack_strips)(float *target, glia_matrix_t source, int64_t rows, int64_t depth);
-} glia_pair_kernels_t;
+  void (*multiply)(const glia_block_product_t *product);
+} glia_gemm_tile_t;
 
 typedef struct glia_gemm_kernels {
-  int64_t lanes, panel;  // floats in a vector, and columns in a tile
+  int64_t lanes;         // floats in a vector
   int64_t group_floats;  // of b, which stay in the second-level cache beside a and c
 
-  void (*multiply)(const glia_block_product_t *product);
+  const glia_gemm_tile_t *tiles;
+  int tile_count;
+
+  // For kernels that use only the float32 tile: its columns, and its `pack_b`.
+  int64_t panel;
+  glia_pack_fn *pack;
+
   void (*multiply_thin)(const glia_thin_product_t *product);
-  // Widens `source` into `target`, and fills each row's last vector with zeros.
-  void (*pack)(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t columns);
-  // Widens `source`, whose row_stride is 1, into strips of [depth][GLIA_TILE_ROWS].
-  void (*pack_strips)(float *target, glia_matrix_t source, int64_t rows, int64_t depth);
   // target = sums + bias, rounded to target's type. Its column_stride is 1. `bias` is optional.
   void (*store)(glia_matrix_t target, const float *sums, int64_t sums_stride, glia_matrix_t bias,
                 int64_t rows, int64_t columns);
-
-  glia_pair_kernels_t pairs;  // only if glia_isa_multiplies_pairs()
 } glia_gemm_kernels_t;
 
 GLIA_ISA_DISPATCH(glia_gemm_kernels_t, glia_gemm_kernels)

@@ -54,7 +54,8 @@ static double estimate(const glia_implicit_product_t *product, const plan_t *pla
 
 // Tries each way to cut the columns and the depth, with the rows cut to suit the workers.
 static plan_t make_plan(const glia_implicit_product_t *product, int workers) {
-  int64_t panel = glia_gemm_kernels()->panel, blocks = glia_ceil_div(product->n, BLOCK_COLUMNS);
+  const glia_gemm_tile_t *tile = glia_gemm_kernels()->tiles;
+  int64_t blocks = glia_ceil_div(product->n, BLOCK_COLUMNS);
   int64_t most_depth_parts =
       glia_min(product->k / BLOCK_DEPTH, PARTIAL_FLOATS / partial_floats(product));
   plan_t best = {{0, 1}, {0, 1}, {0, 1}};
@@ -63,13 +64,13 @@ static plan_t make_plan(const glia_implicit_product_t *product, int workers) {
     for (int64_t parts = 1; parts == 1 || parts <= glia_min(most_depth_parts, workers / finer);
          parts++) {
       plan_t plan = {.rows.parts = 1,
-                     .columns = cut_into(product->n, blocks * finer, panel),
+                     .columns = cut_into(product->n, blocks * finer, tile->columns),
                      .depth = cut_into(product->k, parts, GLIA_LINE_FLOATS)};
       int64_t most_rows = SUMS_FLOATS / glia_scratch_stride(plan.columns.size);
-      int64_t least = glia_ceil_div(product->m, most_rows / GLIA_TILE_ROWS * GLIA_TILE_ROWS);
+      int64_t least = glia_ceil_div(product->m, most_rows / tile->rows * tile->rows);
       int64_t others = task_count(product, &plan);
       int64_t row_parts = glia_ceil_div(glia_round_up(least * others, workers), others);
-      plan.rows = cut_into(product->m, row_parts, GLIA_TILE_ROWS);
+      plan.rows = cut_into(product->m, row_parts, tile->rows);
       double time = estimate(product, &plan, workers);
       if (time < best_time) {
         best = plan;
@@ -127,7 +128,7 @@ static void multiply_chunk(const runner_t *runner, glia_block_product_t tiles) {
   int64_t group = cut_into(left, glia_ceil_div(left, most), panel).size;
   for (;; left -= group) {
     tiles.columns = glia_min(left, group);
-    runner->kernels->multiply(&tiles);
+    runner->kernels->tiles->multiply(&tiles);
     if (left <= group) return;
     tiles.b.data += group * tiles.depth;
     tiles.c += group;

@@ -115,59 +115,53 @@ static void finish(const runner_t *runner, const piece_t *chunk, glia_matrix_t s
   }
 }
 
-static bool is_paired(const glia_matmul_plan_t *plan, const piece_t *block) {
-  return plan->paired && length(block->depth) > 1;
-}
-
-static int64_t packed_depth(const glia_matmul_plan_t *plan, const piece_t *block) {
-  return glia_matmul_packed_depth(plan, length(block->depth));
+static const glia_gemm_tile_t *tile_of(const glia_matmul_plan_t *plan, const piece_t *block) {
+  return length(block->depth) >= plan->tile->depth_step ? plan->tile : glia_gemm_kernels()->tiles;
 }
 
 // The chunk of a as the tiles read it. Of strips, that is the first.
 static glia_matrix_t prepare_a(const runner_t *runner, const piece_t *chunk) {
   glia_matrix_t a = a_of(runner->plan, chunk);
-  const glia_gemm_kernels_t *kernels = runner->kernels;
-  int64_t rows = length(chunk->rows), depth = packed_depth(runner->plan, chunk);
-  bool paired = is_paired(runner->plan, chunk);
+  const glia_gemm_tile_t *tile = tile_of(runner->plan, chunk);
+  int64_t rows = length(chunk->rows), depth = length(chunk->depth);
   if (runner->plan->access == GLIA_MATMUL_IN_PLACE) return a;
   if (runner->plan->access == GLIA_MATMUL_STRIPS) {
-    (paired ? kernels->pairs.pack_strips : kernels->pack_strips)(runner->packed_a, a, rows, depth);
-    return (glia_matrix_t){runner->packed_a, GLIA_F32, 1, GLIA_TILE_ROWS};
+    tile->pack_strips(runner->packed_a, a, rows, depth);
+    return (glia_matrix_t){runner->packed_a, GLIA_F32, 1, tile->rows};
   }
-  glia_panels_t copy = {runner->packed_a, glia_scratch_stride(depth), kernels->panel};
-  (paired ? kernels->pairs.pack_a : kernels->pack)(copy, a, rows, depth);
+  glia_panels_t copy = {runner->packed_a, glia_scratch_stride(tile->packed_depth(depth)),
+                        tile->columns};
+  tile->pack_a(copy, a, rows, depth);
   return glia_matrix_of_floats(copy.data, copy.row_stride);
 }
 
 static void pack_b(const runner_t *runner, glia_panels_t target, const piece_t *block) {
-  const glia_gemm_kernels_t *kernels = runner->kernels;
-  (is_paired(runner->plan, block) ? kernels->pairs.pack_b : kernels->pack)(
-      target, b_of(runner->plan, block), packed_depth(runner->plan, block), length(block->columns));
+  const glia_gemm_tile_t *tile = tile_of(runner->plan, block);
+  tile->pack_b(target, b_of(runner->plan, block), length(block->depth), length(block->columns));
 }
 
-typedef void multiply_fn(const glia_block_product_t *product);
-
-static void multiply_strips(multiply_fn *multiply, glia_block_product_t tiles) {
+static void multiply_strips(const glia_gemm_tile_t *tile, glia_block_product_t tiles) {
+  int64_t stride = glia_strip_stride(tile->rows, tile->packed_depth(tiles.depth));
   for (int64_t left = tiles.rows;;) {
-    tiles.rows = glia_strip_rows(left);
-    multiply(&tiles);
+    tiles.rows = glia_strip_rows(tile->rows, left);
+    tile->multiply(&tiles);
     left -= tiles.rows;
     if (left == 0) return;
-    tiles.a += glia_strip_stride(tiles.depth);
+    tiles.a += stride;
     tiles.c += tiles.rows * tiles.c_stride;
     if (tiles.initial) tiles.initial += tiles.rows * tiles.initial_stride;
   }
 }
 
-static void multiply_chunk(const runner_t *runner, bool paired, glia_block_product_t tiles) {
-  multiply_fn *multiply = paired ? runner->kernels->pairs.multiply : runner->kernels->multiply;
-  int64_t panels = runner->plan->group_panels, group = panels * runner->kernels->panel;
+static void multiply_chunk(const glia_matmul_plan_t *plan, const glia_gemm_tile_t *tile,
+                           glia_block_product_t tiles) {
+  int64_t panels = plan->group_panels, group = panels * tile->columns;
   for (int64_t left = tiles.columns;;) {
     tiles.columns = glia_min(left, group);
-    if (runner->plan->access == GLIA_MATMUL_STRIPS) {
-      multiply_strips(multiply, tiles);
+    if (plan->access == GLIA_MATMUL_STRIPS) {
+      multiply_strips(tile, tiles);
     } else {
-      multiply(&tiles);
+      tile->multiply(&tiles);
     }
     left -= tiles.columns;
     if (left == 0) return;
@@ -178,14 +172,15 @@ static void multiply_chunk(const runner_t *runner, bool paired, glia_block_produ
 }
 
 static int64_t tile_count(const runner_t *runner, const piece_t *piece) {
-  return glia_ceil_div(length(piece->rows), GLIA_TILE_ROWS) *
-         glia_ceil_div(length(piece->columns), runner->kernels->panel);
+  const glia_gemm_tile_t *tile = runner->plan->tile;
+  return glia_ceil_div(length(piece->rows), tile->rows) *
+         glia_ceil_div(length(piece->columns), tile->columns);
 }
 
 // The chunk of `block` that starts at `row`. A few rows at the end join the last but one chunk's.
 static piece_t chunk_at(const glia_matmul_plan_t *plan, const piece_t *block, int64_t row) {
   int64_t left = block->rows.end - row, rows = glia_min(left, plan->chunk_rows);
-  if (left > rows && left - rows < 4) rows -= GLIA_TILE_ROWS;
+  if (left > rows && left - rows < 4) rows -= plan->tile->rows;
   piece_t chunk = *block;
   chunk.rows = (glia_range_t){row, row + rows};
   return chunk;
@@ -195,13 +190,14 @@ static piece_t chunk_at(const glia_matmul_plan_t *plan, const piece_t *block, in
 static piece_t block_at(const glia_matmul_plan_t *plan, const piece_t *task, int64_t depth) {
   piece_t block = *task;
   block.depth = (glia_range_t){depth, glia_min(depth + plan->block_depth, task->depth.end)};
-  if (is_paired(plan, &block)) block.depth.end -= length(block.depth) % 2;
+  block.depth.end -= length(block.depth) % tile_of(plan, &block)->depth_step;
   return block;
 }
 
 static glia_panels_t panels_for(const runner_t *runner, float *memory, const piece_t *block) {
-  return (glia_panels_t){memory, runner->kernels->panel,
-                         runner->kernels->panel * packed_depth(runner->plan, block)};
+  const glia_gemm_tile_t *tile = tile_of(runner->plan, block);
+  return (glia_panels_t){memory, tile->columns,
+                         tile->columns * tile->packed_depth(length(block->depth))};
 }
 
 // Adds one block's products to a chunk of c, and finishes the chunk if that block is the last.
@@ -216,10 +212,10 @@ static void run_chunk(const runner_t *runner, const piece_t *task, const piece_t
     initial = result_at(&runner->product->bias, &place);
   }
   glia_matrix_t a = prepare_a(runner, chunk);
-  multiply_chunk(runner, is_paired(plan, chunk),
+  multiply_chunk(plan, tile_of(plan, chunk),
                  (glia_block_product_t){.rows = length(chunk->rows),
                                         .columns = length(chunk->columns),
-                                        .depth = packed_depth(plan, chunk),
+                                        .depth = length(chunk->depth),
                                         .a = a.data,
                                         .a_row_stride = a.row_stride,
                                         .a_depth_stride = a.column_stride,
@@ -338,6 +334,7 @@ static bool pack_slice(const runner_t *runner, const piece_t *block, float *memo
                        int64_t number) {
   enum { SLICE = 64 };  // rows or columns, whichever are contiguous; whole panels on every ISA
   glia_panels_t b = panels_for(runner, memory, block);
+  const glia_gemm_tile_t *tile = tile_of(runner->plan, block);
   piece_t slice = *block;
   bool by_rows = runner->plan->b.column_stride == 1;
   glia_range_t *range = by_rows ? &slice.depth : &slice.columns;
@@ -345,18 +342,18 @@ static bool pack_slice(const runner_t *runner, const piece_t *block, float *memo
   if (first >= length(*range)) return false;
   range->begin += first;
   range->end = glia_min(range->begin + SLICE, range->end);
-  b.data += by_rows ? glia_matmul_packed_depth(runner->plan, first) * b.row_stride
-                    : first / runner->kernels->panel * b.panel_stride;
+  b.data +=
+      by_rows ? tile->packed_depth(first) * b.row_stride : first / tile->columns * b.panel_stride;
   pack_b(runner, b, &slice);
   return true;
 }
 
 // Chunks shrink towards the end of a shared block, so that the workers finish it together.
 static int64_t shared_chunk_rows(const runner_t *runner, int64_t left) {
-  const int64_t least = 2 * GLIA_TILE_ROWS;
+  const int64_t strip = runner->plan->tile->rows, least = 2 * strip;
   int64_t rows = left / (2L * runner->worker->count) / least * least;
   rows = glia_min(glia_max(rows, least), runner->plan->chunk_rows);
-  return left < rows + GLIA_TILE_ROWS && left <= runner->plan->chunk_rows ? left : rows;
+  return left < rows + strip && left <= runner->plan->chunk_rows ? left : rows;
 }
 
 // Runs the chunks that this worker claims, and counts all. Returns its first claim beyond them.

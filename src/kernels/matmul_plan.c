@@ -9,7 +9,7 @@ enum {
   THIN_SUMS_FLOATS = 1 << 15,
   FEW_ROWS = 128,
   FEW_COLUMNS = 256,
-  CHUNK_ROWS = 8 * GLIA_TILE_ROWS,
+  CHUNK_ROWS = 48,  // whole strips of every tile
   BLOCK_DEPTH = 256,
   BLOCK_COLUMNS = 1024,
   MOST_BLOCK_DEPTH = 1024,
@@ -18,8 +18,9 @@ enum {
   MOST_SUMS_FLOATS = 11 * CHUNK_ROWS * (BLOCK_COLUMNS + GLIA_LINE_FLOATS),
   MOST_PARTIAL_FLOATS = 1 << 21,  // in all
   LEAST_PART_DEPTH = 128,
-  LEAST_ODD_PAIRED_DEPTH = 64,  // which pays for one more pass over the sums
-  LEAST_SHARED_ROWS = 96,       // per worker
+  LEAST_RAGGED_DEPTH = 64,  // of those that a tile's step does not divide, which pays for one more
+                            // pass over the sums
+  LEAST_SHARED_ROWS = 96,   // per worker
 };
 
 // Costs, in the time of one multiply-add of a tile. The first ones are per element.
@@ -71,11 +72,29 @@ static bool tiles_can_write_c(const glia_matmul_t *product) {
          (!bias->data || (bias->dtype == GLIA_F32 && (bias->stride[2] == 1 || product->n == 1)));
 }
 
-static bool can_be_paired(glia_matrix_t matrix) {
-  return matrix.dtype == GLIA_BF16 && (matrix.row_stride == 1 || matrix.column_stride == 1);
+static bool can_pack(const glia_gemm_tile_t *tile, glia_matrix_t matrix) {
+  return tile->input == GLIA_F32 ||
+         (matrix.dtype == tile->input && (matrix.row_stride == 1 || matrix.column_stride == 1));
+}
+
+static bool suits(const glia_gemm_tile_t *tile, const glia_matmul_plan_t *plan) {
+  return can_pack(tile, plan->a) && can_pack(tile, plan->b) &&
+         (plan->k % tile->depth_step == 0 || plan->k > LEAST_RAGGED_DEPTH) &&
+         (!tile->runs_here || tile->runs_here());
+}
+
+static const glia_gemm_tile_t *fastest_tile(const glia_matmul_plan_t *plan,
+                                            const glia_gemm_kernels_t *kernels) {
+  const glia_gemm_tile_t *best = kernels->tiles;
+  for (const glia_gemm_tile_t *tile = best + 1; tile < kernels->tiles + kernels->tile_count;
+       tile++) {
+    if (tile->cost < best->cost && suits(tile, plan)) best = tile;
+  }
+  return best;
 }
 
 static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernels_t *kernels) {
+  const glia_gemm_tile_t *tile = plan->tile = fastest_tile(plan, kernels);
   bool few_rows = plan->m <= FEW_ROWS && plan->b.column_stride == 1;
   if (plan->a.column_stride == 1) {
     // A copy costs less than the cache conflicts of rows far apart, if it is used often enough.
@@ -85,9 +104,6 @@ static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernel
     plan->access = plan->a.row_stride == 1 ? GLIA_MATMUL_STRIPS : GLIA_MATMUL_ROWS;
   }
   plan->chunk_rows = CHUNK_ROWS;
-  plan->paired = can_be_paired(plan->a) && can_be_paired(plan->b) &&
-                 (plan->k % 2 == 0 || plan->k > LEAST_ODD_PAIRED_DEPTH) &&
-                 glia_isa_multiplies_pairs();
 
   int64_t floats = BLOCK_DEPTH * BLOCK_COLUMNS, depth = BLOCK_DEPTH;
   if (few_rows) {
@@ -98,13 +114,13 @@ static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernel
     // A narrow b leaves room for a deeper block, which reads longer runs of a.
     depth = glia_max(depth, glia_min(floats / plan->n, MOST_BLOCK_DEPTH));
   }
-  int64_t per_float = plan->paired ? 2 : 1;
+  int64_t per_float = tile->depth_step;
   plan->block_depth =
       cut_at(plan->k - plan->k % per_float, depth * per_float, GLIA_LINE_FLOATS * per_float).size;
   depth = plan->block_depth / per_float;
   int64_t columns = glia_min(floats / depth, BLOCK_COLUMNS);
-  plan->columns = cut_at(plan->n, columns, kernels->panel);
-  plan->group_panels = glia_max(kernels->group_floats / (depth * kernels->panel), 1);
+  plan->columns = cut_at(plan->n, columns, tile->columns);
+  plan->group_panels = glia_max(kernels->group_floats / (depth * tile->columns), 1);
   if (plan->staged && plan->block_depth < plan->k) {
     plan->rows = cut_at(plan->m, MOST_SUMS_FLOATS / glia_scratch_stride(plan->columns.size),
                         plan->chunk_rows);
@@ -125,6 +141,7 @@ static glia_matmul_plan_t coarsest_plan(const glia_matmul_t *product, bool flipp
       .b = flipped ? glia_matrix_transposed(a) : b,
       .a_batch_stride = flipped ? product->b.stride[0] : product->a.stride[0],
       .b_batch_stride = flipped ? product->a.stride[0] : product->b.stride[0],
+      .tile = kernels->tiles,
       .batches = {product->batch, 1},
       .depth = {product->k, 1},
   };
@@ -142,14 +159,15 @@ static glia_matmul_plan_t coarsest_plan(const glia_matmul_t *product, bool flipp
   }
 
   int64_t chunk = glia_min(plan.chunk_rows, plan.m), columns = plan.columns.size;
-  int64_t depth = glia_matmul_packed_depth(&plan, plan.block_depth);
+  const glia_gemm_tile_t *tile = plan.tile;
+  int64_t depth = tile->packed_depth(plan.block_depth);
   if (!plan.thin) {
-    plan.b_floats = glia_round_up(glia_round_up(columns, kernels->panel) * depth, GLIA_LINE_FLOATS);
+    plan.b_floats = glia_round_up(glia_round_up(columns, tile->columns) * depth, GLIA_LINE_FLOATS);
   }
   if (plan.access == GLIA_MATMUL_ROWS) {
     plan.a_floats = chunk * glia_scratch_stride(depth);
   } else if (plan.access == GLIA_MATMUL_STRIPS) {
-    plan.a_floats = glia_ceil_div(chunk, GLIA_TILE_ROWS) * glia_strip_stride(depth);
+    plan.a_floats = glia_ceil_div(chunk, tile->rows) * glia_strip_stride(tile->rows, depth);
   }
   if (plan.staged) {
     int64_t rows = plan.block_depth < plan.k ? plan.rows.size : chunk;
@@ -176,7 +194,7 @@ static double packing_cost(glia_matrix_t matrix) {
 
 static double task_cost(const glia_matmul_plan_t *plan, int64_t lanes) {
   double rows = (double)plan->rows.size;
-  double depth = (double)glia_matmul_packed_depth(plan, plan->depth.size);
+  double depth = (double)plan->depth.size * plan->tile->cost;
   double columns = (double)((plan->columns.size + lanes - 1) & -lanes);
   double per_a = plan->access == GLIA_MATMUL_IN_PLACE ? COST_READ : packing_cost(plan->a);
   double per_b = packing_cost(plan->b);
@@ -209,9 +227,8 @@ static estimate_t estimate(const glia_matmul_plan_t *plan, int workers) {
 static double shared_time(const glia_matmul_plan_t *plan, int workers) {
   int64_t blocks = plan->batches.size * plan->rows.parts * plan->columns.parts *
                    glia_ceil_div(plan->k, plan->block_depth);
-  int64_t depth = glia_matmul_packed_depth(plan, plan->block_depth);
-  int64_t per_block = COST_BARRIER + TAIL_ROWS * depth * plan->columns.size;
-  return estimate(plan, 1).work / workers + (double)blocks * (double)per_block;
+  double tail = (double)(TAIL_ROWS * plan->block_depth * plan->columns.size) * plan->tile->cost;
+  return estimate(plan, 1).work / workers + (double)blocks * (COST_BARRIER + tail);
 }
 
 // Improves `*best` with ever finer cuts of `plan`, each time going on from the least wasteful.
@@ -219,7 +236,7 @@ static void search(const glia_matmul_t *product, glia_matmul_plan_t plan, int wo
                    glia_matmul_plan_t *best, double *best_time) {
   glia_matmul_cut_t *cuts[] = {&plan.batches, &plan.columns, &plan.rows, &plan.depth};
   const int64_t totals[] = {product->batch, plan.n, plan.m, plan.k};
-  const int64_t grains[] = {1, glia_gemm_kernels()->panel, GLIA_LINE_FLOATS, GLIA_LINE_FLOATS};
+  const int64_t grains[] = {1, plan.tile->columns, GLIA_LINE_FLOATS, GLIA_LINE_FLOATS};
   int64_t most_parts = most_depth_parts(product, &plan, workers);
   estimate_t current = estimate(&plan, workers);
   if (current.time < *best_time) {
@@ -266,7 +283,7 @@ static void try_grids(glia_matmul_plan_t plan, int workers, glia_matmul_plan_t *
                       double *best_time) {
   const glia_matmul_cut_t most_rows = plan.rows, most_columns = plan.columns;
   for (int64_t parts = most_columns.parts; parts <= workers && !plan.thin; parts++) {
-    plan.columns = cut_into(plan.n, parts, glia_gemm_kernels()->panel);
+    plan.columns = cut_into(plan.n, parts, plan.tile->columns);
     plan.rows = cut_into(plan.m, workers / parts, GLIA_LINE_FLOATS);
     if (plan.rows.size > most_rows.size || plan.columns.size > most_columns.size) continue;
     double time = estimate(&plan, workers).time;

@@ -28,8 +28,9 @@ typedef struct glia_matmul_plan {
   glia_matrix_t a, b;  // of batch 0
   int64_t a_batch_stride, b_batch_stride;
 
-  bool thin;    // so few rows that b is streamed and never packed
-  bool paired;  // the tiles multiply pairs of bfloat16; an odd depth ends in a widened block of 1
+  bool thin;  // so few rows that b is streamed and never packed
+  // What its depth_step leaves of the depth is a block of its own, for the float32 tile.
+  const glia_gemm_tile_t *tile;
   glia_matmul_access_t access;
   bool staged;  // sums gather in scratch memory, because tiles cannot write them to c
 
@@ -49,11 +50,6 @@ glia_matmul_plan_t glia_matmul_plan(const glia_matmul_t *product, int workers);
 
 // At least glia_matmul_workspace of any product for one thread, and a multiple of a cache line.
 int64_t glia_matmul_most_solo_workspace(void);
-
-// The floats that `depth` elements of a packed row or column take.
-static inline int64_t glia_matmul_packed_depth(const glia_matmul_plan_t *plan, int64_t depth) {
-  return plan->paired ? (depth + 1) / 2 : depth;
-}
 
 static inline int64_t glia_matmul_worker_floats(const glia_matmul_plan_t *plan) {
   return plan->b_floats + plan->a_floats + plan->sums_floats + plan->turned_floats;

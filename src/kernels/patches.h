@@ -8,7 +8,7 @@
 
 #include "kernels/gemm.h"
 
-enum { GLIA_PATCH_ROWS = 8 * GLIA_TILE_ROWS };  // the most that are gathered at once
+enum { GLIA_PATCH_ROWS = 48 };  // the most that are gathered at once
 
 // Evenly spaced places among `size`.
 typedef struct glia_places {

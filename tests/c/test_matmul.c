@@ -132,7 +132,7 @@ static void every_edge_of_a_tile_is_exact(void **state) {
   (void)state;
   test_rng_t rng = {1};
   int64_t lanes = glia_gemm_kernels()->lanes, panel = glia_gemm_kernels()->panel;
-  for (int64_t m = 1; m <= 2 * GLIA_TILE_ROWS + 3; m++) {
+  for (int64_t m = 1; m <= 2 * glia_gemm_kernels()->tiles->rows + 3; m++) {
     for (int64_t edge = lanes; edge <= panel + lanes; edge += lanes) {
       for (int64_t n = edge - 1; n <= edge + 1; n++) {
         check(&rng, (shape_t){1, m, n, test_integer(&rng, 1, 40)}, random_layout(&rng), 1);
@@ -207,7 +207,7 @@ static void bfloat16_products_are_exact(void **state) {
     layout.b = i & 2 ? "0_1_2" : "0_2_1";
     layout.a_type = layout.b_type = GLIA_BF16;
     glia_matmul_plan_t plan = check(&rng, shapes[i / 4], layout, 1 + i % 3);
-    paired += plan.paired;
+    paired += plan.tile->input == GLIA_BF16;
     shared += plan.shared;
     split += plan.depth.parts > 1;
   }

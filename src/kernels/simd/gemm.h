@@ -6,12 +6,17 @@
 #include "kernels/simd/vec.h"
 
 // Six rows of sums, a row of b and one element of a fill the registers.
-enum { TILE_VECTORS = GLIA_VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_VECTORS * VEC_LANES };
+enum {
+  TILE_ROWS = 6,
+  TILE_VECTORS = GLIA_VECTOR_REGISTERS / 8,
+  TILE_COLUMNS = TILE_VECTORS * VEC_LANES
+};
 
 // Only the widest ISAs multiply pairs, so only they spend code on it.
 #define GEMM_HAS_PAIRS (GLIA_VECTOR_BYTES == 64)
 
 #define gemm_multiply GLIA_SIMD(glia_gemm_multiply)
+#define gemm_multiply_pairs GLIA_SIMD(glia_gemm_multiply_pairs)
 #define gemm_multiply_thin GLIA_SIMD(glia_gemm_multiply_thin)
 #define gemm_pack GLIA_SIMD(glia_gemm_pack)
 #define gemm_pack_strips GLIA_SIMD(glia_gemm_pack_strips)
@@ -21,6 +26,7 @@ enum { TILE_VECTORS = GLIA_VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_VECTORS * V
 #define gemm_store GLIA_SIMD(glia_gemm_store)
 
 void gemm_multiply(const glia_block_product_t *product);
+void gemm_multiply_pairs(const glia_block_product_t *product);
 void gemm_multiply_thin(const glia_thin_product_t *product);
 void gemm_pack(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t columns);
 void gemm_pack_strips(float *target, glia_matrix_t source, int64_t rows, int64_t depth);

@@ -208,25 +208,25 @@ GLIA_INLINE void pack_strips(glia_dtype_t dtype, lane_t lane, float *target, gli
                              int64_t rows, int64_t depth) {
   enum { STEPS = 4 };  // of the depth at a time, whose lines stay in cache even if they share a set
   const lines_t lines = {dtype, lane, source.data, source.column_stride};
-  int64_t stride = glia_strip_stride(depth);
+  int64_t stride = glia_strip_stride(TILE_ROWS, depth);
   for (int64_t first = 0; first < depth; first += STEPS) {
     int64_t steps = glia_min(depth - first, STEPS);
-    float *to = target + first * GLIA_TILE_ROWS;
-    for (int64_t row = 0; row < rows; row += glia_strip_rows(rows - row), to += stride) {
+    float *to = target + first * TILE_ROWS;
+    for (int64_t row = 0; row < rows; row += glia_strip_rows(TILE_ROWS, rows - row), to += stride) {
       int64_t left = rows - row;
-      if (steps == STEPS && left >= glia_round_up(GLIA_TILE_ROWS, VEC_LANES)) {
+      if (steps == STEPS && left >= glia_round_up(TILE_ROWS, VEC_LANES)) {
 #pragma GCC unroll 4
         for (int64_t step = 0; step < STEPS; step++) {
-          for (int64_t i = 0; i < GLIA_TILE_ROWS; i += VEC_LANES) {
-            vec_store(to + step * GLIA_TILE_ROWS + i, load(lines, first + step, row + i));
+          for (int64_t i = 0; i < TILE_ROWS; i += VEC_LANES) {
+            vec_store(to + step * TILE_ROWS + i, load(lines, first + step, row + i));
           }
         }
         continue;
       }
       for (int64_t step = 0; step < steps; step++) {
-        for (int64_t i = 0; i < glia_min(left, GLIA_TILE_ROWS); i += VEC_LANES) {
+        for (int64_t i = 0; i < glia_min(left, TILE_ROWS); i += VEC_LANES) {
           vec_t v = load_up_to(lines, first + step, row + i, left - i);
-          vec_store(to + step * GLIA_TILE_ROWS + i, v);
+          vec_store(to + step * TILE_ROWS + i, v);
         }
       }
     }
@@ -239,19 +239,19 @@ void gemm_pack_strips(float *target, glia_matrix_t source, int64_t rows, int64_t
 
 #if GEMM_HAS_PAIRS
 void gemm_pack_a_pairs(glia_panels_t target, glia_matrix_t source, int64_t rows, int64_t depth) {
-  pack_rows(GLIA_BF16, PAIR_IN_LINE, target, source, rows, depth);
+  pack_rows(GLIA_BF16, PAIR_IN_LINE, target, source, rows, depth / 2);
 }
 
 void gemm_pack_b_pairs(glia_panels_t target, glia_matrix_t source, int64_t depth, int64_t columns) {
   if (source.column_stride == 1) {
-    pack_rows(GLIA_BF16, PAIR_OF_LINES, target, source, depth, columns);
+    pack_rows(GLIA_BF16, PAIR_OF_LINES, target, source, depth / 2, columns);
   } else {
-    pack_columns(GLIA_BF16, PAIR_IN_LINE, target, source, depth, columns);
+    pack_columns(GLIA_BF16, PAIR_IN_LINE, target, source, depth / 2, columns);
   }
 }
 
 void gemm_pack_strip_pairs(float *target, glia_matrix_t source, int64_t rows, int64_t depth) {
-  pack_strips(GLIA_BF16, PAIR_OF_LINES, target, source, rows, depth);
+  pack_strips(GLIA_BF16, PAIR_OF_LINES, target, source, rows, depth / 2);
 }
 #endif
 

@@ -41,7 +41,7 @@ GLIA_INLINE vec_t multiply_add(__attribute__((unused)) bool pairs, vec_t a, vec_
 }
 
 GLIA_INLINE void accumulate(bool pairs, int rows, int vectors, const tile_t *tile,
-                            vec_t sums[GLIA_TILE_ROWS][TILE_VECTORS]) {
+                            vec_t sums[TILE_ROWS][TILE_VECTORS]) {
   const float *a = tile->a, *b = tile->b;
   int64_t a_row = tile->product->a_row_stride, a_step = tile->product->a_depth_stride;
   int64_t b_step = tile->product->b.row_stride;
@@ -66,7 +66,7 @@ GLIA_INLINE void accumulate(bool pairs, int rows, int vectors, const tile_t *til
 #define FORGET(pointer) __asm__("" : "+r"(pointer))
 
 GLIA_INLINE void run_tile(bool pairs, int rows, int vectors, const tile_t *tile) {
-  vec_t sums[GLIA_TILE_ROWS][TILE_VECTORS];
+  vec_t sums[TILE_ROWS][TILE_VECTORS];
   float *c = tile->c;
 #pragma GCC unroll 6
   for (int i = 0; i < rows; i++) {
@@ -140,13 +140,13 @@ EACH_TILE(DEFINE_TILES)
 
 static tiles_fn *tiles_of_size(bool pairs, int64_t rows, int64_t vectors) {
   static tiles_fn *const table[] = {EACH_TILE(NAME_TILES)};
-  return table[((pairs ? TILE_VECTORS : 0) + vectors - 1) * GLIA_TILE_ROWS + rows - 1];
+  return table[((pairs ? TILE_VECTORS : 0) + vectors - 1) * TILE_ROWS + rows - 1];
 }
 
 // A tile whose last vector is not whole goes through memory of its own.
 static void run_ragged_tile(bool pairs, const tile_t *tile, int64_t rows, int64_t columns) {
   const glia_block_product_t *product = tile->product;
-  _Alignas(GLIA_CACHE_LINE) float sums[GLIA_TILE_ROWS * TILE_COLUMNS];
+  _Alignas(GLIA_CACHE_LINE) float sums[TILE_ROWS * TILE_COLUMNS];
   glia_block_product_t aside = *product;
   aside.c_stride = TILE_COLUMNS;
   tile_t whole = {&aside, tile->a, tile->b, sums, NULL};
@@ -165,7 +165,7 @@ static void run_ragged_tile(bool pairs, const tile_t *tile, int64_t rows, int64_
 GLIA_INLINE void multiply(bool pairs, const glia_block_product_t *product) {
   int64_t whole = product->columns / TILE_COLUMNS, rest = product->columns % TILE_COLUMNS;
   for (int64_t row = 0; row < product->rows;) {
-    int64_t rows = glia_strip_rows(product->rows - row);
+    int64_t rows = glia_strip_rows(TILE_ROWS, product->rows - row);
     tile_t tile = {product, product->a + row * product->a_row_stride, product->b.data,
                    product->c + row * product->c_stride,
                    product->initial ? product->initial + row * product->initial_stride : NULL};
@@ -188,23 +188,9 @@ void gemm_multiply(const glia_block_product_t *product) {
 }
 
 #if GEMM_HAS_PAIRS
-static void multiply_pairs(const glia_block_product_t *product) {
-  multiply(true, product);
+void gemm_multiply_pairs(const glia_block_product_t *product) {
+  glia_block_product_t pairs = *product;
+  pairs.depth /= 2;
+  multiply(true, &pairs);
 }
 #endif
-
-// A group takes a quarter of the smallest second-level cache that is common for the ISA: 512 KB
-// with 32-byte vectors or less, 1 MB with 64.
-const glia_gemm_kernels_t GLIA_SIMD(glia_gemm_kernels) = {
-    .lanes = VEC_LANES,
-    .panel = TILE_COLUMNS,
-    .group_floats = GLIA_VECTOR_BYTES == 64 ? 1 << 16 : 1 << 15,
-    .multiply = gemm_multiply,
-    .multiply_thin = gemm_multiply_thin,
-    .pack = gemm_pack,
-    .pack_strips = gemm_pack_strips,
-    .store = gemm_store,
-#if GEMM_HAS_PAIRS
-    .pairs = {multiply_pairs, gemm_pack_a_pairs, gemm_pack_b_pairs, gemm_pack_strip_pairs},
-#endif
-};
