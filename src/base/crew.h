@@ -12,8 +12,14 @@ typedef struct glia_crew glia_crew_t;
 
 typedef void glia_crew_lead_fn(void *context, glia_crew_t *crew);
 
+// Where the leader's time went, in nanoseconds.
+typedef struct glia_crew_times {
+  int64_t worked;  // on its own shares of the team's tasks
+  int64_t waited;  // for the others to start, to finish a task, or to leave
+} glia_crew_times_t;
+
 // Calls `lead` on this thread, with a crew of up to `threads` workers that lasts until it returns.
-void glia_crew_run(int threads, glia_crew_lead_fn *lead, void *context);
+glia_crew_times_t glia_crew_run(int threads, glia_crew_lead_fn *lead, void *context);
 
 // The workers, the leader among them.
 int glia_crew_size(const glia_crew_t *crew);

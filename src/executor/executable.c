@@ -5,10 +5,13 @@
 // Below this, waking the team and moving data between caches costs more than it saves.
 enum { PARALLEL_NANOSECONDS = 8000 };
 
-// A program with less work to share than this runs on the calling thread alone. It would gain
-// little, and lose a whole time slice to OpenMP's spinning whenever another process wants one of
-// the CPUs.
+// A program with less work to share than this would lose more than it gains whenever another
+// process wants one of the CPUs. So it shares only what one thread can also do with the same
+// results, and only while that pays (team_account.h).
 enum { TEAM_NANOSECONDS = 400000 };
+
+// The least that a piece of such a program's longest task should take.
+enum { PIECE_NANOSECONDS = 16000 };
 
 static double guess_nanoseconds(const glia_instruction_t *instruction) {
   glia_opcode_t opcode = instruction->opcode;
@@ -27,20 +30,45 @@ static double guess_nanoseconds(const glia_instruction_t *instruction) {
   return flops / 80 + 0.04 * elements + per_element * largest + 20 * sorted;
 }
 
+// Returns the number of pieces, which is 0 if no task stays parallel.
+static int cut_into_pieces(glia_task_t *tasks, int64_t count, int threads) {
+  double longest = 0;
+  for (glia_task_t *task = tasks; task < tasks + count; task++) {
+    task->parallel &= glia_can_run_in_pieces(task->instruction);
+    if (task->parallel && task->nanoseconds > longest) longest = task->nanoseconds;
+  }
+  int pieces = 0;
+  for (int more = 2; more <= threads && longest / more >= PIECE_NANOSECONDS; more *= 2)
+    pieces = more;
+  for (glia_task_t *task = tasks; task < tasks + count; task++) {
+    task->parallel &= pieces > 0;
+    task->pieces = task->parallel ? pieces : 0;
+  }
+  return pieces;
+}
+
+static double shared_nanoseconds(const glia_task_t *tasks, int64_t count) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; i++) sum += tasks[i].parallel ? tasks[i].nanoseconds : 0;
+  return sum;
+}
+
 static void choose_parallel_tasks(glia_executable_t *executable, int threads) {
   const glia_graph_t *graph = &executable->program.graph;
-  double shareable = 0;
-  for (int64_t i = 0; i < graph->instructions.count; i++) {
-    glia_task_t *task = &executable->tasks[i];
+  glia_task_t *tasks = executable->tasks;
+  int64_t count = graph->instructions.count;
+  for (int64_t i = 0; i < count; i++) {
+    glia_task_t *task = &tasks[i];
     task->instruction = &graph->instructions.items[i];
     task->nanoseconds = guess_nanoseconds(task->instruction);
-    task->parallel =
-        glia_runners[task->instruction->opcode].run && task->nanoseconds > PARALLEL_NANOSECONDS;
-    if (task->parallel) shareable += task->nanoseconds;
+    task->parallel = threads > 1 && glia_runners[task->instruction->opcode].run &&
+                     task->nanoseconds > PARALLEL_NANOSECONDS;
   }
-  executable->threads = shareable > TEAM_NANOSECONDS ? threads : 1;
-  for (int64_t i = 0; i < graph->instructions.count; i++)
-    executable->tasks[i].parallel &= executable->threads > 1;
+  bool is_small = shared_nanoseconds(tasks, count) <= TEAM_NANOSECONDS;
+  executable->pieces = is_small ? cut_into_pieces(tasks, count, threads) : 0;
+  executable->shared_nanoseconds = shared_nanoseconds(tasks, count);
+  // Even a few pieces get the whole team, since OpenMP ends the threads that a region leaves out.
+  executable->threads = executable->shared_nanoseconds > 0 ? threads : 1;
 }
 
 glia_status_t glia_executable_prepare(glia_executable_t *executable, int threads) {
@@ -63,6 +91,12 @@ glia_status_t glia_executable_prepare(glia_executable_t *executable, int threads
       executable->workspace_bytes =
           glia_max(executable->workspace_bytes, glia_round_up(bytes, GLIA_CACHE_LINE));
     }
+  }
+  if (executable->pieces) {
+    // The same for every task, so that each part of the workspace stays in one core's cache.
+    for (int64_t i = 0; i < graph->instructions.count; i++)
+      executable->tasks[i].piece_bytes = executable->workspace_bytes;
+    executable->workspace_bytes *= executable->pieces;
   }
   return GLIA_OK;
 }

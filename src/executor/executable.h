@@ -9,6 +9,10 @@ typedef struct glia_executable {
   glia_program_t program;
   glia_task_t *tasks;  // one per instruction
   int threads;
+  // If not 0, the program is small: all its parallel tasks are in this many pieces, and it can do
+  // without the team.
+  int pieces;
+  double shared_nanoseconds;               // the guesses for its parallel tasks
   int64_t workspace_bytes, scratch_bytes;  // the most that any task needs; scratch is per worker
   uint64_t hash;                           // of its source, once it is in a cache
 } glia_executable_t;

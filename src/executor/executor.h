@@ -6,6 +6,7 @@
 #include "executor/inboxes.h"
 #include "executor/nki_launches.h"
 #include "executor/task.h"
+#include "executor/team_account.h"
 #include "memory/buffers.h"
 
 // Is offered each task that comes from a marked instruction (executor/recording.h), with the crew
@@ -17,6 +18,7 @@ typedef struct glia_executor {
   glia_memory_t *memory;
   glia_origin_name_fn *origin_name;  // for messages
   int threads;
+  glia_team_account_t team_account;
   glia_inboxes_t inboxes;
   glia_nki_launches_t launches;
   glia_stand_in_fn *stand_in;  // set by whoever marks instructions

@@ -142,6 +142,7 @@ typedef struct advance {
   glia_run_t *run;
   int64_t deadline;
   bool out_of_time;
+  bool alone;  // the leader does the parallel tasks too
   glia_job_t job;
 } advance_t;
 
@@ -178,8 +179,7 @@ glia_status_t glia_run_fallible(glia_executor_t *executor, const glia_recording_
 }
 
 static void run_share(void *context, glia_worker_t *worker) {
-  const glia_job_t *job = context;
-  glia_runners[job->task->instruction->opcode].run(job, worker);
+  glia_job_run(context, worker);
 }
 
 static bool is_done_by_stand_in(const glia_run_t *run, const glia_job_t *job, glia_crew_t *crew) {
@@ -198,10 +198,10 @@ static bool run_task(advance_t *advance, const glia_task_t *task, glia_crew_t *c
   if (run->damaged && !glia_damage_admit(run, &job.skipped)) return true;
   glia_trace_notify(run->executor->trace, GLIA_EVENT_TASK_BEGINS, run);
   if (is_done_by_stand_in(run, &job, task->parallel ? crew : NULL)) return true;
-  if (task->parallel) {
+  if (task->parallel && crew) {
     glia_crew_share(crew, run_share, &job);
   } else if (glia_runners[task->instruction->opcode].run) {
-    run_share(&job, &GLIA_SOLO_WORKER);
+    glia_job_run(&job, &GLIA_SOLO_WORKER);
   } else {
     glia_status_t status = glia_run_fallible(run->executor, run->recording, &job, advance->deadline,
                                              &run->paused_kernel);
@@ -220,7 +220,7 @@ static void lead(void *context, glia_crew_t *crew) {
   while (run->next < run->executable->program.graph.instructions.count && !advance->out_of_time) {
     const glia_task_t *task = &run->executable->tasks[run->next];
     bool leaves_team = glia_is_opaque(task->instruction);
-    if (crew ? leaves_team : task->parallel) return;
+    if (crew ? leaves_team : task->parallel && !advance->alone) return;
     bool is_timed = glia_trace_wants(trace, GLIA_EVENT_BIT(TASK_ENDS));
     if (is_timed) run->task_start = glia_clock_ns();
     bool ended = run_task(advance, task, crew);
@@ -232,6 +232,23 @@ static void lead(void *context, glia_crew_t *crew) {
       unclocked = 0;
     }
   }
+}
+
+// From a parallel task on. A small program has the team only while that pays.
+static void lead_team(advance_t *advance) {
+  const glia_executable_t *executable = advance->run->executable;
+  glia_team_account_t *account = &advance->run->executor->team_account;
+  advance->alone = executable->pieces && !glia_team_account_is_open(account, glia_clock_ns());
+  if (advance->alone) {
+    lead(advance, NULL);
+    return;
+  }
+  glia_crew_times_t times = glia_crew_run(executable->threads, lead, advance);
+  if (!executable->pieces) return;
+  // Each other piece is as long as the leader's, unless the leader lost its CPU meanwhile.
+  int64_t others = times.worked * (executable->pieces - 1);
+  int64_t spared = glia_min(others, (int64_t)executable->shared_nanoseconds);
+  glia_team_account_add(account, spared - times.waited, glia_clock_ns());
 }
 
 glia_status_t glia_run_advance(glia_run_t *run, int64_t deadline) {
@@ -248,7 +265,7 @@ glia_status_t glia_run_advance(glia_run_t *run, int64_t deadline) {
   glia_trace_notify(run->executor->trace, GLIA_EVENT_RUN_RESUMES, run);
   while (run->next < count && !advance.out_of_time) {
     if (executable->tasks[run->next].parallel) {
-      glia_crew_run(executable->threads, lead, &advance);
+      lead_team(&advance);
     } else {
       lead(&advance, NULL);
     }

@@ -7,6 +7,7 @@
 #include "kernels/head.h"
 #include "kernels/index.h"
 #include "kernels/matmul.h"
+#include "kernels/product_pieces.h"
 #include "kernels/rows.h"
 #include "kernels/scan.h"
 #include "kernels/sort.h"
@@ -95,12 +96,17 @@ static glia_matmul_t matmul_of(const glia_job_t *job) {
 
 static void run_matmul(const glia_job_t *job, glia_worker_t *worker) {
   glia_matmul_t product = matmul_of(job);
-  glia_matmul_run(&product, job->workspace, worker);
+  if (job->task->pieces) {
+    glia_product_piece_run(&product, job->workspace, worker);
+  } else {
+    glia_matmul_run(&product, job->workspace, worker);
+  }
 }
 
 static int64_t matmul_workspace(const glia_job_t *job, int threads) {
   glia_matmul_t product = matmul_of(job);
-  return glia_matmul_workspace(&product, threads);
+  return job->task->pieces ? glia_product_pieces_workspace(&product, job->task->pieces)
+                           : glia_matmul_workspace(&product, threads);
 }
 
 static double matmul_flops(const glia_instruction_t *matmul) {
@@ -502,3 +508,19 @@ const glia_runner_t glia_runners[GLIA_OP_COUNT] = {
     [GLIA_OP_SORT] = {.run = run_sort, .workspace = sort_workspace},
     [GLIA_OP_ADAMW] = {.run = run_adamw},
 };
+
+bool glia_can_run_in_pieces(const glia_instruction_t *instruction) {
+  if (instruction->opcode == GLIA_OP_MAP) return !glia_find_reduction(instruction);
+  return instruction->opcode == GLIA_OP_MATMUL || instruction->opcode == GLIA_OP_ADAMW;
+}
+
+void glia_job_run(const glia_job_t *job, glia_worker_t *worker) {
+  const glia_runner_t *runner = &glia_runners[instruction_of(job)->opcode];
+  int pieces = job->task->pieces;
+  if (!pieces) runner->run(job, worker);
+  for (int piece = worker->index; piece < pieces; piece += worker->count) {
+    glia_job_t own = *job;
+    own.workspace += piece * job->task->piece_bytes;
+    runner->run(&own, &(glia_worker_t){.index = piece, .count = pieces});
+  }
+}

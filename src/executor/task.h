@@ -10,6 +10,10 @@ typedef struct glia_task {
   const struct glia_tiles *tiles;  // its body, if it has one
   double nanoseconds;              // a rough guess, for one thread
   bool parallel;
+  // If not 0, the work is always cut into this many pieces, whoever runs them. Its results then do
+  // not depend on the number of workers.
+  int pieces;
+  int64_t piece_bytes;  // of the workspace, for each
 } glia_task_t;
 
 typedef struct glia_job {
@@ -29,13 +33,20 @@ static inline char *glia_job_data(const glia_job_t *job, const glia_view_t *view
 
 // What the executor knows about each opcode.
 typedef struct glia_runner {
-  // Called by every worker, or by one on its own. NULL for those that can fail.
+  // Called by every worker, or by one on its own. NULL for those that can fail. For a task in
+  // pieces it is called once for each, with a worker that has no team and a workspace of its own.
   void (*run)(const glia_job_t *job, glia_worker_t *worker);
   int64_t (*workspace)(const glia_job_t *job, int threads);  // optional; the job has no memory
   double (*flops)(const glia_instruction_t *instruction);    // for the matrix products only
 } glia_runner_t;
 
 extern const glia_runner_t glia_runners[GLIA_OP_COUNT];
+
+// Whether the instruction's runner can do its shares in any order: it needs no barrier or claim.
+bool glia_can_run_in_pieces(const glia_instruction_t *instruction);
+
+// Calls the runner for this worker's part of the job.
+void glia_job_run(const glia_job_t *job, glia_worker_t *worker);
 
 void glia_run_map(const glia_job_t *job, glia_worker_t *worker);
 

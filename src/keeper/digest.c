@@ -68,11 +68,13 @@ static void add_view(layout_hash_t *hash, const glia_view_t *view) {
   }
 }
 
-// All but the inputs' bytes. Strides and workers decide the order in which a kernel adds.
+// All but the inputs' bytes. Strides, and the pieces or else the workers, decide the order in which
+// a kernel adds.
 static glia_digest_t hash_layout(const glia_heavy_t *work) {
   const glia_instruction_t *instruction = work->job->task->instruction;
   layout_hash_t hash = {0};
-  add_pair(&hash, instruction->opcode, work->crew ? glia_crew_size(work->crew) : 1);
+  int pieces = work->job->task->pieces, workers = work->crew ? glia_crew_size(work->crew) : 1;
+  add_pair(&hash, instruction->opcode, pieces ? -pieces : workers);
   for (int a = 0; a < instruction->attribute_count; a++) {
     add_pair(&hash, a, instruction->attributes[a].integer);
   }

@@ -85,7 +85,7 @@ static void run_kernel(const glia_job_t *job, glia_worker_t *worker) {
   task.tiles = NULL;  // the epilogue may overwrite the product, so it waits for the copy
   glia_job_t bare = *job;
   bare.task = &task;
-  glia_runners[task.instruction->opcode].run(&bare, worker);
+  glia_job_run(&bare, worker);
 }
 
 static void copy_results(const transfer_t *transfer, const glia_worker_t *worker) {

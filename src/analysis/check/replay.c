@@ -60,7 +60,7 @@ static void unbind(replay_t *r, int64_t b) {
 
 static void work(void *context, glia_worker_t *worker) {
   const glia_job_t *job = context;
-  glia_runners[job->task->instruction->opcode].run(job, worker);
+  glia_job_run(job, worker);
 }
 
 static const glia_host_call_t *host_call_of(const replay_t *r, const glia_instruction_t *call) {
