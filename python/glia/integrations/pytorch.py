@@ -1,5 +1,6 @@
 """Replacements in PyTorch itself, for the `neuron` device. The table gives their reasons."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from types import ModuleType
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 
 from glia import _library
-from glia.torch import _devices, _neuron, _shim
+from glia.torch import _accelerator, _devices, _neuron, _shim
 
 Function = Callable[..., Any]
 
@@ -85,6 +86,23 @@ def inductor(original: Function) -> Function:
 def data_parallel_device_type(original: Function) -> Function:
     """With none, `nn.DataParallel` simply calls its module."""
     return lambda: None if original() == "neuron" else original()
+
+
+def new_range(original: Function) -> Any:
+    """Only for an optimizer's own ranges, since those are entered as soon as they are made."""
+    nothing = contextlib.nullcontext()
+
+    def new(cls: type, /, *args: Any, **_kwargs: Any) -> Any:
+        is_skipped = (
+            len(args) == 1
+            and isinstance(args[0], str)
+            and args[0].startswith(("Optimizer.step#", "Optimizer.zero_grad#"))
+            and _accelerator.is_asked()
+            and not _shim.handle().glia_shim_ranges_are_observed()
+        )
+        return nothing if is_skipped else original(cls)
+
+    return staticmethod(new)
 
 
 def start_profile(original: Function) -> Function:

@@ -124,6 +124,14 @@ PATCHES = (
     ),
     Patch(
         When.DEVICE,
+        "torch.autograd.profiler:record_function.__new__",
+        "pytorch.new_range",
+        "An optimizer marks each `step` and `zero_grad` for the profiler even when nothing records"
+        " them, which takes a tenth of a small model's step",
+        harmless="It only leaves out what nothing observes",
+    ),
+    Patch(
+        When.DEVICE,
         f"{_C10D}:_new_process_group_helper",
         "default_backend.new_group",
         "The ranks of a job that names no back end must agree on one, and subgroups with different"

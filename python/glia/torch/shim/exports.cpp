@@ -4,6 +4,9 @@
 // which PyTorch converts values and exceptions, and releases the GIL.
 #include "exports.h"
 
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <ATen/record_function.h>
+
 #include <exception>
 #include <list>
 #include <string>
@@ -126,6 +129,12 @@ GLIA_API void glia_shim_release_graph(int64_t graph) {
 
 GLIA_API bool glia_shim_is_profiling(bool continuous) {
   return glia::is_profiling(continuous);
+}
+
+GLIA_API bool glia_shim_ranges_are_observed() {
+  // Dispatch modes and tracers each add a key.
+  return at::hasCallbacks() || at::impl::torch_function_mode_enabled() ||
+         !c10::default_included_set.isSupersetOf(c10::impl::tls_local_dispatch_key_set().included_);
 }
 
 GLIA_API int glia_shim_profile_count() {

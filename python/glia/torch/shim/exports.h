@@ -19,6 +19,8 @@ GLIA_API void glia_shim_release_graph(int64_t graph);
 GLIA_API int glia_shim_profile_count(void);
 // Whether a profile is recording the device; with `continuous`, one that may be exported meanwhile.
 GLIA_API bool glia_shim_is_profiling(bool continuous);
+// Whether anything would notice a `record_function` on this thread: a profiler, a mode or a tracer.
+GLIA_API bool glia_shim_ranges_are_observed(void);
 // Whether calls are reported to the trace. That takes the GIL, so it must stop before Python does.
 GLIA_API void glia_shim_trace_calls(bool on);
 
