@@ -84,3 +84,15 @@ bool glia_isa_multiplies_pairs(void) {
   return false;
 #endif
 }
+
+bool glia_isa_multiplies_integer_pairs(void) {
+#ifdef GLIA_TEST_WIDTHS
+  if (glia_isa() == GLIA_ISA_portable256 || glia_isa() == GLIA_ISA_portable512) return true;
+#endif
+#if defined(__x86_64__)
+  return glia_isa() == GLIA_ISA_avx2 ||
+         (glia_isa() == GLIA_ISA_avx512 && __builtin_cpu_supports("avx512vnni"));
+#else
+  return false;
+#endif
+}

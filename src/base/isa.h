@@ -47,6 +47,9 @@ bool glia_isa_has_bf16_matrix_unit(void);
 // Whether the ISA in use multiplies pairs of bfloat16 faster than it does them widened.
 bool glia_isa_multiplies_pairs(void);
 
+// Whether it multiplies pairs of 16-bit integers faster than floats.
+bool glia_isa_multiplies_integer_pairs(void);
+
 #define GLIA_ISA_EXTERN(isa, type, table) extern const type table##_##isa;
 #define GLIA_ISA_ADDRESS(isa, table) &table##_##isa,
 

@@ -57,6 +57,8 @@ static bool combine(const glia_instruction_t *matmul, const glia_instruction_t *
   glia_draft_copy(fused, map);
   instruction->opcode = GLIA_OP_MATMUL;
   instruction->origin = matmul->origin;
+  instruction->attribute_count = matmul->attribute_count;
+  instruction->attributes = matmul->attributes;
   int refs[GLIA_MAX_MAP_VIEWS] = {0}, count = 0;
   fused->views[count++] = host < 0 ? matmul->views[0] : map->views[host];
   for (int k = 0; k < map->view_count; k++) {

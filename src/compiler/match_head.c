@@ -407,13 +407,27 @@ static match_t begin_match(glia_pass_t *pass, int64_t position) {
   return m;
 }
 
+// Only if all its products may.
+static bool may_trade_accuracy(const match_t *m) {
+  bool may = true;
+  for (int g = -1; g < GLIA_HEAD_GRADIENTS; g++) {
+    if (g >= 0 && !m->readers[g]) continue;
+    const glia_instruction_t *part =
+        glia_pass_instruction(m->pass, g < 0 ? m->product : m->readers[g]);
+    may &= part->opcode != GLIA_OP_MATMUL || part->attributes[0].integer;
+  }
+  return may;
+}
+
 static void finish_match(match_t *m) {
   if (!find_readers(m) || !suits_kernel(m) || !operands_stay(m)) return;
   glia_instruction_t head = {.opcode = GLIA_OP_HEAD,
                              .output_count = GLIA_HEAD_X,
                              .view_count = GLIA_HEAD_VIEWS,
                              .origin = glia_pass_instruction(m->pass, m->forward)->origin,
-                             .views = m->views};
+                             .views = m->views,
+                             .attribute_count = 1,
+                             .attributes = &(glia_number_t){may_trade_accuracy(m)}};
   int64_t bytes = lay_out_scratch(m);
   if (!find_moved(m, &head) || !fits(m, bytes)) return;
   m->pass->graph->buffers.items[m->logits.buffer].bytes = bytes;

@@ -91,7 +91,8 @@ static glia_matmul_t matmul_of(const glia_job_t *job) {
                          .b = input(job, GLIA_MATMUL_B),
                          .bias = input(job, GLIA_MATMUL_BIAS),
                          .epilogue = job->task->tiles ? run_epilogue : NULL,
-                         .epilogue_context = (void *)job};
+                         .epilogue_context = (void *)job,
+                         .may_trade_accuracy = instruction_of(job)->attributes[0].integer};
 }
 
 static void run_matmul(const glia_job_t *job, glia_worker_t *worker) {
@@ -335,7 +336,8 @@ static glia_head_t head_of(const glia_job_t *job) {
                        .grad_bias = head_operand(job, GLIA_HEAD_GRAD_BIAS),
                        .logits = head_operand(job, GLIA_HEAD_LOGITS),
                        .gathered = head_operand(job, GLIA_HEAD_GATHERED),
-                       .sums = head_operand(job, GLIA_HEAD_SUMS)};
+                       .sums = head_operand(job, GLIA_HEAD_SUMS),
+                       .may_trade_accuracy = instruction_of(job)->attributes[0].integer};
 }
 
 static void run_head(const glia_job_t *job, glia_worker_t *worker) {

@@ -6,7 +6,7 @@
 
 const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT] = {
     [GLIA_OP_MAP] = {"map", NULL, 0, "", false},
-    [GLIA_OP_MATMUL] = {"matmul", "f:BMN! f:BMK f:BKN ?f:BMN", 1, "", false},
+    [GLIA_OP_MATMUL] = {"matmul", "f:BMN! f:BMK f:BKN ?f:BMN", 1, "i", false},
     [GLIA_OP_GROUPED_MATMUL] = {"grouped_matmul", "f:GMN! f:GMK f:GKN i:G", 1, "i", false},
     [GLIA_OP_CONVOLUTION] = {"convolution", "f:NPQO f:NHWC f:ORSI ?f:O!", 1, "iiiiii", false},
     [GLIA_OP_CONVOLUTION_INPUT] = {"convolution_input", "f:NHWC f:NPQO f:ORSI ?f:C!", 1, "iiiiii",
@@ -40,7 +40,7 @@ const glia_opcode_info_t glia_opcodes[GLIA_OP_COUNT] = {
     [GLIA_OP_HEAD] = {"head",
                       "?f:R ?t:RK! ?t:KW ?f:W t:CW! t:CK! ?s:KW "
                       "?t:RK! ?t:KW ?f:W i:R ?f:R ?f:RW! ?s:R2!",
-                      GLIA_HEAD_X, "", false},
+                      GLIA_HEAD_X, "i", false},
 };
 
 glia_convolution_views_t glia_convolution_views(const glia_instruction_t *instruction) {

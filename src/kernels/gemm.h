@@ -135,6 +135,9 @@ typedef struct glia_gemm_tile {
   int64_t rows, columns;
   int64_t depth_step;  // divides every depth that it is given
   double cost;         // of a multiply-add, where the float32 tile's is 1
+  // It trades accuracy for speed, the more the deeper a block is. Packing scales each row of a and
+  // column of b as a whole, and there are no strips.
+  bool is_fixed_point;
 
   // The floats that a row of a, or a column of b, takes when it is packed.
   int64_t (*packed_depth)(int64_t depth);

@@ -67,7 +67,8 @@ static glia_matmul_t logits_product(const glia_head_t *head, int64_t rows) {
                          .c = as_batch(head->logits, false),
                          .a = as_batch(head->gathered, false),
                          .b = as_batch(head->w, false),
-                         .bias = {head->bias.data, head->bias.dtype, {0, 0, head->bias.stride[0]}}};
+                         .bias = {head->bias.data, head->bias.dtype, {0, 0, head->bias.stride[0]}},
+                         .may_trade_accuracy = head->may_trade_accuracy};
 }
 
 // It overwrites the gathered rows of x, so it comes last.
@@ -78,7 +79,8 @@ static glia_matmul_t grad_x_product(const glia_head_t *head, int64_t rows) {
                          head->width,
                          .c = as_batch(head->gathered, false),
                          .a = as_batch(head->logits, false),
-                         .b = as_batch(head->w, true)};
+                         .b = as_batch(head->w, true),
+                         .may_trade_accuracy = head->may_trade_accuracy};
 }
 
 static bool grad_w_is_transposed(const glia_head_t *head) {
@@ -95,7 +97,8 @@ static glia_matmul_t grad_w_product(const glia_head_t *head, int64_t rows, bool 
                          .c = as_batch(last ? head->grad_w : so_far, transposed),
                          .a = as_batch(transposed ? head->logits : head->gathered, true),
                          .b = as_batch(transposed ? head->gathered : head->logits, false),
-                         .bias = first ? (glia_operand_t){0} : as_batch(so_far, transposed)};
+                         .bias = first ? (glia_operand_t){0} : as_batch(so_far, transposed),
+                         .may_trade_accuracy = head->may_trade_accuracy};
 }
 
 static int64_t larger_workspace(int64_t bytes, glia_matmul_t product, int threads) {

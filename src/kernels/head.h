@@ -38,6 +38,8 @@ typedef struct glia_head {
   // [depth, width], float32, with stride 1 where grad_w has. A 16-bit grad_w is summed here, so it
   // is needed unless one chunk holds all rows.
   glia_operand_t sums;
+
+  bool may_trade_accuracy;  // in its products
 } glia_head_t;
 
 int64_t glia_head_workspace(const glia_head_t *head, int threads);

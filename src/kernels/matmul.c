@@ -336,7 +336,7 @@ static bool pack_slice(const runner_t *runner, const piece_t *block, float *memo
   glia_panels_t b = panels_for(runner, memory, block);
   const glia_gemm_tile_t *tile = tile_of(runner->plan, block);
   piece_t slice = *block;
-  bool by_rows = runner->plan->b.column_stride == 1;
+  bool by_rows = runner->plan->b.column_stride == 1 && !tile->is_fixed_point;
   glia_range_t *range = by_rows ? &slice.depth : &slice.columns;
   int64_t first = number * SLICE;
   if (first >= length(*range)) return false;

@@ -23,6 +23,7 @@ typedef struct glia_matmul {
   glia_operand_t bias;                // [batch, m, n], optional; may be c itself
   glia_matmul_epilogue_fn *epilogue;  // optional
   void *epilogue_context;
+  bool may_trade_accuracy;  // lets a large product run in fixed point (simd/gemm_fixed.h)
 } glia_matmul_t;
 
 int64_t glia_matmul_workspace(const glia_matmul_t *product, int threads);

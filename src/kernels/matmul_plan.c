@@ -18,6 +18,7 @@ enum {
   MOST_SUMS_FLOATS = 11 * CHUNK_ROWS * (BLOCK_COLUMNS + GLIA_LINE_FLOATS),
   MOST_PARTIAL_FLOATS = 1 << 21,  // in all
   LEAST_PART_DEPTH = 128,
+  LEAST_FIXED_SIZE = 128,   // of m, n and k; below it, rounding costs about what it saves
   LEAST_RAGGED_DEPTH = 64,  // of those that a tile's step does not divide, which pays for one more
                             // pass over the sums
   LEAST_SHARED_ROWS = 96,   // per worker
@@ -30,6 +31,7 @@ enum {
   COST_TRANSPOSE = 10,
   COST_TURN = 24,  // of c when flipped
   COST_GATHER = 40,
+  COST_ROUND = 8,  // to fixed point
   COST_BLOCK = 2000,
   COST_TASK = 3000,
   COST_BARRIER = 20000,
@@ -77,24 +79,28 @@ static bool can_pack(const glia_gemm_tile_t *tile, glia_matrix_t matrix) {
          (matrix.dtype == tile->input && (matrix.row_stride == 1 || matrix.column_stride == 1));
 }
 
-static bool suits(const glia_gemm_tile_t *tile, const glia_matmul_plan_t *plan) {
+static bool suits(const glia_gemm_tile_t *tile, const glia_matmul_t *product,
+                  const glia_matmul_plan_t *plan) {
+  bool is_large = glia_min(glia_min(plan->m, plan->n), plan->k) >= LEAST_FIXED_SIZE;
+  if (tile->is_fixed_point && !(product->may_trade_accuracy && is_large)) return false;
   return can_pack(tile, plan->a) && can_pack(tile, plan->b) &&
          (plan->k % tile->depth_step == 0 || plan->k > LEAST_RAGGED_DEPTH) &&
          (!tile->runs_here || tile->runs_here());
 }
 
-static const glia_gemm_tile_t *fastest_tile(const glia_matmul_plan_t *plan,
+static const glia_gemm_tile_t *fastest_tile(const glia_matmul_t *product,
+                                            const glia_matmul_plan_t *plan,
                                             const glia_gemm_kernels_t *kernels) {
   const glia_gemm_tile_t *best = kernels->tiles;
   for (const glia_gemm_tile_t *tile = best + 1; tile < kernels->tiles + kernels->tile_count;
        tile++) {
-    if (tile->cost < best->cost && suits(tile, plan)) best = tile;
+    if (tile->cost < best->cost && suits(tile, product, plan)) best = tile;
   }
   return best;
 }
 
 static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernels_t *kernels) {
-  const glia_gemm_tile_t *tile = plan->tile = fastest_tile(plan, kernels);
+  const glia_gemm_tile_t *tile = plan->tile;
   bool few_rows = plan->m <= FEW_ROWS && plan->b.column_stride == 1;
   if (plan->a.column_stride == 1) {
     // A copy costs less than the cache conflicts of rows far apart, if it is used often enough.
@@ -103,7 +109,6 @@ static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernel
   } else {
     plan->access = plan->a.row_stride == 1 ? GLIA_MATMUL_STRIPS : GLIA_MATMUL_ROWS;
   }
-  plan->chunk_rows = CHUNK_ROWS;
 
   int64_t floats = BLOCK_DEPTH * BLOCK_COLUMNS, depth = BLOCK_DEPTH;
   if (few_rows) {
@@ -121,10 +126,14 @@ static void choose_tiled_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernel
   int64_t columns = glia_min(floats / depth, BLOCK_COLUMNS);
   plan->columns = cut_at(plan->n, columns, tile->columns);
   plan->group_panels = glia_max(kernels->group_floats / (depth * tile->columns), 1);
-  if (plan->staged && plan->block_depth < plan->k) {
-    plan->rows = cut_at(plan->m, MOST_SUMS_FLOATS / glia_scratch_stride(plan->columns.size),
-                        plan->chunk_rows);
-  }
+}
+
+// The tiles read only the integers, two to a float.
+static void choose_fixed_blocks(glia_matmul_plan_t *plan, const glia_gemm_kernels_t *kernels) {
+  plan->access = GLIA_MATMUL_ROWS;
+  plan->block_depth = cut_at(plan->k, BLOCK_DEPTH, 2 * kernels->lanes).size;
+  plan->columns = cut_at(plan->n, BLOCK_COLUMNS, plan->tile->columns);
+  plan->group_panels = 2 * kernels->group_floats / (plan->block_depth * plan->tile->columns);
 }
 
 // The plan with the fewest tasks. No finer one needs more scratch memory.
@@ -155,7 +164,13 @@ static glia_matmul_plan_t coarsest_plan(const glia_matmul_t *product, bool flipp
     plan.block_depth = cut_at(plan.k, THIN_RUN, GLIA_LINE_FLOATS).size;
     plan.columns = cut_at(plan.n, glia_min(THIN_SUMS_FLOATS / plan.m, THIN_RUN), kernels->panel);
   } else {
-    choose_tiled_blocks(&plan, kernels);
+    plan.tile = fastest_tile(product, &plan, kernels);
+    plan.chunk_rows = CHUNK_ROWS;
+    (plan.tile->is_fixed_point ? choose_fixed_blocks : choose_tiled_blocks)(&plan, kernels);
+    if (plan.staged && plan.block_depth < plan.k) {
+      plan.rows =
+          cut_at(plan.m, MOST_SUMS_FLOATS / glia_scratch_stride(plan.columns.size), CHUNK_ROWS);
+    }
   }
 
   int64_t chunk = glia_min(plan.chunk_rows, plan.m), columns = plan.columns.size;
@@ -165,7 +180,7 @@ static glia_matmul_plan_t coarsest_plan(const glia_matmul_t *product, bool flipp
     plan.b_floats = glia_round_up(glia_round_up(columns, tile->columns) * depth, GLIA_LINE_FLOATS);
   }
   if (plan.access == GLIA_MATMUL_ROWS) {
-    plan.a_floats = chunk * glia_scratch_stride(depth);
+    plan.a_floats = glia_round_up(chunk, tile->rows) * glia_scratch_stride(depth);
   } else if (plan.access == GLIA_MATMUL_STRIPS) {
     plan.a_floats = glia_ceil_div(chunk, tile->rows) * glia_strip_stride(tile->rows, depth);
   }
@@ -204,6 +219,7 @@ static double task_cost(const glia_matmul_plan_t *plan, int64_t lanes) {
     if (plan->b.column_stride != 1) columns = (double)plan->columns.size;
   }
   double one = rows * columns * (depth + per_c) + (rows * per_a + columns * per_b) * depth;
+  if (plan->tile->is_fixed_point) one += (rows + columns) * (double)plan->depth.size * COST_ROUND;
   return (one + COST_BLOCK) * (double)plan->batches.size + COST_TASK;
 }
 

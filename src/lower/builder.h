@@ -80,6 +80,13 @@ void glia_build(glia_builder_t *b, glia_instruction_t instruction);
     __VA_ARGS__                                                    \
   }
 
+// product = left @ right + bias, as a MATMUL. `bias` may be GLIA_NO_VIEW.
+static inline void glia_build_matmul(glia_builder_t *b, glia_view_t product, glia_view_t left,
+                                     glia_view_t right, glia_view_t bias, bool may_trade_accuracy) {
+  glia_build(b, (glia_instruction_t){GLIA_OP_MATMUL, VIEWS(1, product, left, right, bias),
+                                     ATTRIBUTES({may_trade_accuracy})});
+}
+
 // Broadcasts and converts.
 void glia_build_copy(glia_builder_t *b, const glia_view_t *to, const glia_view_t *from);
 void glia_build_fill(glia_builder_t *b, const glia_view_t *to, double value);

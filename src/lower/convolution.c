@@ -131,7 +131,7 @@ static void multiply(glia_builder_t *b, glia_view_t product, glia_view_t left, g
   left.stride[0] *= left.shape[0] == product.shape[0];
   left.shape[0] = product.shape[0];
   if (is_present(&bias)) glia_view_broadcast(&bias, 3, product.shape);
-  glia_build(b, (glia_instruction_t){GLIA_OP_MATMUL, VIEWS(1, product, left, right, bias)});
+  glia_build_matmul(b, product, left, right, bias, b->call->may_trade_accuracy);
 }
 
 // [1, channel of y, channel of x]

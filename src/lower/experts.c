@@ -34,7 +34,7 @@ static bool lower_grouped_product(glia_builder_t *b) {
   if (is_empty(&x)) {
     glia_build_fill(b, &result, 0);
   } else if (plain) {
-    glia_build(b, (glia_instruction_t){GLIA_OP_MATMUL, VIEWS(1, result, x, y, GLIA_NO_VIEW)});
+    glia_build_matmul(b, result, x, y, GLIA_NO_VIEW, false);
   } else {
     int shared = left->ndim == 2 ? GLIA_GROUPED_ROWS : GLIA_GROUPED_COLUMNS;
     glia_view_t wide = glia_build_converted(b, ends, GLIA_I64);

@@ -52,7 +52,7 @@ static void multiply(glia_builder_t *b, int first, const glia_view_t *product,
     glia_view_t views[] = {as_batch(product), as_batch(left), as_batch(right),
                            bias ? as_batch(bias) : GLIA_NO_VIEW};
     prefer_rows_to_batches(views);
-    glia_build(b, (glia_instruction_t){GLIA_OP_MATMUL, 1, GLIA_COUNT(views), .views = views});
+    glia_build_matmul(b, views[0], views[1], views[2], views[3], b->call->may_trade_accuracy);
   } else if (bias) {
     glia_build_copy(b, product, bias);
   } else {
@@ -112,19 +112,21 @@ static bool lower_dot(glia_builder_t *b) {
   return true;
 }
 
-#define PRODUCTS(name, biased, shapes)                                  \
-  ROW_AND_OUT(name, name ".out", lower_product, shapes),                \
-      ROW_AND_OUT(biased, biased ".out", lower_biased_product, shapes), \
-      ROW(biased "_", GLIA_IN_PLACE, lower_biased_product, shapes)
+#define PRODUCT(name, out_name, lower, shapes) \
+  TRADING_ROW(name, GLIA_NEW, lower, shapes), TRADING_ROW(out_name, GLIA_OUT, lower, shapes)
+#define PRODUCTS(name, biased, shapes)                              \
+  PRODUCT(name, name ".out", lower_product, shapes),                \
+      PRODUCT(biased, biased ".out", lower_biased_product, shapes), \
+      TRADING_ROW(biased "_", GLIA_IN_PLACE, lower_biased_product, shapes)
 
 static const glia_operator_t rows[] = {
     PRODUCTS("mm", "addmm", MATRIX_MATRIX),
     PRODUCTS("bmm", "baddbmm", BATCHED),
     PRODUCTS("mv", "addmv", MATRIX_VECTOR),
-    ROW_AND_OUT("mm.dtype", "mm.dtype_out", lower_product, MATRIX_MATRIX),
-    ROW_AND_OUT("bmm.dtype", "bmm.dtype_out", lower_product, BATCHED),
-    ROW_AND_OUT("addmm.dtype", "addmm.dtype_out", lower_biased_product, MATRIX_MATRIX),
-    ROW_AND_OUT("baddbmm.dtype", "baddbmm.dtype_out", lower_biased_product, BATCHED),
+    PRODUCT("mm.dtype", "mm.dtype_out", lower_product, MATRIX_MATRIX),
+    PRODUCT("bmm.dtype", "bmm.dtype_out", lower_product, BATCHED),
+    PRODUCT("addmm.dtype", "addmm.dtype_out", lower_biased_product, MATRIX_MATRIX),
+    PRODUCT("baddbmm.dtype", "baddbmm.dtype_out", lower_biased_product, BATCHED),
     ROW("dot", GLIA_NEW, lower_dot, 0),
 };
 

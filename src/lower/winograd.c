@@ -161,8 +161,8 @@ static void convolve(glia_builder_t *b, const glia_view_t *to, const glia_view_t
   int64_t squares[3], count = count_squares(to, squares), channels = to->shape[3];
   glia_view_t windows = transformed(b, &from_window, from, padding, squares);
   glia_view_t products = new_planes(b, count, channels);
-  glia_build(
-      b, (glia_instruction_t){GLIA_OP_MATMUL, VIEWS(1, products, windows, *filter, GLIA_NO_VIEW)});
+  // The transforms would magnify the error of a product that traded accuracy as well.
+  glia_build_matmul(b, products, windows, *filter, GLIA_NO_VIEW, false);
   glia_view_t sums = glia_build_temporary(
       b, GLIA_LAYOUT(GLIA_F32, squares[0], 2 * squares[1], 2 * squares[2], channels));
   grid_t pixels = pixels_of(&sums, squares);
@@ -181,8 +181,7 @@ static void correlate(glia_builder_t *b, const glia_winograd_t *c, const glia_vi
   count_squares(&c->y, squares);
   glia_view_t windows = transformed(b, &from_window, &c->x, c->padding, squares);
   glia_view_t grads = transformed(b, &from_square, &c->y, (int64_t[]){0, 0}, squares);
-  glia_build(b, (glia_instruction_t){GLIA_OP_MATMUL, VIEWS(1, *filter, swapped(grads), windows,
-                                                           adds ? *filter : GLIA_NO_VIEW)});
+  glia_build_matmul(b, *filter, swapped(grads), windows, adds ? *filter : GLIA_NO_VIEW, false);
 }
 
 static int64_t images_per_turn(const glia_winograd_t *c) {

@@ -16,6 +16,7 @@ typedef struct shape {
 typedef struct layout {
   const char *a, *b, *bias;
   glia_dtype_t a_type, b_type, bias_type, c_type;
+  bool may_trade_accuracy;
 } layout_t;
 
 typedef struct trial {
@@ -89,9 +90,9 @@ static glia_matmul_plan_t check(test_rng_t *rng, shape_t s, layout_t layout, int
     bias = is_c ? trial.c : test_floats(rng, layout.bias_type, 3, c_shape, layout.bias);
     test_floats_fill(&bias, rng, 100, 1);
   }
-  trial.product =
-      (glia_matmul_t){s.batch,         s.m,          s.n,   s.k,   trial.c.operand, trial.a.operand,
-                      trial.b.operand, bias.operand, visit, &trial};
+  trial.product = (glia_matmul_t){
+      s.batch,         s.m,          s.n,   s.k,    trial.c.operand,          trial.a.operand,
+      trial.b.operand, bias.operand, visit, &trial, layout.may_trade_accuracy};
   compute_expected(&trial, layout.bias ? &bias : NULL);
   run(&trial, workers, workers + (int)test_integer(rng, 0, 3) / 3);
   for (int64_t i = 0; i < count; i++) {
@@ -215,6 +216,51 @@ static void bfloat16_products_are_exact(void **state) {
   assert_int_equal(paired, glia_isa_multiplies_pairs() ? 4 * GLIA_COUNT(shapes) : 0);
 }
 
+static void fixed_point_products_are_exact(void **state) {
+  (void)state;
+  static const shape_t shapes[] = {
+      {2, 128, 129, 131}, {1, 413, 130, 530}, {1, 133, 1041, 140}, {1, 131, 143, 2049}};
+  test_rng_t rng = {10};
+  int fixed = 0, shared = 0, split = 0;
+  for (int i = 0; i < 3 * GLIA_COUNT(shapes); i++) {
+    layout_t layout = random_layout(&rng);
+    layout.may_trade_accuracy = true;
+    layout.a_type = i % 2 ? GLIA_F32 : GLIA_F16;
+    glia_matmul_plan_t plan = check(&rng, shapes[i / 3], layout, 1 + i % 3 * (i % 3));
+    fixed += plan.tile->is_fixed_point;
+    shared += plan.shared;
+    split += plan.depth.parts > 1;
+  }
+  bool runs = glia_isa_multiplies_integer_pairs();
+  assert_int_equal(fixed, runs ? 3 * GLIA_COUNT(shapes) : 0);
+  assert_true(!runs || (shared && split));
+}
+
+// A matrix times its transpose has the largest sums that its rows' norms allow.
+static void fixed_point_sums_do_not_overflow(void **state) {
+  (void)state;
+  enum { SIZE = 128, DEPTH = 256 };
+  test_rng_t rng = {11};
+  trial_t trial = {.a = test_floats(&rng, GLIA_F32, 3, (int64_t[]){1, SIZE, DEPTH}, "12"),
+                   .c = test_floats(&rng, GLIA_F32, 3, (int64_t[]){1, SIZE, SIZE}, "12")};
+  float norms[SIZE];
+  for (int64_t i = 0; i < SIZE; i++) {
+    int64_t count = i < SIZE / 2 ? i + 1 : DEPTH;
+    float value = (float)test_integer(&rng, -(1 << 20), 1 << 20);
+    for (int64_t p = 0; p < DEPTH; p++)
+      test_floats_set(&trial.a, 0, i, p, 0, p < count ? value : 0);
+    norms[i] = value * value * (float)count;
+  }
+  glia_operand_t a = trial.a.operand, b = {a.data, GLIA_F32, {0, 1, a.stride[1]}};
+  trial.product =
+      (glia_matmul_t){1, SIZE, SIZE, DEPTH, trial.c.operand, a, b, .may_trade_accuracy = true};
+  run(&trial, 1, 1);
+  for (int64_t i = 0; i < SIZE; i++) {
+    assert_true(fabsf(test_floats_get(&trial.c, 0, i, i, 0) / norms[i] - 1) < 0x1p-10F);
+  }
+  test_release_fenced();
+}
+
 static void many_workers_share_a_product(void **state) {
   (void)state;
   test_rng_t rng = {4};
@@ -292,7 +338,11 @@ static void workspace_is_bounded_and_holds_any_smaller_team(void **state) {
   for (int trial = 0; trial < 300; trial++) {
     int64_t sizes[3];
     for (int i = 0; i < 3; i++) sizes[i] = test_integer(&rng, 1, 1LL << test_integer(&rng, 0, 20));
-    glia_matmul_t product = {.batch = 1 + trial % 3, .m = sizes[0], .n = sizes[1], .k = sizes[2]};
+    glia_matmul_t product = {.batch = 1 + trial % 3,
+                             .m = sizes[0],
+                             .n = sizes[1],
+                             .k = sizes[2],
+                             .may_trade_accuracy = trial % 2};
     glia_operand_t *operands[] = {&product.a, &product.b, &product.c};
     for (int i = 0; i < 3; i++) {
       *operands[i] = (glia_operand_t){NULL, random_type(&rng), {0, 1 << 20, 1 << 20}};
@@ -316,6 +366,8 @@ int main(void) {
       cmocka_unit_test(every_kind_of_plan_is_exact),
       cmocka_unit_test(shared_blocks_are_exact),
       cmocka_unit_test(bfloat16_products_are_exact),
+      cmocka_unit_test(fixed_point_products_are_exact),
+      cmocka_unit_test(fixed_point_sums_do_not_overflow),
       cmocka_unit_test(many_workers_share_a_product),
       cmocka_unit_test(infinities_and_nans_reach_only_their_own_results),
       cmocka_unit_test(offsets_may_pass_32_bits),

@@ -29,6 +29,14 @@ GLIA_INLINE vec_t vec_fma(vec_t a, vec_t b, vec_t c) {
   return _mm256_fmadd_ps(a, b, c);
 }
 
+// With intrinsics, GCC runs out of registers. And in this order Zen 3 spreads the four best.
+GLIA_INLINE void vec_add_integer_pairs(ivec_t a, const ivec_t b[2], ivec_t sums[2]) {
+  ivec_t first;
+  __asm__("vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\tvpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
+          : "+x"(sums[0]), "+x"(sums[1]), "+x"(a), "=&x"(first)
+          : "x"(b[0]), "x"(b[1]));
+}
+
 GLIA_INLINE vec_t vec_sqrt(vec_t v) {
   return _mm256_sqrt_ps(v);
 }

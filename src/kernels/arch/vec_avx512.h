@@ -31,6 +31,12 @@ GLIA_INLINE vec_t vec_fma_pairs(uvec_t a, uvec_t b, vec_t c) {
   return c;
 }
 
+// Likewise for AVX512-VNNI.
+GLIA_INLINE void vec_add_integer_pairs(ivec_t a, const ivec_t b[2], ivec_t sums[2]) {
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(sums[0]) : "v"(a), "v"(b[0]));
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(sums[1]) : "v"(a), "v"(b[1]));
+}
+
 GLIA_INLINE vec_t vec_sqrt(vec_t v) {
   return _mm512_sqrt_ps(v);
 }

@@ -45,6 +45,15 @@ GLIA_INLINE vec_t vec_fma_pairs(uvec_t a, uvec_t b, vec_t c) {
 }
 #endif
 
+#if GLIA_VECTOR_BYTES >= 32
+GLIA_INLINE void vec_add_integer_pairs(ivec_t a, const ivec_t b[2], ivec_t sums[2]) {
+  for (int i = 0; i < 2; i++) {
+    ivec_t a_low = (ivec_t)((uvec_t)a << 16) >> 16, b_low = (ivec_t)((uvec_t)b[i] << 16) >> 16;
+    sums[i] += a_low * b_low + (a >> 16) * (b[i] >> 16);
+  }
+}
+#endif
+
 GLIA_INLINE vec_t vec_sqrt(vec_t v) {
   for (int i = 0; i < VEC_LANES; i++) v[i] = sqrtf(v[i]);
   return v;

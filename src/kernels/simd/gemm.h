@@ -14,6 +14,7 @@ enum {
 
 // Only the widest ISAs multiply pairs, so only they spend code on it.
 #define GEMM_HAS_PAIRS (GLIA_VECTOR_BYTES == 64)
+#define GEMM_HAS_FIXED_POINT (GLIA_VECTOR_BYTES >= 32)
 
 #define gemm_multiply GLIA_SIMD(glia_gemm_multiply)
 #define gemm_multiply_pairs GLIA_SIMD(glia_gemm_multiply_pairs)
@@ -35,6 +36,28 @@ void gemm_pack_b_pairs(glia_panels_t target, glia_matrix_t source, int64_t depth
 void gemm_pack_strip_pairs(float *target, glia_matrix_t source, int64_t rows, int64_t depth);
 void gemm_store(glia_matrix_t target, const float *sums, int64_t sums_stride, glia_matrix_t bias,
                 int64_t rows, int64_t columns);
+
+GLIA_INLINE void gemm_prefetch_some(glia_prefetch_t *plan) {
+  if (plan->runs == 0) return;
+  int64_t offset = plan->offset;
+  for (int64_t line = plan->lines_per_tile; line > 0; line--) {
+    __builtin_prefetch(plan->run + offset, 0, 2);
+    offset += GLIA_CACHE_LINE;
+    if (offset >= plan->run_bytes) {
+      if (--plan->runs == 0) return;
+      plan->run += plan->stride;
+      offset = 0;
+    }
+  }
+  plan->offset = offset;
+}
+
+// A pair's bits may be those of a signalling NaN, so no float arithmetic may touch them.
+GLIA_INLINE vec_t gemm_splat_bits(const float *element) {
+  uint32_t bits;
+  memcpy(&bits, element, sizeof bits);
+  return (vec_t)(bits + (uvec_t){0});
+}
 
 // Calls `body(dtype, ...)` with a constant, so that each float type gets a loop of its own.
 #define GEMM_FOR_DTYPE(dtype, body, ...)                 \

@@ -1,5 +1,5 @@
 // One ISA's table of tiles, and its other functions of kernels/gemm.h.
-#include "kernels/simd/gemm.h"
+#include "kernels/simd/gemm_fixed.h"
 
 static int64_t float_depth(int64_t depth) {
   return depth;
@@ -8,6 +8,12 @@ static int64_t float_depth(int64_t depth) {
 #if GEMM_HAS_PAIRS
 static int64_t pair_depth(int64_t depth) {
   return depth / 2;
+}
+#endif
+
+#if GEMM_HAS_FIXED_POINT
+static int64_t fixed_depth(int64_t depth) {
+  return fixed_note_at(depth, FIXED_NOTE_COUNT);
 }
 #endif
 
@@ -38,6 +44,20 @@ static const glia_gemm_tile_t tiles[] = {
      .pack_b = gemm_pack_b_pairs,
      .pack_strips = gemm_pack_strip_pairs,
      .multiply = gemm_multiply_pairs},
+#endif
+#if GEMM_HAS_FIXED_POINT
+    {.name = "fixed point",
+     .runs_here = glia_isa_multiplies_integer_pairs,
+     .input = GLIA_F32,
+     .rows = TILE_ROWS,
+     .columns = TILE_COLUMNS,
+     .depth_step = 1,
+     .cost = GLIA_VECTOR_BYTES == 64 ? 0.55 : 0.66,
+     .is_fixed_point = true,
+     .packed_depth = fixed_depth,
+     .pack_a = gemm_pack_a_fixed,
+     .pack_b = gemm_pack_b_fixed,
+     .multiply = gemm_multiply_fixed},
 #endif
 };
 

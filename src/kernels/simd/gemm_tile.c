@@ -2,21 +2,6 @@
 // rows and of vectors, so that a ragged edge runs as fast as its size allows.
 #include "kernels/simd/gemm.h"
 
-GLIA_INLINE void prefetch_some(glia_prefetch_t *plan) {
-  if (plan->runs == 0) return;
-  int64_t offset = plan->offset;
-  for (int64_t line = plan->lines_per_tile; line > 0; line--) {
-    __builtin_prefetch(plan->run + offset, 0, 2);
-    offset += GLIA_CACHE_LINE;
-    if (offset >= plan->run_bytes) {
-      if (--plan->runs == 0) return;
-      plan->run += plan->stride;
-      offset = 0;
-    }
-  }
-  plan->offset = offset;
-}
-
 // Where one tile works. `product` gives the strides.
 typedef struct tile {
   const glia_block_product_t *product;
@@ -24,14 +9,6 @@ typedef struct tile {
   float *c;
   const float *initial;
 } tile_t;
-
-// A pair's bits may be those of a signalling NaN, so no float arithmetic may touch them.
-GLIA_INLINE vec_t broadcast(bool pairs, const float *element) {
-  if (!pairs) return vec_splat(*element);
-  uint32_t bits;
-  memcpy(&bits, element, sizeof bits);
-  return (vec_t)(bits + (uvec_t){0});
-}
 
 GLIA_INLINE vec_t multiply_add(__attribute__((unused)) bool pairs, vec_t a, vec_t b, vec_t sum) {
 #if GEMM_HAS_PAIRS
@@ -52,7 +29,7 @@ GLIA_INLINE void accumulate(bool pairs, int rows, int vectors, const tile_t *til
     for (int64_t v = 0; v < vectors; v++) row_of_b[v] = vec_load(b + v * VEC_LANES);
 #pragma GCC unroll 6
     for (int i = 0; i < rows; i++) {
-      vec_t factor = broadcast(pairs, a + i * a_row);
+      vec_t factor = pairs ? gemm_splat_bits(a + i * a_row) : vec_splat(a[i * a_row]);
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; v++) {
         sums[i][v] = multiply_add(pairs, factor, row_of_b[v], sums[i][v]);
@@ -105,7 +82,7 @@ GLIA_INLINE void run_tiles(bool pairs, int rows, int vectors, tile_t tile, int64
   const glia_block_product_t product = *tile.product;  // which no store to c can then alias
   tile.product = &product;
   for (;;) {
-    for (int i = 0; i < product.ahead_count; i++) prefetch_some(&product.ahead[i]);
+    for (int i = 0; i < product.ahead_count; i++) gemm_prefetch_some(&product.ahead[i]);
     run_tile(pairs, rows, vectors, &tile);
     if (--count == 0) return;
     tile.b += product.b.panel_stride;

@@ -73,6 +73,12 @@ GLIA_INLINE vec_t vec_fma(vec_t a, vec_t b, vec_t c);  // a * b + c, rounded onc
 #if GLIA_VECTOR_BYTES == 64
 GLIA_INLINE vec_t vec_fma_pairs(uvec_t a, uvec_t b, vec_t c);
 #endif
+// Adds to sums[i] the products of the two int16 in each lane of a and b[i], for i = 0 and 1. Only
+// ISAs with 32 bytes or more define it, and glia_isa_multiplies_integer_pairs tells whether it
+// runs.
+#if GLIA_VECTOR_BYTES >= 32
+GLIA_INLINE void vec_add_integer_pairs(ivec_t a, const ivec_t b[2], ivec_t sums[2]);
+#endif
 GLIA_INLINE vec_t vec_sqrt(vec_t v);
 GLIA_INLINE vec_t vec_round(vec_t v);  // ties to even
 // The full products of the low halves of each pair.
