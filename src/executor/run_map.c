@@ -1,5 +1,7 @@
 // Runs a MAP: deals its tiles out to the workers, and carries out its reduction.
-#include "executor/tiles.h"
+#include <math.h>
+
+#include "executor/lookahead.h"
 
 // An odometer over the tiles, along some of the dimensions.
 typedef struct walk {
@@ -44,13 +46,28 @@ static void walk_next(const walk_t *walk, const glia_tiles_t *tiles, int64_t *po
   }
 }
 
-// Returns the number of positions in the tile.
-static int64_t run_tile(glia_tile_state_t *state, const int64_t *position) {
-  const glia_tiles_t *tiles = state->job->task->tiles;
-  int64_t rows = extent_at(tiles, position, tiles->ndim - 2);
-  int64_t columns = extent_at(tiles, position, tiles->ndim - 1);
-  glia_tiles_run(state, position, rows, columns);
-  return rows * columns;
+// A place in a walk over all tiles. `ahead` is a tile further on, for prefetching.
+typedef struct cursor {
+  const walk_t *walk;
+  int64_t position[GLIA_MAX_DIMS], ahead[GLIA_MAX_DIMS];
+} cursor_t;
+
+static cursor_t cursor_at(const walk_t *walk, const int64_t *position) {
+  cursor_t cursor = {.walk = walk};
+  memcpy(cursor.position, position, sizeof cursor.position);
+  memcpy(cursor.ahead, position, sizeof cursor.ahead);
+  return cursor;
+}
+
+// Runs the cursor's tile, and moves on.
+static inline void run_tile(glia_tile_state_t *state, const glia_tiles_t *tiles, cursor_t *cursor) {
+  if (tiles->streams) {
+    walk_next(cursor->walk, tiles, cursor->ahead);
+    glia_lookahead_aim(state, tiles, cursor->ahead);
+  }
+  glia_tiles_run(state, cursor->position, extent_at(tiles, cursor->position, tiles->ndim - 2),
+                 extent_at(tiles, cursor->position, tiles->ndim - 1));
+  walk_next(cursor->walk, tiles, cursor->position);
 }
 
 // A *group* is the tiles that reduce into the same elements. They are combined position by position
@@ -61,14 +78,15 @@ typedef struct reducer {
   const glia_node_t *node;
   glia_dtype_t lane;
   glia_function_fn *combine;
-  walk_t groups, members;
-  int64_t position[GLIA_MAX_DIMS];
+  walk_t groups, members, all;
+  int64_t position[GLIA_MAX_DIMS];  // of the current group
 } reducer_t;
 
 enum { ACCUMULATOR, WIDE_ACCUMULATOR, WIDENED, RESULT };
 
 // Float32 sums move on to float64 this often, so that their error does not grow with their length.
-enum { TILES_PER_FLOAT_SUM = 32 };
+// A transposed tile has shorter rows, so more of a row's sum is taken tile by tile.
+enum { TILES_PER_FLOAT_SUM = 32, TRANSPOSED_TILES_PER_FLOAT_SUM = 8 };
 
 static char *spare(const reducer_t *r, const char *registers, int which) {
   return (char *)registers + r->tiles->spare + which * r->tiles->register_bytes;
@@ -85,21 +103,54 @@ static void absorb(glia_function_fn *combine, glia_dtype_t lane, char *accumulat
   }
 }
 
+// The value that leaves any other as it is.
+static glia_number_t identity_of(glia_function_t function, glia_dtype_t lane) {
+  bool is_real = lane == GLIA_F32 || lane == GLIA_F64;
+  switch (function) {
+    case GLIA_FN_ADD: return is_real ? (glia_number_t){.real = -0.0} : (glia_number_t){0};
+    case GLIA_FN_MUL: return is_real ? (glia_number_t){.real = 1} : (glia_number_t){1};
+    case GLIA_FN_MIN:
+      return is_real ? (glia_number_t){.real = INFINITY} : (glia_number_t){INT64_MAX};
+    default:
+      if (lane == GLIA_BOOL) return (glia_number_t){0};
+      return is_real ? (glia_number_t){.real = -INFINITY} : (glia_number_t){INT64_MIN};
+  }
+}
+
+// The values of the tile that has just run, in rows of `width`. A narrower tile is padded.
+static const char *values_of_tile(const reducer_t *r, int64_t width, int64_t *out_count) {
+  const glia_tile_state_t *state = r->state;
+  const char *values = state->values[r->node->arg[0]];
+  *out_count = state->rows == 1 ? state->columns : state->rows * width;
+  if (state->rows == 1 || state->columns == width) return values;
+  char *padded = spare(r, state->registers, RESULT);
+  glia_tiles_fill(padded, r->lane, identity_of(r->node->function, r->lane), *out_count);
+  glia_primitives()->store[r->lane](padded, values,
+                                    &(glia_tile_layout_t){state->rows, state->columns, width, 1});
+  return padded;
+}
+
 // Reduces some members of the current group into the accumulator. Returns how much of it is set.
 static int64_t accumulate(reducer_t *r, glia_range_t members) {
   const glia_primitives_t *primitives = glia_primitives();
   const char *registers = r->state->registers;
   char *accumulator = spare(r, registers, ACCUMULATOR),
        *wide = spare(r, registers, WIDE_ACCUMULATOR);
+  int64_t period = r->tiles->transposed ? TRANSPOSED_TILES_PER_FLOAT_SUM : TILES_PER_FLOAT_SUM;
   bool widens = r->lane == GLIA_F32 && r->node->function == GLIA_FN_ADD &&
-                members.end - members.begin > TILES_PER_FLOAT_SUM;
+                members.end - members.begin > period;
   int64_t filled = 0, wide_filled = 0;
-  walk_seek(&r->members, r->tiles, members.begin, r->position);
-  for (int64_t m = members.begin; m < members.end; m++) {
-    int64_t count = run_tile(r->state, r->position);
-    absorb(r->combine, r->lane, accumulator, &filled, r->state->values[r->node->arg[0]], count);
-    walk_next(&r->members, r->tiles, r->position);
-    if (widens && (members.end - 1 - m) % TILES_PER_FLOAT_SUM == 0) {
+  int64_t width = extent_at(r->tiles, r->position, r->tiles->ndim - 1);
+  cursor_t cursor = cursor_at(&r->all, r->position);
+  if (members.begin > 0) {
+    walk_seek(&r->members, r->tiles, members.begin, cursor.position);
+    walk_seek(&r->members, r->tiles, members.begin, cursor.ahead);
+  }
+  for (int64_t m = members.begin, count; m < members.end; m++) {
+    run_tile(r->state, r->tiles, &cursor);
+    const char *values = values_of_tile(r, width, &count);
+    absorb(r->combine, r->lane, accumulator, &filled, values, count);
+    if (widens && ((members.end - 1 - m) & (period - 1)) == 0) {
       char *widened = spare(r, registers, WIDENED);
       primitives->cast[GLIA_F32][GLIA_F64](widened, accumulator, NULL, NULL, filled);
       absorb(primitives->function[GLIA_FN_ADD][GLIA_F64], GLIA_F64, wide, &wide_filled, widened,
@@ -107,7 +158,6 @@ static int64_t accumulate(reducer_t *r, glia_range_t members) {
       filled = 0;
     }
   }
-  walk_seek(&r->members, r->tiles, 0, r->position);
   if (!widens) return filled;
   primitives->cast[GLIA_F64][GLIA_F32](accumulator, wide, NULL, NULL, wide_filled);
   return wide_filled;
@@ -177,6 +227,8 @@ static void reduce(glia_tile_state_t *state, const glia_node_t *node, glia_worke
   for (int d = 0; d < tiles->ndim; d++) {
     walk_add(tiles->views[node->ref].stride[d] == 0 ? &r.members : &r.groups, tiles, d);
   }
+  r.all = r.groups;
+  for (int i = 0; i < r.members.count; i++) walk_add(&r.all, tiles, r.members.dims[i]);
   if (r.groups.total % worker->count != 0 && r.groups.total < (int64_t)4 * worker->count &&
       r.members.total > r.groups.total) {
     reduce_together(&r, worker);
@@ -205,8 +257,6 @@ void glia_run_map(const glia_job_t *job, glia_worker_t *worker) {
   glia_range_t share = glia_worker_share(worker, walk.total, 1);
   int64_t position[GLIA_MAX_DIMS] = {0};
   walk_seek(&walk, tiles, share.begin, position);
-  for (int64_t t = share.begin; t < share.end; t++) {
-    run_tile(&state, position);
-    walk_next(&walk, tiles, position);
-  }
+  cursor_t cursor = cursor_at(&walk, position);
+  for (int64_t t = share.begin; t < share.end; t++) run_tile(&state, tiles, &cursor);
 }

@@ -4,7 +4,7 @@
 //
 // A tile is a rectangle of the last two dimensions. Where it is contiguous in a view of a lane
 // type, primitives read and write that view directly. Uniform nodes are computed once, before any
-// tile.
+// tile, and a broadcast view is loaded again only when the tile has moved along it.
 #ifndef GLIA_EXECUTOR_TILES_H
 #define GLIA_EXECUTOR_TILES_H
 
@@ -21,11 +21,14 @@ typedef struct glia_tiles {
   int ndim;
   int64_t shape[GLIA_MAX_DIMS];
   int64_t rows, columns;          // of a full tile
+  bool transposed;                // some view runs across the rows, so tiles are nearer to squares
   int64_t scratch_bytes;          // per worker
   int64_t spare, register_bytes;  // a reduction's own registers start at `spare`
   glia_tile_view_t *views;
   int uniform_count, op_count;  // the uniform operations come first
   struct glia_tile_op *ops;
+  uint32_t streams;  // the set of views that are prefetched (lookahead.h)
+  struct glia_tile_line *lines;
 } glia_tiles_t;
 
 enum { GLIA_REDUCTION_REGISTERS = 4 };
@@ -37,8 +40,11 @@ glia_tiles_t *glia_tiles_build(glia_arena_t *arena, const glia_instruction_t *in
 typedef struct glia_tile_state {
   const glia_job_t *job;
   char *registers;
-  char *data[GLIA_MAX_MAP_VIEWS];  // where each view starts
-  void *values[GLIA_MAX_NODES];    // each node's tile, after a tile has run
+  char *data[GLIA_MAX_MAP_VIEWS];       // where each view starts
+  void *values[GLIA_MAX_NODES];         // each node's tile, after a tile has run
+  int64_t rows, columns;                // of that tile
+  const char *loaded[GLIA_MAX_NODES];   // and where its broadcast loads read
+  uintptr_t ahead[GLIA_MAX_MAP_VIEWS];  // where the next tile starts, in the streams
 } glia_tile_state_t;
 
 // Computes the uniform nodes.
@@ -47,6 +53,9 @@ void glia_tiles_begin(glia_tile_state_t *state, const glia_job_t *job, int worke
 // Runs the tile whose first position is `position`. A REDUCE is left to the caller.
 void glia_tiles_run(glia_tile_state_t *state, const int64_t *position, int64_t rows,
                     int64_t columns);
+
+// Sets `count` values of a lane type.
+void glia_tiles_fill(void *tile, glia_dtype_t lane, glia_number_t value, int64_t count);
 
 // The offset of a position in a view, in elements.
 static inline int64_t glia_tiles_offset(const glia_tiles_t *tiles, int view,

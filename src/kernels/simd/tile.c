@@ -172,6 +172,7 @@ GLIA_INLINE void load_repeated(glia_dtype_t dtype, void *tile, int64_t to, int64
   load_one(dtype, &value, 0, tensor, from);
   vec_t values = (vec_t)((uvec_t){0} + glia_f32_bits(value));
   int64_t last = to + count - VEC_LANES;
+#pragma GCC unroll 4
   for (; to < last; to += VEC_LANES) vec_store_as(GLIA_F32, tile, to, values);
   vec_store_up_to(GLIA_F32, tile, to, values, end - to);
 }
