@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/linux/thread.h"
+
 static void note_thread_end(void *inbox) {
   atomic_store(&((glia_inbox_t *)inbox)->ended, true);
 }
@@ -84,6 +86,11 @@ glia_status_t glia_inboxes_report(glia_inboxes_t *inboxes, bool of_any_thread) {
   glia_status_t status = glia_fail(failure->status, "%s", failure->message);
   glia_failure_assign(&own->failure, NULL);
   return status;
+}
+
+glia_status_t glia_inboxes_report_at_finish(glia_inboxes_t *inboxes) {
+  // Finding out which thread this is takes two system calls.
+  return glia_inboxes_report(inboxes, inboxes->failure_count > 0 && glia_thread_is_main());
 }
 
 void glia_inboxes_sweep(glia_inboxes_t *inboxes) {

@@ -51,6 +51,10 @@ void glia_inbox_warn(glia_inbox_t *inbox, glia_failure_t *missed);
 // nowhere and whose thread has ended, or with `of_any_thread` may still be running.
 glia_status_t glia_inboxes_report(glia_inboxes_t *inboxes, bool of_any_thread);
 
+// The same, for a thread that has waited for all work. A thread of a pool may neither read nor end,
+// so the main thread answers for the others.
+glia_status_t glia_inboxes_report_at_finish(glia_inboxes_t *inboxes);
+
 // Frees what ended threads no longer need. No recording may name an inbox.
 void glia_inboxes_sweep(glia_inboxes_t *inboxes);
 

@@ -1,7 +1,6 @@
 #include "runtime/queue.h"
 
 #include "base/clock.h"
-#include "base/linux/thread.h"
 #include "runtime/dry.h"
 #include "runtime/programs.h"
 
@@ -270,8 +269,7 @@ static glia_status_t drain(glia_context_t *context) {
 
 glia_status_t glia_queue_finish(glia_context_t *context) {
   GLIA_TRY(drain(context));
-  // A thread of a pool may neither read nor end, so the main thread answers for the others.
-  return glia_inboxes_report(&context->executor.inboxes, glia_thread_is_main());
+  return glia_inboxes_report_at_finish(&context->executor.inboxes);
 }
 
 glia_status_t glia_queue_finish_for(glia_context_t *context, int32_t handle, bool lazy) {
