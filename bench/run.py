@@ -24,7 +24,16 @@ from glia._xla_environment import with_xla
 
 Result = dict[str, float]
 
-WORKLOADS = ("mlp", "gpt2_short", "gpt2", "lora", "lora_f32", "lora_quarter", "qwen3")
+WORKLOADS = (
+    "mlp",
+    "gpt2_short",
+    "gpt2",
+    "lora",
+    "lora_f32",
+    "lora_f32_whole",
+    "lora_quarter",
+    "qwen3",
+)
 STOCK = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 TUNED = STOCK | {
     "THP_MEM_ALLOC_ENABLE": "1",
@@ -40,13 +49,15 @@ RUNNERS: dict[str, tuple[str, dict[str, str]]] = {
     "eager-tuned": ("--device cpu --fused", TUNED),
     "inductor": ("--device cpu --compile inductor", STOCK),
     "inductor-tuned": ("--device cpu --compile inductor --fused", TUNED),
+    "torch-xla": ("--device xla", {"PJRT_DEVICE": "CPU"}),  # the real one, in --torch-xla
 }
 
 
-def measure(workload: str, runner: str, small: bool, **settings: str) -> Result:
+def measure(workload: str, runner: str, args: argparse.Namespace, **settings: str) -> Result:
     arguments, environment = RUNNERS[runner]
-    command = [sys.executable, str(Path(__file__).with_name("step.py")), workload]
-    command += arguments.split() + ["--small"] * small
+    python = args.torch_xla if runner == "torch-xla" else sys.executable
+    command = [python, str(Path(__file__).with_name("step.py")), workload]
+    command += arguments.split() + ["--precision", args.precision] + ["--small"] * args.small
     with tempfile.TemporaryDirectory() as cache:
         settings |= {"TORCHINDUCTOR_CACHE_DIR": cache, "TORCH_NEURONX_NEFF_CACHE_DIR": cache}
         settings["NEURON_COMPILE_CACHE_URL"] = cache
@@ -63,7 +74,7 @@ def best_of_rounds(workload: str, args: argparse.Namespace) -> dict[str, Result]
     best: dict[str, Result] = {}
     for _ in range(args.rounds):
         for runner in args.runners:
-            result = measure(workload, runner, args.small)
+            result = measure(workload, runner, args)
             print(f"{workload} on {runner}: {duration(result['step_s'])}", file=sys.stderr)
             if runner not in best or result["step_s"] < best[runner]["step_s"]:
                 best[runner] = result
@@ -110,13 +121,18 @@ def table(results: dict[str, Result], limit: float | None) -> Table:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS[:3])
-    parser.add_argument("--runners", nargs="+", choices=RUNNERS, default=list(RUNNERS))
+    parser.add_argument("--runners", nargs="+", choices=RUNNERS)
+    parser.add_argument("--torch-xla", metavar="PYTHON", help="that has PyTorch/XLA, and no Glia")
+    parser.add_argument("--precision", choices=("highest", "high"), default="highest")
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--small", action="store_true", help="shrunken, to try the harness")
     parser.add_argument("--no-profile", action="store_true", help="skip the time per kernel")
     parser.add_argument("--fma-program", metavar="FILE", help="built from bench/fma_limit.c")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures")
     args = parser.parse_args()
+    args.runners = args.runners or [r for r in RUNNERS if r != "torch-xla" or args.torch_xla]
+    if "torch-xla" in args.runners and not args.torch_xla:
+        parser.error("the runner torch-xla needs --torch-xla")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     if args.json and not args.json.parent.is_dir():
@@ -134,7 +150,7 @@ def main() -> None:
         Console(width=120, highlight=False).print(f"\n{workload}", table(results[workload], limit))
         if "glia" in args.runners and not args.no_profile:
             print(f"Time per kernel of {workload}, from a run of its own:", flush=True)
-            measure(workload, "glia", args.small, GLIA_PROFILE="1")
+            measure(workload, "glia", args, GLIA_PROFILE="1")
         if args.json:
             report = {"machine": machine(), "fma_limit_gflops": limit, "workloads": results}
             args.json.write_text(json.dumps(report, indent=2) + "\n")

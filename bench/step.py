@@ -98,6 +98,7 @@ def lora(
     layers: int = 4,
     length: int = 256,
     shrink: int = 1,
+    checkpoints: bool = True,
 ) -> Workload:
     """LoRA (r=16) on 4 of Qwen3-1.7B's 28 layers, random weights, activation checkpointing."""
     from peft import LoraConfig, get_peft_model
@@ -116,14 +117,22 @@ def lora(
         use_cache=False,
     )
     model = AutoModelForCausalLM.from_config(config, dtype=dtype)
-    model.gradient_checkpointing_enable({"use_reentrant": False})
+    if checkpoints:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
     adapters = LoraConfig(r=16, lora_alpha=32, lora_dropout=0.05, target_modules="all-linear")
-    return language_model(get_peft_model(model, adapters), device, 2, length // shrink, repeats=1)
+    return language_model(
+        get_peft_model(model, adapters), device, 2, length // shrink, int(checkpoints)
+    )
 
 
 def lora_f32(device: str, small: bool) -> Workload:
     """The same in float32: what a user picks on a CPU that has no bfloat16 instructions."""
     return lora(device, small, torch.float32)
+
+
+def lora_f32_whole(device: str, small: bool) -> Workload:
+    """That without activation checkpointing, which spares stock PyTorch the second forward pass."""
+    return lora(device, small, torch.float32, checkpoints=False)
 
 
 def lora_quarter(device: str, small: bool) -> Workload:
@@ -138,7 +147,7 @@ def qwen3(device: str, small: bool) -> Workload:
 
 WORKLOADS: dict[str, Callable[[str, bool], Workload]] = {
     function.__name__: function
-    for function in (mlp, gpt2, gpt2_short, lora, lora_f32, lora_quarter, qwen3)
+    for function in (mlp, gpt2, gpt2_short, lora, lora_f32, lora_f32_whole, lora_quarter, qwen3)
 }
 
 
@@ -188,10 +197,14 @@ def main() -> None:
     parser.add_argument("--device", default="neuron")
     parser.add_argument("--compile", metavar="BACKEND")
     parser.add_argument("--fused", action="store_true", help="PyTorch's fused optimizer")
+    parser.add_argument("--precision", default="highest", help="of float32 matmuls")
     parser.add_argument("--small", action="store_true", help="shrunken, to try the harness")
     args = parser.parse_args()
 
+    if args.device == "xla":
+        importlib.import_module("torch_xla")
     torch.manual_seed(0)
+    torch.set_float32_matmul_precision(args.precision)
     work = WORKLOADS[args.workload](args.device, args.small)
     print(json.dumps(measure(work, args.device, args.compile, args.fused)))
 
