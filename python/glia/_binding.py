@@ -586,7 +586,6 @@ class glia_call_t(_Struct):
     default_float: int
     random: Pointer[glia_random_state_t]
     lazy: bool
-    has_no_fallback: bool
     may_trade_accuracy: bool
     has_cpu_shapes: bool
     results: c.Array[glia_value_t]
@@ -877,7 +876,7 @@ if TYPE_CHECKING:
 else:
     glia_host_call_release = c.CFUNCTYPE(None, c.POINTER(glia_host_call_t))
 glia_host_call_t._fields_ = [("name", c.c_char_p), ("run", glia_host_call_run), ("release", glia_host_call_release), ("communicates", c.c_bool), ("holds", c.c_int)]
-glia_call_t._fields_ = [("op", c.c_int), ("argument_count", c.c_int), ("arguments", c.POINTER(glia_value_t)), ("default_float", c.c_uint), ("random", c.POINTER(glia_random_state_t)), ("lazy", c.c_bool), ("has_no_fallback", c.c_bool), ("may_trade_accuracy", c.c_bool), ("has_cpu_shapes", c.c_bool), ("results", glia_value_t * 12)]
+glia_call_t._fields_ = [("op", c.c_int), ("argument_count", c.c_int), ("arguments", c.POINTER(glia_value_t)), ("default_float", c.c_uint), ("random", c.POINTER(glia_random_state_t)), ("lazy", c.c_bool), ("may_trade_accuracy", c.c_bool), ("has_cpu_shapes", c.c_bool), ("results", glia_value_t * 12)]
 glia_operator_info_t._fields_ = [("name", c.c_char_p), ("draws", c.c_bool), ("trades_accuracy", c.c_bool)]
 glia_compile_report_t._fields_ = [("from_cache", c.c_bool), ("cache_is_on", c.c_bool), ("nanoseconds", c.c_int64), ("program_bytes", c.c_int64), ("source_instructions", c.c_int64), ("instructions", c.c_int64)]
 glia_span_t._fields_ = [("data", c.c_void_p), ("count", c.c_int64)]
@@ -995,6 +994,7 @@ SIGNATURES: Final[dict[str, list[Any]]] = {
     "glia_capture_begin": [c.c_uint],
     "glia_capture_abandon": [None],
     "glia_queue_host_call": [c.c_uint, c.POINTER(glia_host_call_t), c.POINTER(glia_view_t), c.c_int, c.c_int, c.c_bool],
+    "glia_offer_host_product": [None, c.POINTER(glia_host_call_t)],
     "glia_capture_end": [c.c_uint, c.POINTER(glia_view_t), c.c_int, c.POINTER(c.c_int32), c.c_int, c.POINTER(c.POINTER(glia_compiled_graph_t)), c.POINTER(glia_compile_report_t)],
     "glia_graph_enqueue": [c.c_uint, c.POINTER(glia_compiled_graph_t), c.c_int, c.POINTER(glia_view_t), c.POINTER(glia_random_state_t), c.POINTER(c.c_int32)],
     "glia_compiled_graph_release": [None, c.POINTER(glia_compiled_graph_t)],
@@ -1214,6 +1214,7 @@ if TYPE_CHECKING:
         def glia_capture_begin(self, /) -> int: ...
         def glia_capture_abandon(self, /) -> None: ...
         def glia_queue_host_call(self, call: Ref[glia_host_call_t], views: Ref[glia_view_t], output_count: int, view_count: int, lazy: bool, /) -> int: ...
+        def glia_offer_host_product(self, call: Ref[glia_host_call_t], /) -> None: ...
         def glia_capture_end(self, inputs: Ref[glia_view_t], input_count: int, outputs: Ref[c.c_int32], output_count: int, out_graph: Ref[Pointer[glia_compiled_graph_t]], out_report: Ref[glia_compile_report_t], /) -> int: ...
         def glia_graph_enqueue(self, graph: Ref[glia_compiled_graph_t], device: int, inputs: Ref[glia_view_t], random: Ref[glia_random_state_t], out_buffers: Ref[c.c_int32], /) -> int: ...
         def glia_compiled_graph_release(self, graph: Ref[glia_compiled_graph_t], /) -> None: ...

@@ -33,6 +33,10 @@ glia_status_t glia_queue_host_call(glia_host_call_t *call, const glia_view_t *vi
       glia_opaque_host_call(&glia_process, call, views, output_count, view_count, lazy));
 }
 
+void glia_offer_host_product(const glia_host_call_t *call) {
+  glia_process.executor.host_product = call;
+}
+
 static glia_status_t end_capture(const glia_graph_signature_t *signature,
                                  glia_compiled_graph_t **out_graph,
                                  glia_compile_report_t *out_report) {

@@ -26,6 +26,10 @@ GLIA_API void glia_capture_abandon(void);
 GLIA_API glia_status_t glia_queue_host_call(glia_host_call_t *call, const glia_view_t *views,
                                             int output_count, int view_count, bool lazy);
 
+// Gives the framework's kernel for GLIA_PRODUCT_ON_HOST. It gets a MATMUL's views, and must last.
+// Call this before any operator.
+GLIA_API void glia_offer_host_product(const glia_host_call_t *call);
+
 typedef struct glia_compile_report {
   bool from_cache;   // the persistent cache had it, and nothing was compiled
   bool cache_is_on;  // it was looked for there

@@ -191,7 +191,6 @@ static glia_status_t call_operator(const glia_schema_t *schema, const glia_arg_t
   glia_call_t call = {.op = glia_operator_find(schema->name),
                       .default_float = GLIA_F32,
                       .random = &glia_public_random,
-                      .has_no_fallback = true,
                       .has_cpu_shapes = true};
   GLIA_TRY(bind(schema, args, arg_count, &call));
   GLIA_TRY(glia_tensors_reserve(results, (size_t)schema->result_count));

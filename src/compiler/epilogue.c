@@ -86,7 +86,9 @@ static int64_t fuse_into_product(glia_pass_t *pass, int64_t position, int64_t la
     if (from < 0) continue;
     const glia_instruction_t *matmul = glia_pass_instruction(pass, from);
     bool rises = glia_pass_can_move(pass, reader, from);
-    if (matmul->node_count > 0 || !(rises || glia_pass_can_move(pass, matmul, from))) continue;
+    if (matmul->node_count > 0 || glia_is_host_product(matmul) ||
+        !(rises || glia_pass_can_move(pass, matmul, from)))
+      continue;
     glia_draft_t map, fused;
     glia_draft_copy(&map, reader);
     if (!align(&map.instruction, k, &matmul->views[0]) ||

@@ -81,7 +81,8 @@ static bool equal(glia_view_t a, glia_view_t b) {
 }
 
 static bool is_single_product(const glia_instruction_t *instruction) {
-  return instruction->opcode == GLIA_OP_MATMUL && instruction->views[0].shape[0] == 1;
+  return instruction->opcode == GLIA_OP_MATMUL && instruction->views[0].shape[0] == 1 &&
+         !glia_is_host_product(instruction);
 }
 
 // ---- Finding the parts ----
@@ -407,16 +408,16 @@ static match_t begin_match(glia_pass_t *pass, int64_t position) {
   return m;
 }
 
-// Only if all its products may.
-static bool may_trade_accuracy(const match_t *m) {
-  bool may = true;
+// It trades accuracy only if all its products may.
+static int64_t method_of(const match_t *m) {
   for (int g = -1; g < GLIA_HEAD_GRADIENTS; g++) {
     if (g >= 0 && !m->readers[g]) continue;
     const glia_instruction_t *part =
         glia_pass_instruction(m->pass, g < 0 ? m->product : m->readers[g]);
-    may &= part->opcode != GLIA_OP_MATMUL || part->attributes[0].integer;
+    if (part->opcode == GLIA_OP_MATMUL && part->attributes[0].integer == GLIA_PRODUCT_ACCURATE)
+      return GLIA_PRODUCT_ACCURATE;
   }
-  return may;
+  return GLIA_PRODUCT_MAY_TRADE_ACCURACY;
 }
 
 static void finish_match(match_t *m) {
@@ -427,7 +428,7 @@ static void finish_match(match_t *m) {
                              .origin = glia_pass_instruction(m->pass, m->forward)->origin,
                              .views = m->views,
                              .attribute_count = 1,
-                             .attributes = &(glia_number_t){may_trade_accuracy(m)}};
+                             .attributes = &(glia_number_t){method_of(m)}};
   int64_t bytes = lay_out_scratch(m);
   if (!find_moved(m, &head) || !fits(m, bytes)) return;
   m->pass->graph->buffers.items[m->logits.buffer].bytes = bytes;

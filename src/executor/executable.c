@@ -61,7 +61,7 @@ static void choose_parallel_tasks(glia_executable_t *executable, int threads) {
     glia_task_t *task = &tasks[i];
     task->instruction = &graph->instructions.items[i];
     task->nanoseconds = guess_nanoseconds(task->instruction);
-    task->parallel = threads > 1 && glia_runners[task->instruction->opcode].run &&
+    task->parallel = threads > 1 && glia_uses_runner(task->instruction) &&
                      task->nanoseconds > PARALLEL_NANOSECONDS;
   }
   bool is_small = shared_nanoseconds(tasks, count) <= TEAM_NANOSECONDS;

@@ -3,6 +3,7 @@
 #define GLIA_EXECUTOR_EXECUTOR_H
 
 #include "base/crew.h"
+#include "executor/host_call.h"
 #include "executor/inboxes.h"
 #include "executor/nki_launches.h"
 #include "executor/task.h"
@@ -21,7 +22,8 @@ typedef struct glia_executor {
   glia_team_account_t team_account;
   glia_inboxes_t inboxes;
   glia_nki_launches_t launches;
-  glia_stand_in_fn *stand_in;  // set by whoever marks instructions
+  const glia_host_call_t *host_product;  // for GLIA_PRODUCT_ON_HOST, if the framework offers one
+  glia_stand_in_fn *stand_in;            // set by whoever marks instructions
   void *stand_in_context;
 } glia_executor_t;
 

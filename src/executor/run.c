@@ -146,13 +146,9 @@ typedef struct advance {
   glia_job_t job;
 } advance_t;
 
-static glia_status_t run_host_call(const glia_recording_t *recording, const glia_job_t *job) {
+static glia_status_t run_host_call(const glia_host_call_t *host, const glia_job_t *job) {
+  if (!host) return glia_fail(GLIA_INVALID, "a graph names a host call that it does not have");
   const glia_instruction_t *call = job->task->instruction;
-  int64_t number = call->attributes[0].integer;
-  if (number < 0 || number >= recording->host_calls.count) {
-    return glia_fail(GLIA_INVALID, "a graph names a host call that it does not have");
-  }
-  const glia_host_call_t *host = recording->host_calls.items[number];
   void **memory = (void **)glia_alloc((size_t)call->view_count * sizeof *memory);
   if (!memory) return GLIA_OUT_OF_MEMORY;
   for (int k = 0; k < call->view_count; k++) {
@@ -169,7 +165,12 @@ glia_status_t glia_run_fallible(glia_executor_t *executor, const glia_recording_
                                 const glia_job_t *job, int64_t deadline,
                                 glia_nki_machine_t **paused_kernel) {
   const glia_instruction_t *instruction = job->task->instruction;
-  if (instruction->opcode == GLIA_OP_HOST_CALL) return run_host_call(recording, job);
+  if (instruction->opcode == GLIA_OP_HOST_CALL) {
+    int64_t number = instruction->attributes[0].integer;
+    bool exists = number >= 0 && number < recording->host_calls.count;
+    return run_host_call(exists ? recording->host_calls.items[number] : NULL, job);
+  }
+  if (glia_is_host_product(instruction)) return run_host_call(executor->host_product, job);
   if (instruction->opcode == GLIA_OP_NKI) {
     return glia_nki_launches_run(&executor->launches, job, executor->threads, deadline,
                                  paused_kernel);
@@ -197,10 +198,11 @@ static bool run_task(advance_t *advance, const glia_task_t *task, glia_crew_t *c
   job.task = task;
   if (run->damaged && !glia_damage_admit(run, &job.skipped)) return true;
   glia_trace_notify(run->executor->trace, GLIA_EVENT_TASK_BEGINS, run);
-  if (is_done_by_stand_in(run, &job, task->parallel ? crew : NULL)) return true;
+  bool uses_runner = glia_uses_runner(task->instruction);
+  if (uses_runner && is_done_by_stand_in(run, &job, task->parallel ? crew : NULL)) return true;
   if (task->parallel && crew) {
     glia_crew_share(crew, run_share, &job);
-  } else if (glia_runners[task->instruction->opcode].run) {
+  } else if (uses_runner) {
     glia_job_run(&job, &GLIA_SOLO_WORKER);
   } else {
     glia_status_t status = glia_run_fallible(run->executor, run->recording, &job, advance->deadline,
@@ -219,7 +221,7 @@ static void lead(void *context, glia_crew_t *crew) {
   double unclocked = 0;
   while (run->next < run->executable->program.graph.instructions.count && !advance->out_of_time) {
     const glia_task_t *task = &run->executable->tasks[run->next];
-    bool leaves_team = glia_is_opaque(task->instruction);
+    bool leaves_team = glia_is_opaque(task->instruction) || glia_is_host_product(task->instruction);
     if (crew ? leaves_team : task->parallel && !advance->alone) return;
     bool is_timed = glia_trace_wants(trace, GLIA_EVENT_BIT(TASK_ENDS));
     if (is_timed) run->task_start = glia_clock_ns();

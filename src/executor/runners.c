@@ -80,6 +80,10 @@ void glia_run_epilogue(const glia_job_t *job, glia_worker_t *worker) {
   }
 }
 
+static bool may_trade_accuracy(const glia_job_t *job) {
+  return instruction_of(job)->attributes[0].integer == GLIA_PRODUCT_MAY_TRADE_ACCURACY;
+}
+
 static glia_matmul_t matmul_of(const glia_job_t *job) {
   const int64_t *a = input_shape(job, GLIA_MATMUL_A);
   return (glia_matmul_t){.batch = a[0],
@@ -92,7 +96,7 @@ static glia_matmul_t matmul_of(const glia_job_t *job) {
                          .bias = input(job, GLIA_MATMUL_BIAS),
                          .epilogue = job->task->tiles ? run_epilogue : NULL,
                          .epilogue_context = (void *)job,
-                         .may_trade_accuracy = instruction_of(job)->attributes[0].integer};
+                         .may_trade_accuracy = may_trade_accuracy(job)};
 }
 
 static void run_matmul(const glia_job_t *job, glia_worker_t *worker) {
@@ -337,7 +341,7 @@ static glia_head_t head_of(const glia_job_t *job) {
                        .logits = head_operand(job, GLIA_HEAD_LOGITS),
                        .gathered = head_operand(job, GLIA_HEAD_GATHERED),
                        .sums = head_operand(job, GLIA_HEAD_SUMS),
-                       .may_trade_accuracy = instruction_of(job)->attributes[0].integer};
+                       .may_trade_accuracy = may_trade_accuracy(job)};
 }
 
 static void run_head(const glia_job_t *job, glia_worker_t *worker) {

@@ -42,6 +42,11 @@ typedef struct glia_runner {
 
 extern const glia_runner_t glia_runners[GLIA_OP_COUNT];
 
+// Whether its runner does the instruction. Any other can fail, and is the leader's alone.
+static inline bool glia_uses_runner(const glia_instruction_t *instruction) {
+  return glia_runners[instruction->opcode].run && !glia_is_host_product(instruction);
+}
+
 // Whether the instruction's runner can do its shares in any order: it needs no barrier or claim.
 bool glia_can_run_in_pieces(const glia_instruction_t *instruction);
 

@@ -18,7 +18,7 @@ typedef enum glia_opcode {
   // once. An output may equal an input exactly, unless it is reduced into.
   GLIA_OP_MAP,
 
-  // c[B, M, N] <- a[B, M, K], b[B, K, N], bias?[B, M, N]; may trade accuracy. bias may equal c.
+  // c[B, M, N] <- a[B, M, K], b[B, K, N], bias?[B, M, N]; method. bias may equal c.
   // The compiler may add an epilogue: a body without a reduction, whose [B, M, N] outputs follow c
   // and whose inputs follow bias. It runs after the product, and may load and overwrite c.
   GLIA_OP_MATMUL,
@@ -98,12 +98,15 @@ typedef enum glia_opcode {
 
   // picked?[R], grad_x?[R, K], grad_w?[K, W], grad_bias?[W], logits[C, W], gathered[C, K],
   // sums?[K, W] <- x?[R, K], w?[K, W], bias?[W], target[R], grad_picked?[R], scores?[R, W],
-  // normalizer?[R, 2]; may trade accuracy. Made by the compiler from a MATMUL, its CROSS_ENTROPY
+  // normalizer?[R, 2]; method. Made by the compiler from a MATMUL, its CROSS_ENTROPY
   // and their gradients. The last three outputs are scratch memory. See kernels/head.h.
   GLIA_OP_HEAD,
 
   GLIA_OP_COUNT
 } glia_opcode_t;
+
+// The method of a MATMUL or a HEAD. One ON_HOST is bfloat16, and takes no epilogue.
+enum { GLIA_PRODUCT_ACCURATE, GLIA_PRODUCT_MAY_TRADE_ACCURACY, GLIA_PRODUCT_ON_HOST };
 
 typedef enum glia_check_kind {
   GLIA_CHECK_INDEX,         // in [0, size)

@@ -76,6 +76,11 @@ static inline bool glia_is_opaque(const glia_instruction_t *instruction) {
   return instruction->opcode == GLIA_OP_HOST_CALL || instruction->opcode == GLIA_OP_NKI;
 }
 
+static inline bool glia_is_host_product(const glia_instruction_t *instruction) {
+  return instruction->opcode == GLIA_OP_MATMUL &&
+         instruction->attributes[0].integer == GLIA_PRODUCT_ON_HOST;
+}
+
 typedef struct glia_convolution_views {
   const glia_view_t *x, *w, *y;
 } glia_convolution_views_t;

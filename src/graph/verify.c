@@ -345,7 +345,10 @@ static const char *check_instruction(const glia_graph_t *graph,
   if (glia_opcodes[opcode].operands) CHECK(check_signature(instruction));
   switch (opcode) {
     case GLIA_OP_MAP: return check_map(graph, instruction);
-    case GLIA_OP_MATMUL: return instruction->node_count ? check_body(graph, instruction, 1) : NULL;
+    case GLIA_OP_MATMUL:
+      REQUIRE(instruction->node_count == 0 || !glia_is_host_product(instruction),
+              "the host runs no epilogue");
+      return instruction->node_count ? check_body(graph, instruction, 1) : NULL;
     case GLIA_OP_ADAMW: return check_adamw(graph, instruction);
     case GLIA_OP_ATTENTION:
     case GLIA_OP_ATTENTION_BACKWARD: return check_attention(instruction);

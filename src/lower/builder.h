@@ -83,8 +83,9 @@ void glia_build(glia_builder_t *b, glia_instruction_t instruction);
 // product = left @ right + bias, as a MATMUL. `bias` may be GLIA_NO_VIEW.
 static inline void glia_build_matmul(glia_builder_t *b, glia_view_t product, glia_view_t left,
                                      glia_view_t right, glia_view_t bias, bool may_trade_accuracy) {
+  int method = may_trade_accuracy ? GLIA_PRODUCT_MAY_TRADE_ACCURACY : GLIA_PRODUCT_ACCURATE;
   glia_build(b, (glia_instruction_t){GLIA_OP_MATMUL, VIEWS(1, product, left, right, bias),
-                                     ATTRIBUTES({may_trade_accuracy})});
+                                     ATTRIBUTES({method})});
 }
 
 // Broadcasts and converts.

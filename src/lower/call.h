@@ -14,7 +14,6 @@ typedef struct glia_call {
   glia_dtype_t default_float;   // the framework's default floating-point type
   glia_random_state_t *random;  // for an operator that draws; advanced by the call
   bool lazy;                    // made on the lazy device (runtime/lazy.h)
-  bool has_no_fallback;         // so it is not declined for speed
   bool may_trade_accuracy;      // the script has offered some of its products' accuracy for speed
   bool has_cpu_shapes;          // where PyTorch's CPU and accelerator kernels return different ones
   // One per return of the schema: a TENSOR that is new, a LIST of those, NONE for an undefined

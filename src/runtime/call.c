@@ -123,8 +123,8 @@ static glia_status_t record(glia_context_t *context, int device, const glia_grap
   return status;
 }
 
-// PyTorch's own kernel uses the CPU's bfloat16 matrix unit. That pays for the cut in the fused
-// program once a product is large in every direction.
+// PyTorch's own kernel uses the CPU's bfloat16 matrix unit. That pays for the lost
+// epilogue once a product is large in every direction.
 static bool is_faster_on_the_host(const glia_config_t *config, const glia_graph_t *graph) {
   enum { LEAST_SIZE = 32, LEAST_PRODUCTS = 1 << 24 };
   const glia_instruction_t *matmul = graph->instructions.items;
@@ -153,8 +153,8 @@ static glia_status_t lower_and_record(glia_context_t *context, int device, glia_
   if (accepted) apply_rounding(&context->config, graph, call->lazy);
   if (graph->out_of_memory) return GLIA_OUT_OF_MEMORY;
   if (!accepted) return GLIA_UNSUPPORTED;
-  if (!call->has_no_fallback && is_faster_on_the_host(&context->config, graph))
-    return GLIA_UNSUPPORTED;
+  if (context->executor.host_product && is_faster_on_the_host(&context->config, graph))
+    graph->instructions.items->attributes[0].integer = GLIA_PRODUCT_ON_HOST;
   if (context->config.verify && glia_graph_verify(graph) != GLIA_OK) {
     return glia_fail(GLIA_INVALID, "%s: %s", glia_operator_info(call->op)->name, glia_message());
   }

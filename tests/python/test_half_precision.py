@@ -72,14 +72,56 @@ def test_the_rounding_seed_fixes_a_run(run_python):
     assert first == again != other
 
 
-@pytest.mark.parametrize(("setting", "size", "calls"), [("1", 256, 1), ("1", 64, 0), ("0", 256, 0)])
+@pytest.mark.parametrize(("setting", "size", "calls"), [("1", 256, 2), ("1", 64, 0), ("0", 256, 0)])
 def test_large_bfloat16_products_can_go_to_the_cpus_matrix_unit(setting, size, calls):
     x = torch.randint(-1, 2, (size, size)).bfloat16()
     with settings(GLIA_DELEGATE_BF16_MATMUL=setting):
         glia.reset_counters()
-        product = x.to("neuron") @ x.to("neuron")
+        y = x.to("neuron")
+        product = (y @ y).relu().addmm_(y, y).cpu()
         assert sum(glia.delegated_ops().values()) == calls
-    assert torch.equal(product.cpu().float(), x.float() @ x.float())
+    square = x.float() @ x.float()
+    assert torch.equal(product.float(), square.relu() + square)
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x, w, bias: x @ w,
+        lambda x, w, bias: F.linear(x.T.contiguous().T, w.T.contiguous(), bias),
+        lambda x, w, bias: x.repeat_interleave(2, 1)[:, ::2] @ w[:, :1].expand(w.shape),
+        lambda x, w, bias: torch.bmm(x.view(2, -1, len(w)), w.expand(2, *w.shape)).flatten(0, 1),
+    ],
+)
+def test_a_product_on_the_matrix_unit_is_not_rounded_before_an_adapter_is_added(product):
+    generator = torch.Generator().manual_seed(0)
+    x, w, bias = (
+        torch.randint(5, s, generator=generator) for s in [(260, 257), (257, 255), (255,)]
+    )
+    want = product(x.float(), w.float(), bias.float()) + 0.25
+    assert not torch.equal(want, (want - 0.25).bfloat16() + 0.25)
+    operands = [t.to("neuron", torch.bfloat16) for t in (x, w, bias)]
+    with settings(GLIA_DELEGATE_BF16_MATMUL="1"):
+        glia.reset_counters()
+        got = (product(*operands) + torch.full(want.shape, 0.25, device="neuron")).cpu()
+        assert glia.delegated_ops() == {"aten::bmm": 1}
+    assert torch.equal(got, want)
+
+
+def test_a_compiled_step_uses_the_matrix_unit_without_a_fused_head():
+    def loss(x, weight):
+        return F.cross_entropy(F.linear(x, weight).float(), torch.arange(256, device=x.device))
+
+    grads = []
+    for setting in "01":
+        x = torch.eye(256, dtype=torch.bfloat16, device="neuron").requires_grad_()
+        with settings(GLIA_DELEGATE_BF16_MATMUL=setting):
+            torch.compiler.reset()
+            glia.reset_counters()
+            torch.compile(loss, backend="neuron")(x, x.detach().roll(1, 0)).backward()
+            grads.append(x.grad.cpu())
+            assert sum(glia.delegated_ops().values()) == 2 * int(setting)
+    assert_close(*grads)
 
 
 @pytest.mark.parametrize("chunked", [False, True])

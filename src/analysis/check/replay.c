@@ -73,7 +73,7 @@ static glia_status_t run_task(replay_t *r, const glia_task_t *task) {
   const glia_host_call_t *host = host_call_of(r, instruction);
   r->job.task = task;
   if (host && host->communicates) return GLIA_OK;
-  if (!glia_runners[instruction->opcode].run) {
+  if (!glia_uses_runner(instruction)) {
     glia_nki_machine_t *paused = NULL;
     return glia_run_fallible(r->executor, r->recording, &r->job, INT64_MAX, &paused);
   }

@@ -80,20 +80,8 @@ void add_view(const at::Tensor &tensor, std::vector<glia_view_t> &views) {
   TORCH_CHECK(to_view(tensor, views.emplace_back()) >= 0, "a graph cannot hold this tensor");
 }
 
-at::Tensor alias_view(const glia_view_t &view, void *memory) {
-  int64_t end = view.offset + 1;
-  for (int d = 0; d < view.ndim; d++)
-    end += std::max<int64_t>(view.shape[d] - 1, 0) * view.stride[d];
-  const int64_t bytes = end * glia_dtype_size(static_cast<glia_dtype_t>(view.dtype));
-  return view_storage(borrow_memory(memory, glia_view_count(&view) == 0 ? 0 : bytes, false), view);
-}
-
 bool run_host_call(const HostCall &call, const glia_view_t *views, void *const *memory,
                    int output_count) {
-  // Whatever modes the thread that runs the queue is in, they are not this call's.
-  const c10::impl::ForceDispatchKeyGuard no_modes(c10::default_included_set,
-                                                  c10::default_excluded_set);
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
   int next = output_count;
   const auto next_alias = [&] {
     const int k = next++;
@@ -123,22 +111,8 @@ bool run_host_call(const HostCall &call, const glia_view_t *views, void *const *
 glia_status_t call_back(const glia_host_call_t *base, const glia_view_t *views, void *const *memory,
                         int output_count, char *message, size_t message_bytes) {
   const auto &call = *static_cast<const HostCall *>(base);
-  const at::DisableRecordFunctionGuard unprofiled;  // it is one kernel
-  is_in_host_call = true;
-  const auto leave = c10::make_scope_exit([] { is_in_host_call = false; });
-  const auto fail = [&](glia_status_t status, const char *cause) {
-    (void)std::snprintf(message, message_bytes, "%s: %s", call.name, cause);
-    return status;
-  };
-  try {
-    return run_host_call(call, views, memory, output_count) ? GLIA_OK : GLIA_PAUSED;
-  } catch (const c10::IndexError &error) {
-    return fail(GLIA_BAD_INDEX, error.msg().c_str());
-  } catch (const c10::Error &error) {
-    return fail(GLIA_BAD_VALUE, error.msg().c_str());
-  } catch (const std::exception &error) {
-    return fail(GLIA_SYSTEM, error.what());
-  }
+  return run_as_host_call(call.name, message, message_bytes,
+                          [&] { return run_host_call(call, views, memory, output_count); });
 }
 
 // A call on its way to libglia.
@@ -318,6 +292,38 @@ void queue_collective(const std::string &name, Values arguments, std::function<b
   recorder.add_inputs();
   recorder.record(/*lazy=*/true);
   note_collective(name, arguments, /*waits=*/true);
+}
+
+at::Tensor alias_view(const glia_view_t &view, void *memory) {
+  int64_t end = view.offset + 1;
+  for (int d = 0; d < view.ndim; d++)
+    end += std::max<int64_t>(view.shape[d] - 1, 0) * view.stride[d];
+  const int64_t bytes = end * glia_dtype_size(static_cast<glia_dtype_t>(view.dtype));
+  return view_storage(borrow_memory(memory, glia_view_count(&view) == 0 ? 0 : bytes, false), view);
+}
+
+glia_status_t run_as_host_call(const char *name, char *message, size_t message_bytes,
+                               c10::function_ref<bool()> work) {
+  // Whatever modes the thread that runs the queue is in, they are not this call's.
+  const c10::impl::ForceDispatchKeyGuard no_modes(c10::default_included_set,
+                                                  c10::default_excluded_set);
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  const at::DisableRecordFunctionGuard unprofiled;  // it is one kernel
+  is_in_host_call = true;
+  const auto leave = c10::make_scope_exit([] { is_in_host_call = false; });
+  const auto fail = [&](glia_status_t status, const char *cause) {
+    (void)std::snprintf(message, message_bytes, "%s: %s", name, cause);
+    return status;
+  };
+  try {
+    return work() ? GLIA_OK : GLIA_PAUSED;
+  } catch (const c10::IndexError &error) {
+    return fail(GLIA_BAD_INDEX, error.msg().c_str());
+  } catch (const c10::Error &error) {
+    return fail(GLIA_BAD_VALUE, error.msg().c_str());
+  } catch (const std::exception &error) {
+    return fail(GLIA_SYSTEM, error.what());
+  }
 }
 
 bool in_host_call() {

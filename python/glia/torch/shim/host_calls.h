@@ -3,6 +3,8 @@
 #ifndef GLIA_SHIM_HOST_CALLS_H
 #define GLIA_SHIM_HOST_CALLS_H
 
+#include <c10/util/FunctionRef.h>
+
 #include <functional>
 
 #include "api/private.h"
@@ -23,6 +25,14 @@ GLIA_API bool fits_a_graph(Values arguments);
 // with CPU tensors in them. If it returns false, the queue pauses and then calls it again.
 GLIA_API void queue_collective(const std::string &name, Values arguments,
                                std::function<bool(Stack &)> run);
+
+// For a callback: a CPU tensor over the memory of one of its views.
+at::Tensor alias_view(const glia_view_t &view, void *memory);
+
+// For a callback: runs `work` free of this thread's modes, and turns an exception into a status and
+// a message. `work` returns false if it has to be called again.
+glia_status_t run_as_host_call(const char *name, char *message, size_t message_bytes,
+                               c10::function_ref<bool()> work);
 
 // Whether this thread is inside such a call, and so holds the queue's lock.
 GLIA_API bool in_host_call();
