@@ -16,23 +16,37 @@ static void *address(int64_t start) {
   return (void *)(uintptr_t)start;  // NOLINT(performance-no-int-to-ptr): ranges hold integers
 }
 
-// Unmaps the whole huge pages of the kept ranges. The ragged ends stay.
-void glia_host_trim(glia_host_memory_t *host) {
+// Unmaps the whole huge pages of the kept ranges. The ragged ends stay. If there is a `fresh`
+// mapping, it gets their RAM, which then need not be faulted in and cleared.
+static void trim_into(glia_host_memory_t *host, glia_free_range_t fresh) {
   glia_ranges_t old = host->kept;
   host->kept = (glia_ranges_t){0};
-  if (!GLIA_RESERVE(host->kept, 2 * old.count)) {
+  if (!GLIA_RESERVE(host->kept, 2 * old.count + 1)) {
     host->kept = old;
     return;
   }
   for (int64_t i = 0; i < old.count; i++) {
     int64_t start = old.items[i].start, end = start + old.items[i].size;
     int64_t low = glia_round_up(start, HUGE_PAGE), high = end / HUGE_PAGE * HUGE_PAGE;
-    if (low >= high || munmap(address(low), (size_t)(high - low)) != 0) low = high = end;
+    int64_t moved = low;
+    // One at a time, since a range may span mappings.
+    while (moved < high && fresh.size > 0 &&
+           glia_pages_move(address(moved), address(fresh.start), HUGE_PAGE)) {
+      moved += HUGE_PAGE;
+      fresh = (glia_free_range_t){fresh.start + HUGE_PAGE, fresh.size - HUGE_PAGE};
+      host->untouched -= HUGE_PAGE;
+    }
+    if (moved < high && munmap(address(moved), (size_t)(high - moved)) != 0) high = moved;
+    if (low >= high) low = high = end;
     host->trace->counters.host_bytes_kept -= high - low;
     if (start < low) glia_ranges_give(&host->kept, start, low - start);
     if (high < end) glia_ranges_give(&host->kept, high, end - high);
   }
   glia_free(old.items);
+}
+
+void glia_host_trim(glia_host_memory_t *host) {
+  trim_into(host, (glia_free_range_t){0});
 }
 
 // Linux maps more than it has, and later kills a process that touches too much. So ask first.
@@ -42,7 +56,7 @@ static bool has_room(glia_host_memory_t *host, int64_t bytes) {
   return host->untouched + bytes <= glia_headroom();
 }
 
-static bool map_more(glia_host_memory_t *host, int64_t size) {
+static bool map_more(glia_host_memory_t *host, int64_t size, bool trims) {
   int64_t bytes = glia_round_up(size, HUGE_PAGE);
   if (!has_room(host, bytes) || !GLIA_RESERVE(host->kept, 1) || !glia_alloc_permitted())
     return false;
@@ -57,6 +71,7 @@ static bool map_more(glia_host_memory_t *host, int64_t size) {
   host->untouched += bytes;
   host->unasked += bytes;
   host->trace->counters.host_bytes_kept += bytes;
+  if (trims) trim_into(host, (glia_free_range_t){start, bytes});
   return glia_ranges_give(&host->kept, start, bytes);
 }
 
@@ -65,10 +80,10 @@ static void *take_large(glia_host_memory_t *host, int64_t size) {
   if (start >= 0) return address(start);
   // Nothing kept fits. Keep it all the same while the total stays near the most ever in use.
   int64_t needed = glia_max(host->peak_used, host->trace->counters.host_bytes_used + size);
-  if (host->trace->counters.host_bytes_kept + size > needed + needed / 16) glia_host_trim(host);
-  if (!map_more(host, glia_round_up(BATCH_BYTES, size))) {
+  bool trims = host->trace->counters.host_bytes_kept + size > needed + needed / 16;
+  if (!map_more(host, glia_round_up(BATCH_BYTES, size), trims)) {
     glia_host_trim(host);
-    if (!map_more(host, size)) return NULL;
+    if (!map_more(host, size, false)) return NULL;
   }
   return address(glia_ranges_take(&host->kept, size));
 }

@@ -361,7 +361,6 @@ static void call_row(const row_t *row, const texts_t *texts, test_maker_t *maker
                       .argument_count = texts->count,
                       .arguments = arguments,
                       .default_float = GLIA_F32,
-                      .has_no_fallback = true,
                       .may_trade_accuracy = glia_lowered_operator(row->op)->trades_accuracy};
   test_layout_t layout = maker->layout;
   bool in_place = row->name[strcspn(row->name, ".") - 1] == '_';
