@@ -103,9 +103,7 @@ static glia_matrix_t weights_at(const pass_t *pass, int64_t group, int64_t tap) 
   return weight;
 }
 
-static void pack_weights(const void *context, glia_panels_t target, glia_rectangle_t part,
-                         glia_panels_t spare) {
-  (void)spare;
+static void pack_weights(const void *context, glia_panels_t target, glia_rectangle_t part) {
   const pass_t *pass = context;
   int64_t channels = pass->sweep.source_channels;
   for (int64_t row = part.rows.begin; row < part.rows.end;) {
@@ -127,7 +125,9 @@ static void store_pixels(const void *context, glia_matrix_t sums, glia_rectangle
     glia_matrix_t target =
         glia_matrix_at(sweep->target, glia_sweep_target(sweep, row / width, column), channel);
     target.row_stride *= sweep->width.target.step;
-    glia_gemm_kernels()->store(target, glia_matrix_at(sums, row - part.rows.begin, 0).data,
+    const float *from = glia_matrix_at(sums, row - part.rows.begin, 0).data;
+    if (from == target.data && !sweep->bias.data) return;
+    glia_gemm_kernels()->store(target, from,
                                sums.row_stride, glia_matrix_at(sweep->bias, 0, channel), rows,
                                glia_range_length(part.columns));
     row += rows;
@@ -136,6 +136,9 @@ static void store_pixels(const void *context, glia_matrix_t sums, glia_rectangle
 
 static glia_implicit_product_t pixel_product(const pass_t *pass) {
   const glia_sweep_t *sweep = &pass->sweep;
+  bool is_dense = sweep->height.target.step == 1 && sweep->width.target.step == 1;
+  // Adding the bias reads whole vectors of sums.
+  bool can_add = !sweep->bias.data || sweep->target_channels % glia_gemm_kernels()->lanes == 0;
   return (glia_implicit_product_t){
       .batch = sweep->groups,
       .m = line_count(sweep) * sweep->width.positions,
@@ -144,6 +147,8 @@ static glia_implicit_product_t pixel_product(const pass_t *pass) {
       .context = pass,
       .make_a = gather_patches,
       .make_b = pack_weights,
+      .c = is_dense && can_add ? sweep->target : (glia_matrix_t){0},
+      .c_batch_stride = sweep->target_channels,
       .finish = store_pixels};
 }
 
@@ -157,16 +162,13 @@ static void transpose_pixels(const void *context, glia_panels_t target, glia_rec
                             glia_range_length(part.columns));
 }
 
-static void pack_patches(const void *context, glia_panels_t target, glia_rectangle_t part,
-                         glia_panels_t spare) {
-  enum { ROWS = 8 };  // pass through the first-level cache
+static void gather_block(const void *context, glia_panels_t target, glia_rectangle_t part) {
+  enum { ROWS = 8 };  // whose pixels stay in the first-level cache from tap to tap
   glia_rectangle_t chunk = part;
   for (; chunk.rows.begin < part.rows.end; chunk.rows.begin += ROWS) {
     chunk.rows.end = glia_min(chunk.rows.begin + ROWS, part.rows.end);
-    gather_patches(context, spare, chunk);
-    glia_gemm_kernels()->pack(target, glia_matrix_of_floats(spare.data, spare.row_stride),
-                              glia_range_length(chunk.rows), glia_range_length(part.columns));
-    target.data += glia_range_length(chunk.rows) * target.row_stride;
+    gather_patches(context, target, chunk);
+    target.data += ROWS * target.row_stride;
   }
 }
 
@@ -175,6 +177,7 @@ static void store_weights(const void *context, glia_matrix_t sums, glia_rectangl
   int64_t filter = part.batch * pass->sweep.target_channels + part.rows.begin;
   glia_matrix_t target =
       glia_matrix_at(glia_matrix_transposed(pass->weight), filter, part.columns.begin);
+  if (sums.data == target.data) return;
   glia_gemm_kernels()->store(target, sums.data, sums.row_stride, (glia_matrix_t){0},
                              glia_range_length(part.rows), glia_range_length(part.columns));
 }
@@ -187,7 +190,10 @@ static glia_implicit_product_t weight_product(const pass_t *pass) {
                                    .k = pixels.m,
                                    .context = pass,
                                    .make_a = transpose_pixels,
-                                   .make_b = pack_patches,
+                                   .make_b = gather_block,
+                                   .b_is_plain = true,
+                                   .c = glia_matrix_transposed(pass->weight),
+                                   .c_batch_stride = pass->group_stride,
                                    .finish = store_weights};
 }
 

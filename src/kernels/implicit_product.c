@@ -1,6 +1,6 @@
-// Workers claim *tasks*: rectangles of c, whose sums gather in the worker's scratch memory. A task
-// walks the depth in blocks, as a matmul's does. Where c is too small to share out, the depth is
-// cut as well, and the parts are added up afterwards in their order.
+// Workers claim *tasks*: rectangles of c, whose sums gather in c or in the worker's scratch memory.
+// A task walks the depth in blocks, as a matmul's does. Where c is too small to share out, the
+// depth is cut as well, and the parts are added up afterwards in their order.
 #include "kernels/implicit_product.h"
 
 #include <string.h>
@@ -92,9 +92,8 @@ static int64_t spare_stride(int64_t columns) {
 
 static room_t room_for(const glia_implicit_product_t *product) {
   int64_t depth = glia_min(product->k, BLOCK_DEPTH), columns = glia_min(product->n, BLOCK_COLUMNS);
-  int64_t b = depth * glia_round_up(columns, glia_gemm_kernels()->panel);
-  return (room_t){GLIA_PATCH_ROWS * spare_stride(glia_max(depth, columns)),
-                  glia_round_up(b, GLIA_LINE_FLOATS),
+  int64_t b = depth * spare_stride(glia_round_up(columns, glia_gemm_kernels()->panel));
+  return (room_t){GLIA_PATCH_ROWS * spare_stride(depth), b,
                   glia_min(product->m * glia_scratch_stride(columns), SUMS_FLOATS)};
 }
 
@@ -124,13 +123,13 @@ static glia_matrix_t partial_sums(const runner_t *runner, int64_t part, glia_rec
 // Passes a chunk of a over the packed block, in groups of panels that stay in cache.
 static void multiply_chunk(const runner_t *runner, glia_block_product_t tiles) {
   int64_t panel = runner->kernels->panel, left = tiles.columns;
-  int64_t most = glia_max(runner->kernels->group_floats / tiles.b.panel_stride, 1) * panel;
+  int64_t most = glia_max(runner->kernels->group_floats / (panel * tiles.depth), 1) * panel;
   int64_t group = cut_into(left, glia_ceil_div(left, most), panel).size;
   for (;; left -= group) {
     tiles.columns = glia_min(left, group);
     runner->kernels->tiles->multiply(&tiles);
     if (left <= group) return;
-    tiles.b.data += group * tiles.depth;
+    tiles.b.data += group / panel * tiles.b.panel_stride;
     tiles.c += group;
     if (tiles.initial) tiles.initial += group;
   }
@@ -143,8 +142,8 @@ static void run_block(const runner_t *runner, glia_rectangle_t task, glia_range_
   int64_t panel = runner->kernels->panel, columns = glia_range_length(task.columns);
   int64_t steps = glia_range_length(depth);
   glia_panels_t a = {runner->a, spare_stride(steps), panel}, b = {runner->b, panel, panel * steps};
-  product->make_b(product->context, b, (glia_rectangle_t){task.batch, depth, task.columns},
-                  (glia_panels_t){runner->a, spare_stride(columns), panel});
+  if (product->b_is_plain) b = (glia_panels_t){runner->b, spare_stride(columns), panel};
+  product->make_b(product->context, b, (glia_rectangle_t){task.batch, depth, task.columns});
   glia_rectangle_t chunk = task;
   for (; chunk.rows.begin < task.rows.end; chunk.rows.begin = chunk.rows.end) {
     chunk.rows.end = glia_min(chunk.rows.begin + GLIA_PATCH_ROWS, task.rows.end);
@@ -182,7 +181,11 @@ static void run_task(const runner_t *runner, int64_t number) {
     product->finish(product->context, sums, task);
     return;
   }
-  if (plan->depth.parts > 1) sums = partial_sums(runner, part, task);
+  if (plan->depth.parts > 1) {
+    sums = partial_sums(runner, part, task);
+  } else if (product->c.data && product->c.dtype == GLIA_F32) {
+    sums = glia_matrix_at(product->c, task.rows.begin, task.batch * product->c_batch_stride + task.columns.begin);
+  }
   int64_t total = glia_range_length(depth);
   int64_t size = cut_into(total, glia_ceil_div(total, BLOCK_DEPTH), GLIA_LINE_FLOATS).size;
   for (int64_t begin = depth.begin; begin < depth.end; begin += size) {

@@ -17,9 +17,12 @@ typedef struct glia_implicit_product {
   const void *context;
   // Up to GLIA_PATCH_ROWS rows, as a plain matrix with a spare vector after each row.
   void (*make_a)(const void *context, glia_panels_t target, glia_rectangle_t part);
-  // `spare` is such a plain matrix, as wide as the part.
-  void (*make_b)(const void *context, glia_panels_t target, glia_rectangle_t part,
-                 glia_panels_t spare);
+  // Into panels, or if `b_is_plain` into such a matrix, which the tiles read a little more slowly.
+  void (*make_b)(const void *context, glia_panels_t target, glia_rectangle_t part);
+  bool b_is_plain;
+  // Optional, with a column stride of 1. If it is float32, `finish` may find the sums in it.
+  glia_matrix_t c;
+  int64_t c_batch_stride;
   void (*finish)(const void *context, glia_matrix_t sums, glia_rectangle_t part);
 } glia_implicit_product_t;
 

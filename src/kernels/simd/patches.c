@@ -47,28 +47,40 @@ GLIA_INLINE void clear(float *target, int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; i += VEC_LANES) vec_store(target + i, zero);
 }
 
+// `count` is whole vectors.
+GLIA_INLINE void copy_vectors(glia_dtype_t dtype, float *target, const void *source, int64_t from,
+                              int64_t count) {
+  int64_t i = 0;
+  for (; i + VEC_LANES < count; i += (int64_t)2 * VEC_LANES) {
+    vec_t first = vec_load_as(dtype, source, from + i);
+    vec_t second = vec_load_as(dtype, source, from + i + VEC_LANES);
+    vec_store(target + i, first);
+    vec_store(target + i + VEC_LANES, second);
+  }
+  if (i < count) vec_store(target + i, vec_load_as(dtype, source, from + i));
+}
+
 GLIA_INLINE void gather_run(glia_dtype_t dtype, float *target, int64_t stride,
                             const glia_sweep_t *sweep, const corner_t *corners, int64_t rows,
                             run_t run) {
   const void *source = sweep->source.data;
-  int64_t height = sweep->height.source.size;
+  int64_t height = sweep->height.source.size, whole = glia_round_up(run.count, VEC_LANES);
   int64_t length = sweep->width.source.size * sweep->source.row_stride;
   for (const corner_t *corner = corners; corner < corners + rows; corner++, target += stride) {
     int64_t row = corner->row + run.row, element = corner->element + run.element;
+    bool has_row = row >= 0 && row < height;
+    int64_t from = has_row ? (corner->image_row + row) * length + element : 0;
+    if (__builtin_expect(has_row && element >= 0 && element + whole <= length, 1)) {
+      copy_vectors(dtype, target, source, from, whole);
+      continue;
+    }
     int64_t begin = glia_max(-element, 0), end = glia_min(length - element, run.count);
-    if (row < 0 || row >= height || begin >= end) {
+    if (!has_row || begin >= end) {
       clear(target, 0, run.count);
       continue;
     }
     clear(target, 0, begin);
-    int64_t from = (corner->image_row + row) * length + element, i = begin;
-    for (; i + (int64_t)2 * VEC_LANES <= end; i += (int64_t)2 * VEC_LANES) {
-      vec_t first = vec_load_as(dtype, source, from + i);
-      vec_t second = vec_load_as(dtype, source, from + i + VEC_LANES);
-      vec_store(target + i, first);
-      vec_store(target + i + VEC_LANES, second);
-    }
-    for (; i < end; i += VEC_LANES) {
+    for (int64_t i = begin; i < end; i += VEC_LANES) {
       vec_store(target + i, vec_load_up_to(dtype, source, from + i, end - i));
     }
     clear(target, end, run.count);
