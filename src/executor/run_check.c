@@ -36,6 +36,17 @@ static glia_status_t refuse(const glia_instruction_t *check, int64_t value, cons
                    name, value, size);
 }
 
+// Copies values that need no change, as indices mostly do, without a branch for each. False if
+// some do need one, or are wrong.
+static bool copy_if_in_range(int64_t *checked, const int64_t *values, int64_t count, int64_t size) {
+  uint64_t signs = 0;
+  for (int64_t i = 0; i < count; i++) {
+    checked[i] = values[i];
+    signs |= (uint64_t)values[i] | ((uint64_t)size - 1 - (uint64_t)values[i]);
+  }
+  return signs >> 63 == 0;
+}
+
 glia_status_t glia_run_check(const glia_job_t *job, const char *name) {
   const glia_instruction_t *check = job->task->instruction;
   const glia_view_t *out = &check->views[0], *in = &check->views[1];
@@ -45,6 +56,11 @@ glia_status_t glia_run_check(const glia_job_t *job, const char *name) {
                       kind == GLIA_CHECK_REPEATS || kind == GLIA_CHECK_ASSERTION;
   int64_t *checked = (int64_t *)glia_job_data(job, out);
   const int64_t *values = (const int64_t *)glia_job_data(job, in);
+  if ((kind == GLIA_CHECK_INDEX || kind == GLIA_CHECK_WRAPPING) && size > 0 &&
+      glia_view_is_contiguous(in) && glia_view_is_contiguous(out) &&
+      copy_if_in_range(checked, values, glia_view_count(in), size)) {
+    return GLIA_OK;
+  }
   int64_t position[GLIA_MAX_DIMS] = {0}, to = 0, from = 0;
   for (int64_t left = glia_view_count(in); left > 0; left--) {
     int64_t value = values[from];
