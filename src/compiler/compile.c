@@ -24,6 +24,7 @@ static const struct {
     {"gelu", glia_pass_match_gelu},
     {"adamw", glia_pass_match_adamw},
     {"epilogue", glia_pass_fuse_epilogues},
+    {"overwrite", glia_pass_overwrite},
     {"plan", NULL},  // always runs; switched off, it reuses no memory
 };
 
@@ -61,10 +62,13 @@ glia_status_t glia_passes_parse(const char *text, unsigned *out_disabled) {
 }
 
 // In a backward graph alone, `head` would settle for logits that the queue can do without.
+// After `overwrite`, the queue's passes would find temporaries with several writers.
 unsigned glia_passes_left_to_queue(void) {
   unsigned passes = 0;
   for (int i = 0; i < PASS_COUNT; i++) {
-    if (pipeline[i].run == glia_pass_match_head) passes |= 1U << i;
+    if (pipeline[i].run == glia_pass_match_head || pipeline[i].run == glia_pass_overwrite) {
+      passes |= 1U << i;
+    }
   }
   return passes;
 }

@@ -99,6 +99,7 @@ void glia_pass_recompute(glia_pass_t *pass);
 void glia_pass_match_gelu(glia_pass_t *pass);
 void glia_pass_match_adamw(glia_pass_t *pass);
 void glia_pass_fuse_epilogues(glia_pass_t *pass);
+void glia_pass_overwrite(glia_pass_t *pass);
 
 // Places the temporaries; without `reuse`, each in memory of its own.
 void glia_pass_plan(glia_pass_t *pass, bool reuse);

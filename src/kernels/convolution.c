@@ -127,8 +127,8 @@ static void store_pixels(const void *context, glia_matrix_t sums, glia_rectangle
     target.row_stride *= sweep->width.target.step;
     const float *from = glia_matrix_at(sums, row - part.rows.begin, 0).data;
     if (from == target.data && !sweep->bias.data) return;
-    glia_gemm_kernels()->store(target, from,
-                               sums.row_stride, glia_matrix_at(sweep->bias, 0, channel), rows,
+    glia_gemm_kernels()->store(target, from, sums.row_stride,
+                               glia_matrix_at(sweep->bias, 0, channel), rows,
                                glia_range_length(part.columns));
     row += rows;
   }

@@ -184,7 +184,8 @@ static void run_task(const runner_t *runner, int64_t number) {
   if (plan->depth.parts > 1) {
     sums = partial_sums(runner, part, task);
   } else if (product->c.data && product->c.dtype == GLIA_F32) {
-    sums = glia_matrix_at(product->c, task.rows.begin, task.batch * product->c_batch_stride + task.columns.begin);
+    sums = glia_matrix_at(product->c, task.rows.begin,
+                          task.batch * product->c_batch_stride + task.columns.begin);
   }
   int64_t total = glia_range_length(depth);
   int64_t size = cut_into(total, glia_ceil_div(total, BLOCK_DEPTH), GLIA_LINE_FLOATS).size;

@@ -189,6 +189,10 @@ static void activated_product(program_t *p) {
   p->outputs[0] = plus(RESULT("tanh", T(product(p->x, p->w))), p->y);
 }
 
+static void map_between_kernels(program_t *p) {
+  p->outputs[0] = softmax(plus(softmax(p->x), p->y));
+}
+
 static void many_temporaries(program_t *p) {
   p->outputs[0] = p->x;
   for (int i = 0; i < 6; i++) p->outputs[0] = softmax(p->outputs[0]);
@@ -218,6 +222,7 @@ static const pass_case_t cases[] = {
     {"gelu", gelu_and_gradient, "gelu_tanh", 2, NULL},
     {"adamw", clipped_adamw, "adamw", 1, NULL},
     {"epilogue", activated_product, " map", -1, NULL},
+    {"overwrite", map_between_kernels, "5.00 KiB at", -1, NULL},
     {"plan", many_temporaries, "at 0", 2, NULL},
 };
 

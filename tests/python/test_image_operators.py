@@ -163,9 +163,10 @@ def test_max_pooling_picks_as_the_cpu_does(memory_format):
         assert_lowered(lambda x: pool(x, indices=True), special)
 
 
-def test_max_pooling_backward_stays_inside_the_image():
+@pytest.mark.parametrize("place", [4, -1, 2**63 - 1, -(2**63)])
+def test_max_pooling_backward_stays_inside_the_image(place):
     x = torch.ones(1, 2, 2, device=DEVICE)
-    index = torch.tensor([[[4]]], device=DEVICE)
+    index = torch.tensor([[[place]]], device=DEVICE)
     with pytest.raises((IndexError, RuntimeError)):
         aten.max_pool2d_with_indices_backward(x[:, :1, :1], x, 2, 2, 0, 1, False, index).cpu()
 

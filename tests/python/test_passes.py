@@ -238,6 +238,26 @@ def test_checkpointed_work_is_really_done_again():
     assert opcodes(program_of(step, values(8, 8, grad=True))[1]).count("softmax") >= 39
 
 
+@pytest.mark.parametrize(
+    ("middle", "overwrites"),
+    [
+        (lambda t: t * 2 + 1, True),
+        (lambda t: (t * 2).cumsum(0) * t.cumsum(0), False),
+        (lambda t: t + t.T, False),
+        (lambda t: t - t[0], False),
+        (lambda t: t.double() + 1, False),
+    ],
+)
+def test_a_map_overwrites_only_what_it_has_finished_reading(middle, overwrites):
+    def run(x):
+        return middle(x.cumsum(1)).cumsum(1)
+
+    x = values(40, 40).round()
+    result, program = program_of(run, x)
+    assert_close(result.cpu(), run(x))
+    assert (len(temporaries(program)) == 1) == overwrites
+
+
 def test_a_pass_can_be_switched_off():
     with settings(GLIA_DISABLE_PASSES="fuse, epilogue"):
         assert opcodes(program_of(lambda x: (x @ x + 1) * 2, values(4, 4))[1]) == [

@@ -11,7 +11,9 @@ import torch
 import torch.nn.functional as F
 from runtime_modes import block_bytes, program_of, run_captured, settings
 
-ALL_BUT_THE_PLAN = "dead,simplify,share,loss,scatter,widen,casts,fuse,split,recompute,epilogue"
+ALL_BUT_THE_PLAN = (
+    "dead,simplify,share,loss,scatter,widen,casts,fuse,split,recompute,epilogue,overwrite"
+)
 MIB = 2**20
 ROWS, WIDTH, TURNS = 64, 4096, 12  # a batch takes 1 MiB
 
