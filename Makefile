@@ -23,7 +23,7 @@ options_aarch64 := $(options_dev) --toolchain cmake/aarch64.cmake
 
 C_SUITES := test-dev test-asan test-asan-widths test-tsan test-clang test-aarch64
 # The C tests in which threads share state.
-THREAD_TESTS := test_contexts test_runtime test_small_programs
+THREAD_TESTS := test_contexts test_runtime test_small_programs test_keeper
 
 .PHONY: install build binding demo test test-full test-python $(C_SUITES) fuzz lint format bench clean
 .PHONY: wheel torchtitan test-torchtitan test-torch test-nki-asan test-tsan-quick

@@ -341,6 +341,7 @@ static glia_head_t head_of(const glia_job_t *job) {
                        .logits = head_operand(job, GLIA_HEAD_LOGITS),
                        .gathered = head_operand(job, GLIA_HEAD_GATHERED),
                        .sums = head_operand(job, GLIA_HEAD_SUMS),
+                       .grad_w_is_transposed = glia_head_is_transposed(&v[GLIA_HEAD_GRAD_W]),
                        .may_trade_accuracy = may_trade_accuracy(job)};
 }
 

@@ -83,12 +83,8 @@ static glia_matmul_t grad_x_product(const glia_head_t *head, int64_t rows) {
                          .may_trade_accuracy = head->may_trade_accuracy};
 }
 
-static bool grad_w_is_transposed(const glia_head_t *head) {
-  return head->width > 1 && head->grad_w.stride[1] != 1;
-}
-
 static glia_matmul_t grad_w_product(const glia_head_t *head, int64_t rows, bool first, bool last) {
-  bool transposed = grad_w_is_transposed(head);
+  bool transposed = head->grad_w_is_transposed;
   glia_operand_t so_far = head->sums.data ? head->sums : head->grad_w;
   return (glia_matmul_t){1,
                          transposed ? head->width : head->depth,

@@ -39,7 +39,8 @@ typedef struct glia_head {
   // is needed unless one chunk holds all rows.
   glia_operand_t sums;
 
-  bool may_trade_accuracy;  // in its products
+  bool grad_w_is_transposed;  // it and `sums` have stride 1 along the depth, not the width
+  bool may_trade_accuracy;    // in its products
 } glia_head_t;
 
 int64_t glia_head_workspace(const glia_head_t *head, int threads);

@@ -235,6 +235,7 @@ static void the_digest_covers_every_byte_of_a_view_and_no_other(void **state) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
+  setenv("GLIA_THREADS", "3", 1);
   const struct CMUnitTest tests[] = {
       TEST(copies_last_from_one_pass_to_the_other),
       TEST(a_pipeline_keeps_each_batch_in_flight),
