@@ -387,3 +387,18 @@ def test_a_run_has_one_sample_though_another_thread_samples_it_too(graphs, monke
 
     monkeypatch.setattr(_programs, "counter", count_after_another_thread)
     assert _metrics.metric_data("ExecuteTime")[0] == 1
+
+
+def test_a_wrong_call_raises_in_a_script_whose_name_is_not_utf_8(run_python):
+    program = r"""
+        import torch
+        from glia.xla import _native
+
+        _native.register()
+        x = torch.ones(3, 4).to("xla")
+        try:
+            exec(compile("x @ x", "caf\udce9.py", "exec"))
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "cannot be multiplied" in run_python(program).stdout

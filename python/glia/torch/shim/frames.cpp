@@ -17,6 +17,7 @@ GLIA_API void *PyFrame_GetCode(void *frame);
 GLIA_API int PyFrame_GetLineNumber(void *frame);
 GLIA_API void *PyObject_GetAttrString(void *object, const char *name);
 GLIA_API void *PyUnicode_EncodeFSDefault(void *text);
+GLIA_API const char *PyUnicode_AsUTF8(void *text);
 GLIA_API char *PyBytes_AsString(void *bytes);
 GLIA_API void PyErr_Fetch(void **type, void **value, void **traceback);
 GLIA_API void PyErr_Restore(void *type, void *value, void *traceback);
@@ -84,21 +85,42 @@ void walk(void *thread, Frames &frames) {
   if (site.file == nullptr) site = {.file = site.library_file, .line = site.library_line};
 }
 
-}  // namespace
-
-Frames read_frames() {
-  Frames frames;
+template <typename Visit>
+void with_python_thread(const Visit &visit) {
   void *thread = PyGILState_GetThisThreadState();
-  if (thread == nullptr) return frames;
+  if (thread == nullptr) return;
   const int state = PyGILState_Ensure();
   void *type = nullptr;
   void *value = nullptr;
   void *traceback = nullptr;
   PyErr_Fetch(&type, &value, &traceback);
-  walk(thread, frames);
+  visit(thread);
   PyErr_Restore(type, value, traceback);
   PyGILState_Release(state);
+}
+
+}  // namespace
+
+Frames read_frames() {
+  Frames frames;
+  with_python_thread([&](void *thread) { walk(thread, frames); });
   return frames;
+}
+
+bool can_describe_python_errors() {
+  bool can = true;
+  with_python_thread([&](void *thread) {
+    for (void *frame = PyThreadState_GetFrame(thread); frame != nullptr;) {
+      void *code = PyFrame_GetCode(frame);
+      void *file = PyObject_GetAttrString(code, "co_filename");
+      can = can && file != nullptr && PyUnicode_AsUTF8(file) != nullptr;
+      PyErr_Clear();
+      void *back = PyFrame_GetBack(frame);
+      for (void *object : {file, code, frame}) Py_DecRef(object);
+      frame = back;
+    }
+  });
+  return can;
 }
 
 }  // namespace glia

@@ -17,6 +17,10 @@ struct Frames {
 // Takes the GIL, so no lock of libglia may be held. Empty on a thread that Python does not know.
 Frames read_frames();
 
+// pybind11's `what()` lists a Python error's frames, and ends the process if the name of a file
+// among them is not UTF-8. This tells whether those of the calling thread are safe.
+bool can_describe_python_errors();
+
 }  // namespace glia
 
 #endif

@@ -14,6 +14,7 @@
 #include "api/tallies.h"
 #include "delegate.h"
 #include "device.h"
+#include "frames.h"
 #include "host_kernel.h"
 #include "lazy_notes.h"
 #include "status.h"
@@ -260,7 +261,9 @@ bool queue_host_call(const Operator &op, Stack &stack, c10::Device device) {
     throw;
   } catch (const std::exception &error) {
     // A meta kernel may be Python. If the call itself is wrong, the CPU kernel says why.
-    if (std::string_view(error.what()).starts_with("KeyboardInterrupt")) throw;
+    if (can_describe_python_errors() &&
+        std::string_view(error.what()).starts_with("KeyboardInterrupt"))
+      throw;
     return false;
   }
   record_operator(op, stack, device, recorder, std::move(results));
