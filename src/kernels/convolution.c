@@ -89,8 +89,7 @@ static int64_t line_count(const glia_sweep_t *sweep) {
 
 static void gather_patches(const void *context, glia_panels_t target, glia_rectangle_t part) {
   const pass_t *pass = context;
-  glia_patch_kernels()->gather(target.data, target.row_stride, &pass->sweep, part.batch, part.rows,
-                               part.columns);
+  glia_patch_kernels()->gather(target, &pass->sweep, part.batch, part.rows, part.columns);
 }
 
 static glia_matrix_t weights_at(const pass_t *pass, int64_t group, int64_t tap) {
@@ -184,17 +183,18 @@ static void store_weights(const void *context, glia_matrix_t sums, glia_rectangl
 
 static glia_implicit_product_t weight_product(const pass_t *pass) {
   glia_implicit_product_t pixels = pixel_product(pass);
-  return (glia_implicit_product_t){.batch = pixels.batch,
-                                   .m = pixels.n,
-                                   .n = pixels.k,
-                                   .k = pixels.m,
-                                   .context = pass,
-                                   .make_a = transpose_pixels,
-                                   .make_b = gather_block,
-                                   .b_is_plain = true,
-                                   .c = glia_matrix_transposed(pass->weight),
-                                   .c_batch_stride = pass->group_stride,
-                                   .finish = store_weights};
+  return (glia_implicit_product_t){
+      .batch = pixels.batch,
+      .m = pixels.n,
+      .n = pixels.k,
+      .k = pixels.m,
+      .context = pass,
+      .make_a = transpose_pixels,
+      .make_b = gather_block,
+      .b_is_plain = pass->sweep.source_channels % glia_gemm_kernels()->panel != 0,
+      .c = glia_matrix_transposed(pass->weight),
+      .c_batch_stride = pass->group_stride,
+      .finish = store_weights};
 }
 
 // ---- Groups of one channel. Each worker has the weights as [tap, channel] in its workspace. ----

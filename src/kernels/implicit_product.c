@@ -92,7 +92,9 @@ static int64_t spare_stride(int64_t columns) {
 
 static room_t room_for(const glia_implicit_product_t *product) {
   int64_t depth = glia_min(product->k, BLOCK_DEPTH), columns = glia_min(product->n, BLOCK_COLUMNS);
-  int64_t b = depth * spare_stride(glia_round_up(columns, glia_gemm_kernels()->panel));
+  int64_t panel = glia_gemm_kernels()->panel;
+  int64_t b = glia_max(glia_ceil_div(columns, panel) * glia_scratch_stride(panel * depth),
+                       depth * spare_stride(columns));
   return (room_t){GLIA_PATCH_ROWS * spare_stride(depth), b,
                   glia_min(product->m * glia_scratch_stride(columns), SUMS_FLOATS)};
 }
@@ -141,7 +143,8 @@ static void run_block(const runner_t *runner, glia_rectangle_t task, glia_range_
   const glia_implicit_product_t *product = runner->product;
   int64_t panel = runner->kernels->panel, columns = glia_range_length(task.columns);
   int64_t steps = glia_range_length(depth);
-  glia_panels_t a = {runner->a, spare_stride(steps), panel}, b = {runner->b, panel, panel * steps};
+  glia_panels_t a = {runner->a, spare_stride(steps), panel},
+                b = {runner->b, panel, glia_scratch_stride(panel * steps)};
   if (product->b_is_plain) b = (glia_panels_t){runner->b, spare_stride(columns), panel};
   product->make_b(product->context, b, (glia_rectangle_t){task.batch, depth, task.columns});
   glia_rectangle_t chunk = task;

@@ -45,8 +45,9 @@ static inline int64_t glia_sweep_target(const glia_sweep_t *sweep, int64_t line,
 
 typedef struct glia_patch_kernels {
   // Widens a part of one group's patch matrix. Up to a vector past each row of it is spoiled.
-  void (*gather)(float *target, int64_t stride, const glia_sweep_t *sweep, int64_t group,
-                 glia_range_t rows, glia_range_t columns);
+  // `target` is a plain matrix, unless the channels and the first column are whole panels.
+  void (*gather)(glia_panels_t target, const glia_sweep_t *sweep, int64_t group, glia_range_t rows,
+                 glia_range_t columns);
 
   // These two are for groups of one channel, and work on one line of positions. `taps` has a row
   // for each tap of the weight, which is `stride` long and can be accessed up to a whole vector.

@@ -60,7 +60,7 @@ static void compare_taps(glia_builder_t *b, const glia_view_t *images, const gli
     glia_term_t value = load(&m, &view), greater = less(&m, best, value);
     glia_term_t wins = binary(&m, GLIA_FN_OR, greater, binary(&m, GLIA_FN_NE, value, value));
     int64_t here = tap[0] * w[0].dilation * w[1].input + tap[1] * w[1].dilation;
-    best = where(&m, wins, value, best);
+    best = binary(&m, GLIA_FN_MAX, best, value);
     distance = where(&m, wins, constant(&m, (double)here), distance);
   }
   glia_map_store(&m, &after->value, best);

@@ -136,14 +136,16 @@ static void large_sizes_match_plain_loops(void **state) {
   check_each_kind(&rng, (glia_convolution_t){0, 1, 2, 2, 3, large, .width = large}, 4);
 }
 
-// A float32 result whose channels are whole vectors holds its own sums, with a bias too.
-static void sums_in_the_result_match_plain_loops(void **state) {
+// Patches are then gathered straight into panels, and a float32 result holds its own sums even with
+// a bias.
+static void channels_in_whole_panels_match_plain_loops(void **state) {
   (void)state;
   test_rng_t rng = {3};
-  const glia_convolution_axis_t axis = {5, 5, 3, 1, 1, 1};
-  for (int i = 0; i < 6; i++) {
-    check_each_kind(&rng, (glia_convolution_t){0, 2, 1 + i % 2, 48, 16, axis, .width = axis},
-                    1 + i % 3);
+  const glia_convolution_axis_t plain = {5, 5, 3, 1, 1, 1};
+  for (int i = 0; i < 10; i++) {
+    glia_convolution_t shape = {0, 2, 1 + i % 2, 64, 16, plain, .width = plain};
+    if (i >= 4) shape.width = random_axis(&rng);
+    check_each_kind(&rng, shape, 1 + i % 3);
   }
 }
 
@@ -151,7 +153,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(any_geometry_matches_plain_loops),
       cmocka_unit_test(large_sizes_match_plain_loops),
-      cmocka_unit_test(sums_in_the_result_match_plain_loops),
+      cmocka_unit_test(channels_in_whole_panels_match_plain_loops),
   };
   return test_on_every_isa(tests, GLIA_COUNT(tests));
 }

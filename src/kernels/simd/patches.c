@@ -42,31 +42,38 @@ static run_t run_at(const glia_sweep_t *sweep, int64_t group, glia_range_t colum
                  glia_min(taps * channels - channel, columns.end - columns.begin)};
 }
 
-GLIA_INLINE void clear(float *target, int64_t begin, int64_t end) {
-  vec_t zero = {0};
-  for (int64_t i = begin; i < end; i += VEC_LANES) vec_store(target + i, zero);
+// Column `i` of a row of the target.
+GLIA_INLINE float *at(glia_panels_t row, int64_t i) {
+  return row.data + (uint64_t)i / TILE_COLUMNS * row.panel_stride + (uint64_t)i % TILE_COLUMNS;
+}
+
+GLIA_INLINE void clear(glia_panels_t row, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; i += VEC_LANES) vec_store(at(row, i), (vec_t){0});
 }
 
 // `count` is whole vectors.
-GLIA_INLINE void copy_vectors(glia_dtype_t dtype, float *target, const void *source, int64_t from,
-                              int64_t count) {
-  int64_t i = 0;
-  for (; i + VEC_LANES < count; i += (int64_t)2 * VEC_LANES) {
-    vec_t first = vec_load_as(dtype, source, from + i);
-    vec_t second = vec_load_as(dtype, source, from + i + VEC_LANES);
-    vec_store(target + i, first);
-    vec_store(target + i + VEC_LANES, second);
+GLIA_INLINE void copy_vectors(glia_dtype_t dtype, glia_panels_t row, const void *source,
+                              int64_t from, int64_t count) {
+  int64_t end = from + count;
+  for (; from + TILE_COLUMNS <= end; from += TILE_COLUMNS, row.data += row.panel_stride) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < TILE_COLUMNS; i += VEC_LANES) {
+      vec_store(row.data + i, vec_load_as(dtype, source, from + i));
+    }
   }
-  if (i < count) vec_store(target + i, vec_load_as(dtype, source, from + i));
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < TILE_COLUMNS - VEC_LANES; i += VEC_LANES) {
+    if (from + i < end) vec_store(row.data + i, vec_load_as(dtype, source, from + i));
+  }
 }
 
-GLIA_INLINE void gather_run(glia_dtype_t dtype, float *target, int64_t stride,
-                            const glia_sweep_t *sweep, const corner_t *corners, int64_t rows,
-                            run_t run) {
+GLIA_INLINE void gather_run(glia_dtype_t dtype, glia_panels_t target, const glia_sweep_t *sweep,
+                            const corner_t *corners, int64_t rows, run_t run) {
   const void *source = sweep->source.data;
   int64_t height = sweep->height.source.size, whole = glia_round_up(run.count, VEC_LANES);
   int64_t length = sweep->width.source.size * sweep->source.row_stride;
-  for (const corner_t *corner = corners; corner < corners + rows; corner++, target += stride) {
+  for (const corner_t *corner = corners; corner < corners + rows;
+       corner++, target.data += target.row_stride) {
     int64_t row = corner->row + run.row, element = corner->element + run.element;
     bool has_row = row >= 0 && row < height;
     int64_t from = has_row ? (corner->image_row + row) * length + element : 0;
@@ -81,21 +88,21 @@ GLIA_INLINE void gather_run(glia_dtype_t dtype, float *target, int64_t stride,
     }
     clear(target, 0, begin);
     for (int64_t i = begin; i < end; i += VEC_LANES) {
-      vec_store(target + i, vec_load_up_to(dtype, source, from + i, end - i));
+      vec_store(at(target, i), vec_load_up_to(dtype, source, from + i, end - i));
     }
     clear(target, end, run.count);
   }
 }
 
-static void gather(float *target, int64_t stride, const glia_sweep_t *sweep, int64_t group,
+static void gather(glia_panels_t target, const glia_sweep_t *sweep, int64_t group,
                    glia_range_t rows, glia_range_t columns) {
   corner_t corners[GLIA_PATCH_ROWS];
   find_corners(corners, sweep, rows);
   while (columns.begin < columns.end) {
     run_t run = run_at(sweep, group, columns);
-    GEMM_FOR_DTYPE(sweep->source.dtype, gather_run, target, stride, sweep, corners,
-                   rows.end - rows.begin, run);
-    target += run.count;
+    GEMM_FOR_DTYPE(sweep->source.dtype, gather_run, target, sweep, corners, rows.end - rows.begin,
+                   run);
+    target.data = at(target, run.count);
     columns.begin += run.count;
   }
 }
