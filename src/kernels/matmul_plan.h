@@ -48,7 +48,8 @@ typedef struct glia_matmul_plan {
 
 glia_matmul_plan_t glia_matmul_plan(const glia_matmul_t *product, int workers);
 
-// At least glia_matmul_workspace of any product for one thread, and a multiple of a cache line.
+// At least glia_matmul_workspace for one thread, of any product that may not trade accuracy. It is
+// a multiple of a cache line.
 int64_t glia_matmul_most_solo_workspace(void);
 
 static inline int64_t glia_matmul_worker_floats(const glia_matmul_plan_t *plan) {

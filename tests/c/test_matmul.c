@@ -245,7 +245,7 @@ static void fixed_point_sums_do_not_overflow(void **state) {
                    .c = test_floats(&rng, GLIA_F32, 3, (int64_t[]){1, SIZE, SIZE}, "12")};
   float norms[SIZE];
   for (int64_t i = 0; i < SIZE; i++) {
-    int64_t count = i < SIZE / 2 ? i + 1 : DEPTH;
+    int64_t count = i < SIZE / 2 ? i + 8 : DEPTH;
     float value = (float)test_integer(&rng, -(1 << 20), 1 << 20);
     for (int64_t p = 0; p < DEPTH; p++)
       test_floats_set(&trial.a, 0, i, p, 0, p < count ? value : 0);

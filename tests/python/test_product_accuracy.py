@@ -39,6 +39,11 @@ def one_hot(a, b):
     b[::7] *= 1e6
 
 
+def outliers(a, b):
+    a[:, 5] *= 300
+    b[5] = b[5].sign()
+
+
 def masked_outliers(a, b):
     a[:, 5] = 1e6
     b[5] = 0
@@ -87,9 +92,9 @@ def not_finite(a, b):
 
 
 CASES = [
-    plain, one_hot, masked_outliers, outliers_under_a_triangle, outliers_that_meet_small_weights,
-    scattered_outliers, softmax_of_growing_values, cancellation, zero_rows, disjoint, uneven_rows,
-    not_finite,
+    plain, one_hot, outliers, masked_outliers, outliers_under_a_triangle,
+    outliers_that_meet_small_weights, scattered_outliers, softmax_of_growing_values, cancellation,
+    zero_rows, disjoint, uneven_rows, not_finite,
 ]  # fmt: skip
 
 
@@ -135,6 +140,16 @@ def test_a_lower_precision_counts_exactly(dtype):
     with precision("high"):
         counts = chosen.to("neuron") @ triangle.to("neuron")
     assert torch.equal(counts.cpu().long(), chosen.long().cumsum(1))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_lower_precision_picks_out_small_probabilities_exactly(transposed):
+    probabilities = (3 * normal(M, K)).sigmoid()
+    picks = F.one_hot(torch.arange(N), K).T.float()
+    a, b = (picks.T, probabilities.T) if transposed else (probabilities, picks)
+    with precision("high"):
+        picked = a.to("neuron") @ b.to("neuron")
+    assert torch.equal(picked.cpu(), a @ b)
 
 
 def has_fixed_point():

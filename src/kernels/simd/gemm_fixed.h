@@ -10,7 +10,9 @@
 // in a sum is about 19,000, where unrelated factors give sums of about 2^27. But if a line's large
 // elements meet only small ones, the sum is small and the error is not. So a tile is computed in
 // float32 instead if
-//   - one of its lines has no sum of FIXED_LEAST_SUM, or
+//   - one of its lines has no sum of FIXED_LEAST_SUM,
+//   - one of its lines has fewer than FIXED_LEAST_TERMS nonzero elements, as a one-hot row does. It
+//     picks out elements of the other factor, and a small one must not come out as 0. Or
 //   - an uneven line meets one with gaps, which might hide its large elements from some sums only.
 #ifndef GLIA_KERNELS_SIMD_GEMM_FIXED_H
 #define GLIA_KERNELS_SIMD_GEMM_FIXED_H
@@ -21,14 +23,14 @@
 #define gemm_pack_b_fixed GLIA_SIMD(glia_gemm_pack_b_fixed)
 #define gemm_multiply_fixed GLIA_SIMD(glia_gemm_multiply_fixed)
 
-enum { FIXED_LEAST_SUM = 1 << 23 };
+enum { FIXED_LEAST_SUM = 1 << 23, FIXED_LEAST_TERMS = 8 };
 
 // A packed line holds its elements as float32, then as pairs of integers, and then these notes. The
 // two of a pair are VEC_LANES apart.
 typedef enum fixed_note {
   // 0 for a line of zeros. Infinite, with zeros for integers, if the line cannot be rounded.
   FIXED_UNIT,
-  FIXED_NEEDED_SUM,  // FIXED_LEAST_SUM, or 0 for a line of zeros
+  FIXED_NEEDED_SUM,  // FIXED_LEAST_SUM; 0 for a line of zeros, and infinite for too few terms
   FIXED_IS_UNEVEN,   // 1 if over a quarter of its nonzero elements are under 64 units, or else 0
   FIXED_HAS_GAPS,    // 1 if it is uneven, or only some of its elements are zero
   FIXED_NOTE_COUNT

@@ -77,8 +77,10 @@ GLIA_INLINE void take_notes(vec_t notes[FIXED_NOTE_COUNT], vec_t unit, counts_t 
                             int64_t depth) {
   ivec_t is_uneven = 4 * counts.large < 3 * counts.nonzero;
   ivec_t has_zeros = (counts.nonzero > 0) & (counts.nonzero < (int32_t)depth);
+  vec_t needed_sum = vec_select(counts.nonzero < FIXED_LEAST_TERMS, vec_splat(INFINITY),
+                                vec_splat((float)FIXED_LEAST_SUM));
   notes[FIXED_UNIT] = unit;
-  notes[FIXED_NEEDED_SUM] = vec_keep(unit > 0, vec_splat((float)FIXED_LEAST_SUM));
+  notes[FIXED_NEEDED_SUM] = vec_keep(unit > 0, needed_sum);
   notes[FIXED_IS_UNEVEN] = vec_keep(is_uneven, vec_splat(1));
   notes[FIXED_HAS_GAPS] = vec_keep(is_uneven | has_zeros, vec_splat(1));
 }
