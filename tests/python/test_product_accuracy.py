@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import os
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,7 +15,8 @@ M, K, N = 133, 300, 150
 
 @pytest.fixture(autouse=True, scope="module")
 def _own_products():
-    with settings(GLIA_DELEGATE_BF16_MATMUL="0"):
+    # A team would cut products of this size into pieces that are too small for fixed point.
+    with settings(GLIA_DELEGATE_BF16_MATMUL="0", GLIA_THREADS="1"):
         yield
 
 
@@ -153,10 +156,9 @@ def test_a_lower_precision_picks_out_small_probabilities_exactly(transposed):
 
 
 def has_fixed_point():
-    a, b = normal(M, K).to("neuron"), normal(K, N, seed=1).to("neuron")
-    with precision("high"):
-        traded = a @ b
-    return not torch.equal(traded, a @ b)
+    flags = Path("/proc/cpuinfo").read_text().split()
+    needed = "avx512_vnni" if "avx512f" in flags else "avx2"
+    return needed in flags and "GLIA_ISA" not in os.environ
 
 
 def linear(x, weight, labels):
