@@ -128,7 +128,6 @@ typedef void glia_pack_fn(glia_panels_t target, glia_matrix_t source, int64_t ro
 
 // One row of an ISA's table of tiles.
 typedef struct glia_gemm_tile {
-  const char *name;
   bool (*runs_here)(void);  // NULL: wherever its ISA does
   // The type that both factors must have, along with a stride of 1. GLIA_F32 stands for any floats.
   glia_dtype_t input;

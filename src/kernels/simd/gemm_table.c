@@ -18,8 +18,7 @@ static int64_t fixed_depth(int64_t depth) {
 #endif
 
 static const glia_gemm_tile_t tiles[] = {
-    {.name = "float32",
-     .input = GLIA_F32,
+    {.input = GLIA_F32,
      .rows = TILE_ROWS,
      .columns = TILE_COLUMNS,
      .depth_step = 1,
@@ -32,8 +31,7 @@ static const glia_gemm_tile_t tiles[] = {
 #if GEMM_HAS_PAIRS
     // One instruction multiplies two pairs of bfloat16 and adds both products. So the place of each
     // float holds two neighbours of the depth.
-    {.name = "bfloat16",
-     .runs_here = glia_isa_multiplies_pairs,
+    {.runs_here = glia_isa_multiplies_pairs,
      .input = GLIA_BF16,
      .rows = TILE_ROWS,
      .columns = TILE_COLUMNS,
@@ -46,8 +44,7 @@ static const glia_gemm_tile_t tiles[] = {
      .multiply = gemm_multiply_pairs},
 #endif
 #if GEMM_HAS_FIXED_POINT
-    {.name = "fixed point",
-     .runs_here = glia_isa_multiplies_integer_pairs,
+    {.runs_here = glia_isa_multiplies_integer_pairs,
      .input = GLIA_F32,
      .rows = TILE_ROWS,
      .columns = TILE_COLUMNS,
